@@ -1,0 +1,140 @@
+"""ALFWorld's text games, in the old dialect (`put X in/on Y`) or the new (`move X to Y`)."""
+
+import json
+import os
+import tempfile
+import urllib.request
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from envlab.core.environment import Progress, Replayed
+from envlab.core.errors import InputError
+from envlab.core.records import (
+    About,
+    Action,
+    Evaluation,
+    Observation,
+    Parameter,
+    State,
+    Task,
+    Tool,
+    Transition,
+)
+
+GAMES_URL = "https://github.com/alfworld/alfworld/releases/download/0.4.0/json_2.1.2_tw-pddl.zip"
+GAME = "game.tw-pddl"
+HELD_OUT = {"train": False, "valid_train": False, "valid_seen": True, "valid_unseen": True}
+BANNER = "-= Welcome to TextWorld, ALFRED! =-"
+NOTHING = "Nothing happens."
+
+
+class AlfWorld(Replayed):
+    about = About("Complete a household task by typing commands.", 50, deterministic=True)
+    runtime = "worker"  # the engine can stall, and instances corrupt each other across threads
+    deadline = 60
+
+    def __init__(self, data: Path | None = None) -> None:
+        folder = data or os.environ.get("ALFWORLD_DATA")
+        if not folder:
+            raise InputError(
+                "ALFWorld's games are missing. Pass --data DIR, set $ALFWORLD_DATA, "
+                "or run `envlab data pull alfworld`."
+            )
+        folder = Path(folder).expanduser()
+        self.root = folder if folder.name == "json_2.1.1" else folder / "json_2.1.1"
+        if not self.root.is_dir():
+            raise InputError(f"{folder} holds no json_2.1.1 folder of ALFWorld games.")
+        self.engine: Any = None
+        self.loaded = ""
+
+    def tasks(self) -> list[Task]:
+        return [
+            Task(game.parent.relative_to(self.root).as_posix(), split, held_out, _kind(game))
+            for split, held_out in HELD_OUT.items()
+            for game in sorted((self.root / split).glob(f"*/*/{GAME}"))
+        ]
+
+    def tools(self) -> list[Tool]:
+        return [Tool("do", "Type a command, such as `go to shelf 1`.", (Parameter("text"),))]
+
+    def require(self, tasks: list[str]) -> None:
+        self._start_engine()
+        for task in tasks:
+            if not self._read(task).get("solvable", True):
+                raise InputError(f"ALFWorld marks {task} as unsolvable. Leave it out.")
+
+    def start(self, task: str, seed: int) -> Observation:
+        self._start_engine()
+        if task != self.loaded:
+            self.engine.load(self._read(task))
+            self.loaded = task
+        self.game = self.engine.reset()
+        self.effective = True
+        text = self.game.feedback.removeprefix(BANNER).strip().replace("\n\n", "\n")
+        self.goal = text.rpartition("Your task is to: ")[2]
+        return Observation(text)
+
+    def act(self, action: Action) -> Transition:
+        self.game, score, done = self.engine.step(action.kwargs["text"])
+        self.effective = self.game.feedback != NOTHING
+        text = self.game.feedback.strip()
+        return Transition(Observation(text), float(score), bool(done), not self.effective)
+
+    def evaluate(self) -> Evaluation:
+        return Evaluation(bool(self.game["won"]), float(self.game["won"]))
+
+    def get_env_state(self) -> State:
+        names = self.game["_entity_infos"]
+        held = [f.arguments[1].name for f in self.game["_facts"] if f.name == "holds"]
+        return {
+            "goal_text": self.goal,
+            "obs_text": self.current.text,
+            "admissible_commands": list(self.game["admissible_commands"]),
+            "inventory": sorted(names[item].name for item in held),
+            "won": bool(self.game["won"]),
+            "done": bool(self.game["won"]),
+            "last_action_was_effective": self.effective,
+            "step_count": len(self.actions),
+        }
+
+    def admissible(self) -> list[Action]:
+        return [Action("do", {"text": c}) for c in self.game["admissible_commands"] if c != "help"]
+
+    def solution(self) -> list[Action] | None:
+        commands = self._read(self.task).get("walkthrough")
+        if not commands and (listed := self.root.parent / "walkthroughs.json").exists():
+            known = json.loads(listed.read_text(encoding="utf-8-sig"))
+            commands = known.get(f"{self.root.name}/{self.task}/{GAME}")
+        return [Action("do", {"text": command}) for command in commands] if commands else None
+
+    @classmethod
+    def pull(cls, data: Path, progress: Progress) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            archive, _ = urllib.request.urlretrieve(
+                GAMES_URL,
+                Path(scratch) / "games.zip",
+                lambda blocks, size, total: progress("ALFWorld games", blocks * size, total),
+            )
+            with zipfile.ZipFile(archive) as games:
+                games.extractall(data)
+
+    def _read(self, task: str) -> dict[str, Any]:
+        path = self.root / task / GAME
+        try:
+            return dict(json.loads(path.read_text(encoding="utf-8-sig")))
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot read the game {path}: {error}.") from error
+
+    def _start_engine(self) -> None:
+        try:
+            from envlab.adapters.alfworld import engine
+        except ImportError as error:
+            raise InputError(
+                "ALFWorld is an extra. Run `make install`, or `pip install '.[alfworld]'`."
+            ) from error
+        self.engine = self.engine or engine.fast()  # once: each instance leaks 34 MB
+
+
+def _kind(game: Path) -> str:
+    return game.parents[1].name.partition("-")[0]

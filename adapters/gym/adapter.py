@@ -1,0 +1,127 @@
+"""Any registered Gymnasium environment with discrete or text actions."""
+
+from abc import abstractmethod
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+from jinja2 import StrictUndefined
+from jinja2.sandbox import SandboxedEnvironment
+
+from envlab.core.environment import Replayed
+from envlab.core.errors import InputError
+from envlab.core.records import (
+    About,
+    Action,
+    Evaluation,
+    Observation,
+    Parameter,
+    State,
+    Task,
+    Tool,
+    Transition,
+)
+
+
+class Told(Replayed):
+    """A Gymnasium environment told in words. Tasks are numbered seeds."""
+
+    names: tuple[str, ...] = ()  # of the discrete actions; none for text actions
+    train, test = 100, 100
+
+    @abstractmethod
+    def make(self, number: int) -> gymnasium.Env[Any, Any]: ...
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    @abstractmethod
+    def succeeded(self) -> bool: ...
+
+    def tasks(self) -> list[Task]:
+        train = [Task(f"train-{n}", "train", False) for n in range(self.train)]
+        return train + [Task(f"test-{n}", "test", True) for n in range(self.test)]
+
+    def tools(self) -> list[Tool]:
+        return [Tool("do", "Take an action.", (Parameter("text", choices=self.names),))]
+
+    def admissible(self) -> list[Action] | None:
+        return [Action("do", {"text": name}) for name in self.names] or None
+
+    def start(self, task: str, seed: int) -> Observation:
+        split, _, index = task.partition("-")
+        number = 2 * int(index) + (split == "test")  # the splits never share a number
+        self.close()
+        self.env = self.make(number)
+        self.obs, self.info = self.env.reset(seed=number + 1_000_003 * seed)
+        self.reward = self.total = 0.0
+        self.terminated = self.truncated = False
+        return Observation(self.describe())
+
+    def act(self, action: Action) -> Transition:
+        text = action.kwargs["text"]
+        first = getattr(self.env.action_space, "start", 0)
+        choice = int(first) + self.names.index(text) if self.names else text
+        self.obs, reward, self.terminated, self.truncated, self.info = self.env.step(choice)
+        self.reward = float(reward)
+        self.total += self.reward
+        over = bool(self.terminated or self.truncated)
+        return Transition(Observation(self.describe()), self.reward, over)
+
+    def evaluate(self) -> Evaluation:
+        success = self.succeeded()
+        return Evaluation(success, float(success), {"return": self.total})
+
+    def get_env_state(self) -> State:
+        return {"obs_text": self.current.text, "step_count": len(self.actions)}
+
+    def close(self) -> None:
+        if hasattr(self, "env"):
+            self.env.close()
+
+
+class Gym(Told):
+    """Joined from a recipe: `observation` is a Jinja template and `success` an expression."""
+
+    def __init__(
+        self,
+        data: Path | None = None,
+        id: str = "",
+        actions: list[str] | None = None,
+        observation: str = "{{ obs }}",
+        success: str = "terminated and reward > 0",
+        instructions: str = "",
+        max_steps: int = 30,
+        kwargs: dict[str, Any] | None = None,
+    ) -> None:
+        if not id:
+            raise InputError("The gym adapter needs options.id, such as CliffWalking-v1.")
+        self.id, self.kwargs, self.names = id, kwargs or {}, tuple(actions or ())
+        self.about = About(instructions, max_steps)
+        jinja = SandboxedEnvironment(undefined=StrictUndefined)
+        try:
+            self.template = jinja.from_string(observation)
+            self.success = jinja.compile_expression(success, undefined_to_none=False)
+            self.start("train-0", 0)
+            self.succeeded()
+        except Exception as error:  # the id, the arguments and the templates are all the user's
+            raise InputError(f"Cannot set up {id}: {error}") from error
+        space = self.env.action_space
+        if isinstance(space, gymnasium.spaces.Discrete):
+            if len(set(self.names)) != space.n or len(self.names) != space.n:
+                raise InputError(f"{id} has {space.n} actions. Name each once in options.actions.")
+        elif self.names or not isinstance(space, gymnasium.spaces.Text):
+            raise InputError(f"{id} acts in {space}. envlab needs Discrete, or Text with no names.")
+
+    def make(self, number: int) -> gymnasium.Env[Any, Any]:
+        return gymnasium.make(self.id, **self.kwargs)
+
+    def describe(self) -> str:
+        return self.template.render(self._names())
+
+    def succeeded(self) -> bool:
+        return bool(self.success(self._names()))
+
+    def _names(self) -> dict[str, Any]:
+        shown = ("obs", "info", "reward", "total", "terminated", "truncated")
+        return {name: getattr(self, name) for name in shown}

@@ -1,0 +1,117 @@
+"""What every adapter must do, checked on one task."""
+
+import json
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from envlab.core.environment import Environment
+from envlab.core.records import Action, misuse
+
+WALK = 6  # steps of random play where no solution is known
+KEY_NAMES = {"solution", "walkthrough", "gold", "gold_patch", "test_patch", "answer_key"}
+
+
+@dataclass(frozen=True)
+class Conformance:
+    solution_wins: bool | None  # None: no solution is known
+    idle_wins: bool
+    problems: list[str]
+
+
+def conform(env: Environment, task: str, *, thorough: bool = True) -> Conformance:
+    """Play `task` idly and by its solution; if `thorough`, also replay, save and restore it."""
+    env.reset(task)
+    idle_wins = env.evaluate().success
+    env.reset(task)
+    solution = env.solution()
+    actions = solution if solution is not None else _walk(env)
+    problems = [f"An action fits no tool. {p}" for a in actions if (p := misuse(a, env.tools()))]
+    if problems:
+        return Conformance(False, idle_wins, problems)
+    env.reset(task)
+    first = _trace(env, actions)
+    wins = env.evaluate().success
+    if idle_wins:
+        problems.append("Doing nothing wins: evaluate() reports success straight after reset().")
+    if solution is not None and not wins:
+        problems.append("The known solution loses: evaluate() reports no success after it.")
+    if thorough:
+        problems += _state_problems(env, task, actions, solution)
+        problems += _replay_problems(env, task, actions, first, wins)
+    return Conformance(None if solution is None else wins, idle_wins, problems)
+
+
+def _walk(env: Environment) -> list[Action]:
+    rng = random.Random(0)
+    actions: list[Action] = []
+    while len(actions) < WALK and (choices := env.admissible()):
+        actions.append(rng.choice(choices))
+        if env.step(actions[-1]).terminated:
+            break
+    return actions
+
+
+def _trace(env: Environment, actions: list[Action]) -> list[Any]:
+    """What a replay must repeat. Only a deterministic benchmark promises the very words."""
+    trace: list[Any] = []
+    for action in actions:
+        transition = env.step(action)
+        text = transition.observation.text if env.about.deterministic else None
+        trace.append((text, transition.reward, transition.terminated, transition.refused))
+        if transition.terminated:
+            break
+    return trace
+
+
+def _replay_problems(
+    env: Environment, task: str, actions: list[Action], first: list[Any], wins: bool
+) -> Iterator[str]:
+    half = len(first) // 2
+    env.reset(task)
+    again = _trace(env, actions[:half])
+    saved, seen, state = env.save_state(), env.observe(), env.get_env_state()
+    if env.observe().text != seen.text:
+        yield "observe() changes something: two calls in a row differ."
+    if again + _trace(env, actions[half:]) != first or env.evaluate().success != wins:
+        yield "Replay differs: the same actions after the same reset() gave another result."
+        return
+    if not _plain(saved):
+        yield "save_state() is not plain data: it does not come back whole from JSON."
+        return
+    env.reset(task)
+    env.from_state(json.loads(json.dumps(saved)))
+    same = env.get_env_state() == state and env.observe().text == seen.text
+    if not same or _trace(env, actions[half:]) != first[half:] or env.evaluate().success != wins:
+        yield f"from_state() does not restore what save_state() saw after step {half}."
+
+
+def _state_problems(
+    env: Environment, task: str, actions: list[Action], solution: list[Action] | None
+) -> Iterator[str]:
+    seen = env.reset(task)
+    state = env.get_env_state()
+    if not _plain(state):
+        yield "get_env_state() is not plain data: it does not come back whole from JSON."
+        return
+    if state.get("step_count") != 0:
+        yield "get_env_state() must hold step_count, which is 0 after reset()."
+    if named := sorted(KEY_NAMES & set(state)):
+        yield f"get_env_state() holds an answer key: {named[0]}."
+    public = seen.text + " ".join(map(str, env.admissible() or []))
+    values = {v for a in solution or [] for v in a.kwargs.values() if isinstance(v, str)}
+    secrets = [json.dumps(v)[1:-1] for v in values if len(v) > 3 and v not in public]
+    if secrets and all(secret in json.dumps(state) for secret in secrets):
+        yield "get_env_state() holds an answer key: the solution can be read from it."
+    if actions:
+        env.step(actions[0])
+        if env.get_env_state().get("step_count") != 1:
+            yield "step_count must be 1 after one step()."
+
+
+def _plain(value: Any) -> bool:
+    try:
+        return isinstance(value, dict) and bool(json.loads(json.dumps(value)) == value)
+    except (TypeError, ValueError):
+        return False

@@ -1,0 +1,120 @@
+"""The interface that every adapter implements."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from envlab.core.errors import InputError
+from envlab.core.records import (
+    About,
+    Action,
+    Evaluation,
+    Observation,
+    State,
+    Task,
+    Tool,
+    Transition,
+)
+
+Runtime = Literal["inline", "worker", "container"]
+Progress = Callable[[str, int, int], None]  # what, done, total (0 when unknown)
+
+
+class Environment(ABC):
+    """A frozen benchmark. One instance plays one episode at a time, and many in turn.
+
+    A recipe's `options` arrive as keyword arguments, after `data`.
+    """
+
+    about = About()
+    runtime: ClassVar[Runtime] = "inline"  # where it runs unless a recipe says otherwise
+    deadline: ClassVar[float] = 120  # seconds that a worker may take over one call
+
+    def __init__(self, data: Path | None = None) -> None:
+        self.data = data
+
+    @abstractmethod
+    def tasks(self) -> list[Task]: ...
+
+    @abstractmethod
+    def tools(self) -> list[Tool]: ...
+
+    @abstractmethod
+    def reset(self, task: str, seed: int = 0) -> Observation: ...
+
+    @abstractmethod
+    def step(self, action: Action) -> Transition:
+        """Run an action. It has been checked against `tools`."""
+
+    @abstractmethod
+    def observe(self) -> Observation:
+        """The current observation. Changes nothing."""
+
+    @abstractmethod
+    def evaluate(self) -> Evaluation:
+        """The benchmark's own verifier."""
+
+    @abstractmethod
+    def get_env_state(self) -> State:
+        """What a Contract may read: plain data with `step_count` and no answer key."""
+
+    @abstractmethod
+    def save_state(self) -> State:
+        """Plain data from which `from_state` goes on, in this instance or another."""
+
+    @abstractmethod
+    def from_state(self, saved: State) -> None: ...
+
+    def admissible(self) -> list[Action] | None:
+        """The actions worth trying now, if the benchmark can list them."""
+        return None
+
+    def solution(self) -> list[Action] | None:
+        """Actions that win the current task from its start, if any are known."""
+        return None
+
+    def require(self, tasks: list[str]) -> None:  # noqa: B027
+        """Raise `InputError` for whatever these tasks need and lack, before a run starts."""
+
+    def close(self) -> None:  # noqa: B027
+        """Release processes, containers and files."""
+
+    @classmethod
+    def pull(cls, data: Path, progress: Progress) -> None:
+        """Download the benchmark's files into `data`."""
+        raise InputError("This benchmark has nothing to download.")
+
+
+class Replayed(Environment):
+    """Saves an episode as its actions. Subclasses write `start` and `act`."""
+
+    @abstractmethod
+    def start(self, task: str, seed: int) -> Observation: ...
+
+    @abstractmethod
+    def act(self, action: Action) -> Transition: ...
+
+    def reset(self, task: str, seed: int = 0) -> Observation:
+        self.task, self.seed = task, seed
+        self.actions: list[Action] = []
+        self.current = self.start(task, seed)
+        return self.current
+
+    def step(self, action: Action) -> Transition:
+        self.actions.append(action)
+        transition = self.act(action)
+        self.current = transition.observation
+        return transition
+
+    def observe(self) -> Observation:
+        return self.current
+
+    def save_state(self) -> State:
+        actions = [{"name": a.name, "kwargs": a.kwargs} for a in self.actions]
+        return {"task": self.task, "seed": self.seed, "actions": actions}
+
+    def from_state(self, saved: State) -> None:
+        self.reset(saved["task"], saved["seed"])
+        for action in saved["actions"]:
+            self.step(Action(**action))

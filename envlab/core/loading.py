@@ -1,0 +1,61 @@
+"""From an adapter's address to an instance of it."""
+
+import importlib
+import inspect
+import runpy
+from pathlib import Path
+from typing import Any
+
+from envlab.core.environment import Environment
+from envlab.core.errors import BenchmarkError, EnvlabError, InputError
+
+
+def load(address: str) -> type[Environment]:
+    """`module:Class`, or the path of a Python file that defines one adapter."""
+    if not address.endswith(".py"):
+        module, name = address.split(":")
+        adapter: type[Environment] = getattr(importlib.import_module(module), name)
+        return adapter
+    try:
+        names = runpy.run_path(address, run_name="user_adapter")
+    except Exception as error:  # the user's own file can raise anything
+        raise InputError(f"{address} does not load: {type(error).__name__}: {error}") from error
+    found = [
+        value
+        for value in names.values()
+        if inspect.isclass(value)
+        and issubclass(value, Environment)
+        and value.__module__ == "user_adapter"
+    ]
+    if len(found) != 1:
+        raise InputError(f"{address} must define one subclass of Environment, not {len(found)}.")
+    return found[0]
+
+
+def create(adapter: type[Environment], data: str | None, options: dict[str, Any]) -> Environment:
+    if inspect.isabstract(adapter):
+        missing = ", ".join(sorted(adapter.__abstractmethods__))
+        raise InputError(f"{adapter.__name__} lacks these methods: {missing}.")
+    known = list(inspect.signature(adapter).parameters)[1:]
+    if unknown := sorted(set(options) - set(known)):
+        listed = ", ".join(known) or "none"
+        raise InputError(f"{adapter.__name__} has no option {unknown[0]!r}. Its options: {listed}.")
+    try:
+        return adapter(Path(data) if data else None, **options)
+    except EnvlabError:
+        raise
+    except Exception as error:  # whatever an adapter raises is the benchmark's fault
+        raise blame(error) from error
+
+
+def call(env: Environment, method: str, *args: Any) -> Any:
+    try:
+        return env.about if method == "about" else getattr(env, method)(*args)
+    except EnvlabError:
+        raise
+    except Exception as error:
+        raise blame(error) from error
+
+
+def blame(error: Exception) -> BenchmarkError:
+    return BenchmarkError(f"{type(error).__name__}: {error}")

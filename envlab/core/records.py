@@ -1,0 +1,100 @@
+"""What passes between an agent and a benchmark."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+State = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Action:
+    name: str
+    kwargs: dict[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        """The action as a command line. The tool `do` is written as its text alone."""
+        words = [v if isinstance(v, str) else json.dumps(v) for v in self.kwargs.values()]
+        return " ".join(words if self.name == "do" else [self.name, *words])
+
+    @property
+    def key(self) -> str:
+        """Equal for equal actions, whatever the order of their arguments."""
+        return json.dumps([self.name, self.kwargs], sort_keys=True)
+
+
+@dataclass(frozen=True)
+class Observation:
+    text: str
+    data: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Transition:
+    observation: Observation
+    reward: float = 0.0
+    terminated: bool = False
+    refused: bool = False  # the action was invalid here and changed nothing
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    success: bool
+    score: float
+    metrics: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str
+    split: str
+    held_out: bool
+    kind: str = ""  # the task's type, where a benchmark has several
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type: Literal["string", "integer", "number", "boolean"] = "string"
+    choices: tuple[Any, ...] = ()
+    required: bool = True
+
+    def accepts(self, value: Any) -> bool:
+        types = {"string": [str], "integer": [int], "number": [int, float], "boolean": [bool]}
+        fits = type(value) in types[self.type]  # type: ignore[operator]
+        return fits and (not self.choices or value in self.choices)
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    parameters: tuple[Parameter, ...] = ()
+
+    def __str__(self) -> str:
+        shown = (f"{p.name}: {'|'.join(map(str, p.choices)) or p.type}" for p in self.parameters)
+        return f"{self.name}({', '.join(shown)})"
+
+
+@dataclass(frozen=True)
+class About:
+    """What a benchmark declares of itself."""
+
+    instructions: str = ""  # read by the policy before each task
+    max_steps: int = 30
+    deterministic: bool = False  # equal actions give equal results, so known steps are reused
+    markov: bool = False  # every observation restates task and state, so a Stage needs no recap
+    snapshots: bool = False  # `from_state` is cheaper than a replay, so a Stage is played once
+    parallel: int = 32  # episodes that may run at once
+
+
+def misuse(action: Action, tools: list[Tool]) -> str | None:
+    """Why `action` fits none of `tools`, or None if it fits one."""
+    tool = next((tool for tool in tools if tool.name == action.name), None)
+    if tool is None:
+        return f"There is no tool {action.name!r}. The tools are {', '.join(map(str, tools))}."
+    known = {p.name: p for p in tool.parameters}
+    missing = any(p.required and p.name not in action.kwargs for p in tool.parameters)
+    if missing or not all(k in known and known[k].accepts(v) for k, v in action.kwargs.items()):
+        return f"Expected {tool}, got {json.dumps(action.kwargs, ensure_ascii=False)[:200]}."
+    return None

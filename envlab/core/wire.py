@@ -1,0 +1,41 @@
+"""Records as JSON lines, for an adapter that runs in another process."""
+
+import json
+from dataclasses import fields
+from typing import Any
+
+from envlab.core import records
+
+TAG = "__record__"
+RECORDS = {
+    name: getattr(records, name)
+    for name in [
+        "About",
+        "Action",
+        "Evaluation",
+        "Observation",
+        "Parameter",
+        "Task",
+        "Tool",
+        "Transition",
+    ]
+}
+
+
+def encode(message: Any) -> bytes:
+    return json.dumps(message, default=_flatten).encode() + b"\n"
+
+
+def decode(line: bytes) -> Any:
+    return json.loads(line, object_hook=_rebuild)
+
+
+def _flatten(record: Any) -> dict[str, Any]:
+    return {TAG: type(record).__name__} | {f.name: getattr(record, f.name) for f in fields(record)}
+
+
+def _rebuild(data: dict[str, Any]) -> Any:
+    if TAG not in data:
+        return data
+    record = RECORDS[data.pop(TAG)]
+    return record(**{k: tuple(v) if isinstance(v, list) else v for k, v in data.items()})

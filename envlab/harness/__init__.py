@@ -1,0 +1,1 @@
+"""Stage, Contract and Chain: the stack as data, and the layers that play it."""

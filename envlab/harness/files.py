@@ -1,0 +1,61 @@
+"""Reading the small files that users bring, with errors that name the cause."""
+
+import difflib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+
+from envlab.core.errors import InputError
+
+T = TypeVar("T")
+MAX_BYTES = 4_000_000
+
+
+class Strict(BaseModel):
+    """Plain data that refuses keys it does not know."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+def read_text(path: Path) -> str:
+    path = path.expanduser()
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB.")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}.") from error
+
+
+def validate(kind: type[T], data: Any, where: object) -> T:
+    adapter = TypeAdapter(kind)
+    try:
+        return adapter.validate_python(data)
+    except ValidationError as error:
+        errors = error.errors()
+        first = next((e for e in errors if e["type"] == "extra_forbidden"), errors[0])
+        key = ".".join(map(str, first["loc"]))
+        if first["type"] == "extra_forbidden":
+            schemas = [schema := adapter.json_schema(), *schema.get("$defs", {}).values()]
+            known = {name for schema in schemas for name in schema.get("properties", {})}
+            hint = suggest(str(first["loc"][-1]), known - {str(first["loc"][-1])})
+            raise InputError(f"{where}: unknown key {key}.{hint}") from error
+        message = first["msg"].removeprefix("Value error, ").rstrip(".")
+        raise InputError(f"{where}: {f'{key}: ' if key else ''}{message}.") from error
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(word, sorted(known), n=1)
+    return f" Did you mean {close[0]}?" if close else ""

@@ -1,0 +1,132 @@
+"""One episode of a stack, a step at a time, and the record that it leaves."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from envlab.core.errors import Fault
+from envlab.core.records import Action, Observation, Tool
+from envlab.harness.chain import ChainLayer
+from envlab.harness.contract import ContractLayer
+from envlab.harness.layer import Bare, Layer, Leg, Source, Start, Step
+from envlab.harness.stack import Contract, Stack, Stage
+from envlab.harness.stage import StageLayer
+
+Outcome = Literal["won", "lost", "truncated", "error"]
+
+
+@dataclass
+class Episode:
+    stack: Stack
+    seed: int
+    start: Start = Start(Observation(""), Observation(""))  # noqa: RUF009
+    steps: list[Step] = field(default_factory=list)
+    legs: list[Leg] = field(default_factory=list)
+    outcome: Outcome = "truncated"
+    score: float = 0.0
+    metrics: list[dict[str, Any]] = field(default_factory=list)  # one a task
+    error_source: str | None = None
+    error: str | None = None
+
+    @property
+    def sent(self) -> list[Action]:
+        return [step.sent for step in self.steps]
+
+
+class Game:
+    """A stack in play. `finish` asks the verifiers and completes `episode`."""
+
+    def __init__(self, top: Layer, episode: Episode, max_steps: int) -> None:
+        self.top, self.episode, self.max_steps = top, episode, max_steps
+        episode.start = top.reset()
+
+    @property
+    def over(self) -> bool:
+        steps = self.episode.steps
+        return len(steps) >= self.max_steps or (bool(steps) and steps[-1].terminated)
+
+    @property
+    def tools(self) -> list[Tool]:
+        return self.top.active.tools
+
+    def admissible(self) -> list[Action] | None:
+        return self.top.active.env.admissible()
+
+    def step(self, action: Action) -> Step:
+        self.episode.steps.append(step := self.top.step(action))
+        return step
+
+    def finish(self) -> Episode:
+        episode, evaluations = self.episode, self.top.evaluate()
+        ended = bool(episode.steps) and episode.steps[-1].terminated
+        won = all(evaluation.success for evaluation in evaluations)
+        episode.outcome = "won" if won else "lost" if ended else "truncated"
+        episode.score = sum(evaluation.score for evaluation in evaluations) / len(evaluations)
+        episode.metrics = [evaluation.metrics for evaluation in evaluations]
+        episode.legs = self.top.legs()
+        return episode
+
+
+@contextmanager
+def begin(episode: Episode, source: Source, max_steps: int | None = None) -> Iterator[Game]:
+    """Open and reset the episode's stack. The budget defaults to the sum of its tasks' limits."""
+    stack = episode.stack
+    budget = max_steps or sum(source.about(part.benchmark).max_steps for part in stack.walk())
+    with ExitStack() as held:
+        yield Game(_build(stack, source, episode.seed, held, ""), episode, budget)
+
+
+@contextmanager
+def blamed(episode: Episode) -> Iterator[None]:
+    """Record a fault as the episode's outcome."""
+    try:
+        yield
+    except Fault as fault:
+        episode.outcome, episode.error_source, episode.error = "error", fault.source, str(fault)
+
+
+def play(
+    stack: Stack,
+    actions: Iterable[Action],
+    source: Source,
+    *,
+    seed: int = 0,
+    max_steps: int | None = None,
+) -> Episode:
+    """Play fixed actions, until they run out or the episode ends."""
+    episode = Episode(stack, seed)
+    with blamed(episode), begin(episode, source, max_steps) as game:
+        for action in actions:
+            if game.over:
+                break
+            game.step(action)
+        game.finish()
+    return episode
+
+
+def wins_bare(episode: Episode, source: Source) -> bool:
+    """Whether the actions that ran win on the benchmarks themselves, with no layer or cache."""
+    for leg in episode.legs:
+        with source.lease(leg.benchmark, fresh=True) as env:
+            env.reset(leg.task, leg.seed)
+            for action in leg.actions:
+                env.step(action)
+            if not env.evaluate().success:
+                return False
+    return len(episode.legs) == len(list(episode.stack.walk()))
+
+
+def _build(stack: Stack, source: Source, seed: int, held: ExitStack, path: str) -> Layer:
+    layer: Layer = Bare(held.enter_context(source.lease(stack.benchmark)), stack)
+    for number, component in enumerate(stack.components, 1):
+        place = f"{path}{number}"
+        if isinstance(component, Stage):
+            layer = StageLayer(layer, component, f"{place} stage", source.snapshots)
+        elif isinstance(component, Contract):
+            layer = ContractLayer(layer, component, f"{place} {component.name}", seed)
+            held.callback(layer.sandbox.close)
+        else:
+            second = _build(component.next, source, seed, held, f"{place}.")
+            layer = ChainLayer(layer, second, component, f"{place} chain")
+    return layer

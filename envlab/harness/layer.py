@@ -1,0 +1,128 @@
+"""The bare benchmark as the innermost layer, and the wrapper that components build on."""
+
+from collections.abc import MutableMapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from envlab.core.environment import Environment
+from envlab.core.records import About, Action, Evaluation, Observation, State, Tool, misuse
+from envlab.harness.stack import Stack
+
+
+class Source(Protocol):
+    """Where a stack gets its benchmarks."""
+
+    snapshots: MutableMapping[str, Any]
+
+    def about(self, name: str) -> About: ...
+
+    def lease(self, name: str, *, fresh: bool = False) -> AbstractContextManager[Environment]: ...
+
+
+@dataclass(frozen=True)
+class Change:
+    """What one layer did to an action or an observation."""
+
+    layer: str
+    hook: str
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
+class Start:
+    made: Observation
+    shown: Observation
+    changes: tuple[Change, ...] = ()
+
+
+@dataclass(frozen=True)
+class Step:
+    sent: Action
+    ran: Action | None  # None when the benchmark never saw it
+    made: Observation
+    shown: Observation
+    blocked: str | None = None
+    refused: bool = False
+    reward: float = 0.0
+    terminated: bool = False
+    changes: tuple[Change, ...] = ()
+
+
+@dataclass
+class Leg:
+    """Everything that one benchmark ran in an episode, a Stage's actions included."""
+
+    benchmark: str
+    task: str
+    seed: int
+    actions: list[Action] = field(default_factory=list)
+
+
+class Layer:
+    """Delegates inward; a component overrides what it changes."""
+
+    inner: "Layer"
+
+    def reset(self) -> Start:
+        return self.inner.reset()
+
+    def step(self, action: Action) -> Step:
+        return self.inner.step(action)
+
+    def observe(self) -> Start:
+        """The current observation, as made and as shown."""
+        return self.inner.observe()
+
+    def evaluate(self) -> list[Evaluation]:
+        """One evaluation a task."""
+        return self.inner.evaluate()
+
+    def legs(self) -> list[Leg]:
+        return self.inner.legs()
+
+    @property
+    def active(self) -> "Bare":
+        """The task that the agent is in."""
+        return self.inner.active
+
+
+class Bare(Layer):
+    def __init__(self, env: Environment, stack: Stack) -> None:
+        self.env = env
+        self.leg = Leg(stack.benchmark, stack.task, stack.seed)
+        self.tools: list[Tool] = env.tools()
+
+    def reset(self) -> Start:
+        self.leg.actions.clear()
+        observation = self.env.reset(self.leg.task, self.leg.seed)
+        return Start(observation, observation)
+
+    def step(self, action: Action) -> Step:
+        if problem := misuse(action, self.tools):
+            answer = Observation(problem)
+            return Step(action, None, answer, answer, refused=True)
+        result = self.env.step(action)
+        self.leg.actions.append(action)
+        made = result.observation
+        return Step(
+            action, action, made, made, None, result.refused, result.reward, result.terminated
+        )
+
+    def observe(self) -> Start:
+        observation = self.env.observe()
+        return Start(observation, observation)
+
+    def evaluate(self) -> list[Evaluation]:
+        return [self.env.evaluate()]
+
+    def legs(self) -> list[Leg]:
+        return [self.leg]
+
+    @property
+    def active(self) -> "Bare":
+        return self
+
+    def state(self) -> State:
+        return self.env.get_env_state()

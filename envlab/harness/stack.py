@@ -1,0 +1,117 @@
+"""A task and its components, as plain data with a content hash."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from envlab.core.records import Action
+from envlab.harness.files import Strict, read_json, validate
+
+MAX_COMPONENTS = 32
+MAX_TASKS = 8
+MAX_SOURCE = 100_000
+
+
+class Stage(Strict):
+    """Replays ordinary actions after reset, so that the episode starts elsewhere."""
+
+    kind: Literal["stage"] = "stage"
+    actions: tuple[Action, ...] = Field(max_length=1000)
+    origin: Literal["manual", "designer", "episode", "solution"] = "manual"
+
+    def __str__(self) -> str:
+        count = len(self.actions)
+        return f"Stage of {count} action{'s' * (count != 1)} ({self.origin})"
+
+
+class Contract(Strict):
+    """Python hooks that run in the sandbox on every step."""
+
+    kind: Literal["contract"] = "contract"
+    name: str = "contract"
+    source: str = Field(max_length=MAX_SOURCE)
+    params: dict[str, int | float | str] = {}
+
+    def __str__(self) -> str:
+        params = ", ".join(f"{name}={value!r}" for name, value in self.params.items())
+        return f"Contract {self.name}({params})"
+
+
+class Condition(Strict):
+    """Holds when all of its parts do. It reads the benchmark, never a Contract's rewriting."""
+
+    steps: int | None = Field(None, ge=1)
+    text: str | None = None
+    state: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _says_something(self) -> "Condition":
+        if not (self.steps or self.text or self.state):
+            raise ValueError("a condition needs steps, text or state")
+        return self
+
+
+class Chain(Strict):
+    """Moves the agent on to `next` when the task ends, or earlier if `when` holds."""
+
+    kind: Literal["chain"] = "chain"
+    next: "Stack"
+    when: Condition | None = None
+
+    def __str__(self) -> str:
+        return f"Chain to {self.next.benchmark} {self.next.task}"
+
+
+Component = Annotated[Stage | Contract | Chain, Field(discriminator="kind")]
+
+
+class Stack(Strict):
+    """Components are listed innermost first."""
+
+    format: Literal[1] = 1
+    benchmark: str
+    task: str
+    seed: int = Field(0, ge=0)
+    components: tuple[Component, ...] = Field((), max_length=MAX_COMPONENTS)
+
+    @model_validator(mode="after")
+    def _bounded(self) -> "Stack":
+        if len(list(self.walk())) > MAX_TASKS:
+            raise ValueError(f"a stack may chain {MAX_TASKS} tasks at most")
+        return self
+
+    def __str__(self) -> str:
+        return " + ".join(map(str, self.components)) or "bare task"
+
+    @property
+    def hash(self) -> str:
+        canonical = json.dumps(self.model_dump(), sort_keys=True)
+        return hashlib.sha256(canonical.encode()).hexdigest()[:16]
+
+    def wrap(self, *components: Stage | Contract | Chain) -> "Stack":
+        """This stack with more components around it."""
+        return Stack(**{**dict(self), "components": (*self.components, *components)})
+
+    def bare(self) -> "Stack":
+        return Stack(benchmark=self.benchmark, task=self.task, seed=self.seed)
+
+    def walk(self) -> Iterator["Stack"]:
+        """This stack and those chained to it, in the order that they are played."""
+        yield self
+        for component in self.components:
+            if isinstance(component, Chain):
+                yield from component.next.walk()
+
+    def save(self, path: str | Path) -> None:
+        Path(path).expanduser().write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+    @staticmethod
+    def load(path: str | Path) -> "Stack":
+        return validate(Stack, read_json(Path(path)), path)
+
+
+Chain.model_rebuild()

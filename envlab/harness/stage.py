@@ -1,0 +1,52 @@
+"""Stage: start the episode elsewhere, by replaying ordinary actions."""
+
+import json
+from collections.abc import MutableMapping
+from typing import Any
+
+from envlab.core.errors import ComponentError
+from envlab.core.records import Observation
+from envlab.harness.layer import Bare, Change, Layer, Start
+from envlab.harness.stack import Stage
+
+
+class StageLayer(Layer):
+    def __init__(
+        self, inner: Layer, stage: Stage, label: str, snapshots: MutableMapping[str, Any]
+    ) -> None:
+        self.inner, self.stage, self.label, self.snapshots = inner, stage, label, snapshots
+
+    def reset(self) -> Start:
+        bare = self.inner
+        if not (isinstance(bare, Bare) and bare.env.about.snapshots):
+            return self._replay()
+        leg = bare.leg
+        key = json.dumps([leg.benchmark, leg.task, leg.seed, [a.key for a in self.stage.actions]])
+        if known := self.snapshots.get(key):
+            start: Start = known[0]
+            bare.env.from_state(known[1])
+            leg.actions[:] = self.stage.actions
+        else:
+            start = self._replay()
+            self.snapshots[key] = (start, bare.env.save_state())
+        return start
+
+    def _replay(self) -> Start:
+        first = self.inner.reset()
+        recap = first.shown.text
+        for number, action in enumerate(self.stage.actions, 1):
+            step = self.inner.step(action)
+            named = f"{self.label}: action {number}, `{action}`,"
+            if step.blocked is not None or step.refused:
+                why = step.blocked or step.made.text
+                raise ComponentError("stage_refused", f"{named} was refused: {why[:200]}")
+            if step.terminated:
+                won = all(evaluation.success for evaluation in self.inner.evaluate())
+                code = "already_won" if won else "stage_ends"
+                raise ComponentError(code, f"{named} ends the episode{' with a win' * won}.")
+            recap += f"\n> {action}\n{step.shown.text}"
+        now = self.inner.observe()
+        # Without the recap, an agent would not know its task or what was done for it.
+        shown = now.shown if self.active.env.about.markov else Observation(recap, now.shown.data)
+        change = Change(self.label, "replay", first.shown.text, shown.text)
+        return Start(now.made, shown, (*first.changes, change, *now.changes))

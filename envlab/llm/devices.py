@@ -1,0 +1,63 @@
+"""What this machine and this build of llama.cpp can compute on."""
+
+import ctypes
+import os
+import platform
+import shutil
+from dataclasses import dataclass
+
+import llama_cpp
+import psutil
+
+from envlab.llm import native
+
+GPU_TYPES = (1, 2)  # ggml's discrete and integrated GPUs
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    gpu: bool
+    free: int  # bytes
+
+
+def devices() -> list[Device]:
+    native.start()
+    ggml = llama_cpp.llama_cpp._lib  # resolves the symbols of the ggml libraries that it links
+    ggml.ggml_backend_dev_get.restype = ctypes.c_void_p
+    ggml.ggml_backend_dev_description.restype = ctypes.c_char_p
+    found = []
+    for index in range(ggml.ggml_backend_dev_count()):
+        device = ctypes.c_void_p(ggml.ggml_backend_dev_get(ctypes.c_size_t(index)))
+        free, total = ctypes.c_size_t(), ctypes.c_size_t()
+        ggml.ggml_backend_dev_memory(device, ctypes.byref(free), ctypes.byref(total))
+        name = ggml.ggml_backend_dev_description(device).decode().strip()
+        found.append(Device(name, ggml.ggml_backend_dev_type(device) in GPU_TYPES, free.value))
+    return found
+
+
+def gpus() -> list[Device]:
+    return [device for device in devices() if device.gpu]
+
+
+def free_memory() -> int:
+    """Bytes that models may take: the GPUs' if there are any."""
+    return sum(gpu.free for gpu in gpus()) or psutil.virtual_memory().available
+
+
+def unused_gpu() -> str | None:
+    """A warning, if the machine has a GPU that this build cannot use."""
+    apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")
+    if (apple or shutil.which("nvidia-smi")) and not gpus():
+        return "a GPU sits unused: llama.cpp was built without it (`make gpu` builds it again)"
+    return None
+
+
+def cores() -> int:
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1024
+    return min(allowed, psutil.cpu_count(logical=False) or 1)
+
+
+def default_threads() -> int:
+    """All cores of a small machine; on a larger one, one is left for the benchmark."""
+    return min(16, cores() - (cores() > 2))

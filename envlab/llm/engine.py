@@ -1,0 +1,152 @@
+"""A GGUF model in this process. One thread batches the requests of all callers."""
+
+import hashlib
+import queue
+import threading
+import time
+from array import array
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+from cachetools import LRUCache
+
+from envlab.core.errors import Cancelled, InputError, ModelError
+from envlab.llm import devices, files
+from envlab.llm.decoding import Ask, Decoder, Decoding
+from envlab.llm.model import ModelSettings, Reply, Request
+from envlab.llm.native import Context, Full, Logits, Weights
+from envlab.llm.prefixes import Prefixes
+from envlab.llm.vocabulary import Vocabulary
+
+LOGIT_BYTES = 64 * 2**20
+ALL_LAYERS = 999
+
+
+@dataclass(eq=False)
+class Job:
+    decoder: Decoder[str]
+    ask: Ask = Ask(())  # noqa: RUF009
+    result: Future[str] = field(default_factory=Future)
+
+
+class Engine:
+    def __init__(self, settings: ModelSettings) -> None:
+        path = files.locate(settings.model)
+        self.name, self.hash = Path(settings.model).name, files.digest(path)
+        threads = settings.threads or devices.default_threads()
+        self._load(path, settings, threads)
+        self.vocabulary = Vocabulary(self.weights)
+        self.prefixes = Prefixes(self.native, self.context, self.weights.rewindable)
+        layers = f"{self.weights.offloaded}/{self.weights.layers} layers"
+        self.device = f"GPU, {layers}" if self.weights.offloaded else f"CPU, {threads} threads"
+        if devices.unused_gpu():
+            self.device += " (GPU unused!)"
+        self._count = lru_cache(4096)(lambda text: len(self.vocabulary.tokenize(text)))
+        self._logits: LRUCache[bytes, Logits] = LRUCache(LOGIT_BYTES, lambda v: v.nbytes + 400)
+        self._inbox: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._open, self._lock = True, threading.Lock()
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
+
+    @property
+    def tokens(self) -> int:
+        return self.prefixes.computed
+
+    def count(self, text: str) -> int:
+        with self._lock:
+            if not self._open:
+                raise Cancelled
+            return self._count(text)
+
+    def complete(self, request: Request) -> Reply:
+        began = time.monotonic()
+        with self._lock:
+            if not self._open:
+                raise Cancelled
+            decoding = Decoding(self.vocabulary, request, self.context)
+            self._inbox.put(job := Job(decoding.run()))
+        text = job.result.result()
+        written = len(decoding.tokens) - decoding.start
+        seconds = time.monotonic() - began
+        return Reply(text, decoding.raw, decoding.prompt, decoding.start, written, seconds)
+
+    def close(self) -> None:
+        with self._lock:
+            if not self._open:
+                return
+            self._open = False
+        self._inbox.put(None)
+        self._thread.join()
+        self.native.close()
+        self.weights.close()
+
+    def _load(self, path: Path, settings: ModelSettings, threads: int) -> None:
+        """Take all that is asked for; give up cache first, then GPU layers, until it fits."""
+        gpu = bool(devices.gpus())
+        layers = ALL_LAYERS if settings.gpu_layers is None else settings.gpu_layers
+        while True:
+            try:
+                self.weights = Weights(path, layers)
+            except InputError:
+                if not (gpu and layers):
+                    raise
+                layers = min(layers, 64) * 3 // 4
+                continue
+            self.context = min(settings.context, self.weights.trained_context)
+            self.parallel = 32 if self.weights.offloaded and self.weights.rewindable else 8
+            sequences = (4 if self.weights.rewindable else 2) * self.parallel
+            for share in (8, 4, 2, 1) if self.weights.offloaded else (2, 1):
+                try:
+                    self.native = Context(self.weights, share * self.context, sequences, threads)
+                    return
+                except Full:
+                    continue
+            layers = self.weights.offloaded * 3 // 4
+            self.weights.close()
+            if not self.weights.offloaded:
+                raise ModelError(f"A context of {self.context} does not fit in memory. Lower it.")
+
+    def _serve(self) -> None:
+        jobs: list[Job] = []
+        while True:
+            while not (jobs and self._inbox.empty()):
+                if (job := self._inbox.get()) is None:
+                    for job in jobs:
+                        job.result.set_exception(Cancelled())
+                    return
+                jobs += [job] * self._feed(job, None)
+            try:
+                answers = self.prefixes.advance([job.ask.tokens for job in jobs])
+            except Exception as error:  # the callers must hear of it, or they would wait forever
+                for job in jobs:
+                    job.result.set_exception(error)
+                jobs = []
+                continue
+            for job, logits in zip(jobs, answers, strict=True):
+                if logits is not None:
+                    among = job.ask.among
+                    self._logits[_key(job.ask)] = logits if among is None else logits[list(among)]
+            jobs = [job for job in jobs if self._resume(job)]
+
+    def _resume(self, job: Job) -> bool:
+        known = self._logits.get(_key(job.ask))
+        return known is None or self._feed(job, known)
+
+    def _feed(self, job: Job, logits: Logits | None) -> bool:
+        """Run the job on remembered logits. True if it now needs the model."""
+        try:
+            job.ask = next(job.decoder) if logits is None else job.decoder.send(logits)
+            while (known := self._logits.get(_key(job.ask))) is not None:
+                job.ask = job.decoder.send(known)
+        except StopIteration as done:
+            job.result.set_result(done.value)
+        except Exception as error:  # raised again in the caller's thread
+            job.result.set_exception(error)
+        return not job.result.done()
+
+
+def _key(ask: Ask) -> bytes:
+    numbers = array("i", [*ask.tokens, -1, *(ask.among or ())])
+    return hashlib.blake2b(numbers, digest_size=16).digest()

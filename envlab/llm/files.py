@@ -1,0 +1,127 @@
+"""From a model's name to a GGUF file on disk: presets, hub names and paths."""
+
+import hashlib
+import io
+import re
+import tomllib
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal
+
+from platformdirs import user_cache_path
+
+from envlab.core.environment import Progress
+from envlab.core.errors import InputError
+from envlab.harness.files import Strict, read_text, suggest, validate
+
+HUB_NAME = re.compile(r"([\w-][\w.-]*/[\w-][\w.-]*)(?:/([\w./-]+\.gguf))?")
+JSON_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json"]
+
+
+class Preset(Strict):
+    """A ready `file` in a hub repository, or else its safetensors, converted to `quant`."""
+
+    repo: str
+    file: str | None = None
+    quant: Literal["BF16", "Q8_0", "Q5_K_M", "Q4_K_M", "Q4_0"] = "Q8_0"
+    description: str = ""
+
+    @property
+    def path(self) -> Path:
+        folder = user_cache_path("envlab") / "models" / self.repo.replace("/", "--")
+        return folder / (self.file or f"{self.repo.partition('/')[2]}-{self.quant}.gguf")
+
+
+def presets() -> dict[str, Preset]:
+    found = {}
+    for folder in (Path(str(files("envlab.models"))), Path("models")):
+        for path in sorted(folder.glob("*.toml")):
+            try:
+                found[path.stem] = validate(Preset, tomllib.loads(read_text(path)), path)
+            except tomllib.TOMLDecodeError as error:
+                raise InputError(f"{path} is not valid TOML: {error}.") from error
+    return found
+
+
+def source(name: str) -> Preset | Path:
+    known, path = presets(), Path(name).expanduser()
+    if name in known:
+        return known[name]
+    if path.is_file():
+        return path
+    hub = HUB_NAME.fullmatch(name)
+    if hub and ".." not in name and not hub[1].endswith(".gguf"):
+        return Preset(repo=hub[1], file=hub[2])
+    if name.lower().endswith(".gguf") or "/" in name:
+        raise InputError(f"The model file {path} does not exist.")
+    raise InputError(
+        f"There is no model {name!r}.{suggest(name, known)} `envlab models` lists them."
+    )
+
+
+def on_disk(name: str) -> bool:
+    found = source(name)
+    return isinstance(found, Path) or found.path.exists()
+
+
+def locate(name: str) -> Path:
+    """The model's file, checked to be a GGUF. Never touches the network."""
+    found = source(name)
+    path = found if isinstance(found, Path) else found.path
+    if not path.exists():
+        raise InputError(f"The model {name} is not on disk. Run `envlab models pull {name}`.")
+    with path.open("rb") as file:
+        if file.read(4) != b"GGUF":
+            raise InputError(f"{path} is not a GGUF file. Name a .gguf, a preset or a hub model.")
+    return path
+
+
+def pull(name: str, progress: Progress) -> Path:
+    """Download the model, and convert it if it comes as safetensors."""
+    preset = source(name)
+    if isinstance(preset, Path) or preset.path.exists():
+        return locate(name)
+    if preset.file:
+        _download(preset.repo, preset.file, progress, preset.path.parents[preset.file.count("/")])
+        return locate(name)
+    from envlab.llm import convert
+
+    folder = [_download(preset.repo, file, progress) for file in JSON_FILES][-1].parent
+    convert.check(folder, name)
+    _download(preset.repo, "model.safetensors", progress)
+    progress(f"Converting {name} to {preset.quant}", 0, 0)
+    convert.convert(folder, preset.path, preset.quant)
+    return preset.path
+
+
+def digest(path: Path) -> str:
+    """The file's SHA-256, shortened, and remembered until the file changes."""
+    stat = path.stat()
+    key = hashlib.sha256(f"{path.resolve()} {stat.st_size} {stat.st_mtime_ns}".encode()).hexdigest()
+    note = user_cache_path("envlab") / "hashes" / key
+    if not (note.exists() and note.stat().st_size):
+        note.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("rb") as file:
+            note.write_text(hashlib.file_digest(file, "sha256").hexdigest()[:16])
+    return note.read_text()
+
+
+def _download(repo: str, file: str, progress: Progress, folder: Path | None = None) -> Path:
+    from huggingface_hub import constants, hf_hub_download
+    from tqdm import tqdm  # type: ignore[import-untyped]
+
+    constants.HF_HUB_DISABLE_TELEMETRY = True
+
+    class Bar(tqdm):  # type: ignore[misc]
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            kwargs.pop("name", None)
+            super().__init__(*args, **{**kwargs, "disable": False, "file": io.StringIO()})
+
+        def display(self, *_: Any, **__: Any) -> None:
+            progress(f"{repo}/{file}", int(self.n), int(self.total or 0))
+
+    try:
+        return Path(hf_hub_download(repo, file, local_dir=folder, tqdm_class=Bar))
+    except Exception as error:  # the hub, its HTTP client and the disk share no base class
+        said = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise InputError(f"Could not download {repo}/{file}: {said}") from error

@@ -1,0 +1,66 @@
+"""What the rest of envlab asks of a model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from pydantic import Field
+
+from envlab.harness.files import Strict
+
+Message = dict[str, str]
+Prompt = str | list[Message]  # plain text to go on with, or a chat
+THINK_OPEN, THINK_CLOSE = "<think>", "</think>"
+
+
+class ModelSettings(Strict):
+    model: str = "smollm2-360m"  # a preset, a hub name or a .gguf; with `url`, the server's name
+    context: int = Field(4096, ge=256)
+    threads: int | None = Field(None, ge=1)
+    gpu_layers: int | None = Field(None, ge=0)  # by default, all that fit
+    url: str | None = Field(None, pattern=r"^https?://")
+    api_key_env: str | None = None
+    timeout: float = Field(300, gt=0)
+
+
+@dataclass(frozen=True)
+class Request:
+    """The reply is one of `choices`, or JSON that fits `schema`, or else free text."""
+
+    prompt: Prompt
+    choices: tuple[str, ...] = ()
+    schema: dict[str, Any] | None = None
+    opening: str = ""  # free text starts with this
+    stop: str | None = None  # free text ends before this
+    think: int = 0  # free tokens before the reply
+    max_tokens: int = 256
+    temperature: float = 0.7
+    seed: int = 0
+    on_text: Callable[[str], None] | None = None  # sees the reply as it grows; may raise Cancelled
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    raw: str  # all that the model wrote, its thought included
+    prompt: str  # exactly as the model read it
+    prompt_tokens: int
+    reply_tokens: int
+    seconds: float
+
+
+class Model(Protocol):
+    """Safe to call from many threads, which is how rollouts are batched."""
+
+    name: str
+    hash: str
+    context: int
+    device: str  # for people: "CPU, 2 threads"
+    parallel: int  # requests worth having in flight
+    tokens: int  # computed so far
+
+    def count(self, text: str) -> int: ...
+
+    def complete(self, request: Request) -> Reply: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,129 @@
+"""The calls into llama.cpp: one model, one context, many sequences."""
+
+import ctypes
+import re
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import llama_cpp as llama
+import numpy as np
+from numpy.typing import NDArray
+
+from envlab.core.errors import InputError, ModelError
+
+Logits = NDArray[np.float32]
+BATCH = 512
+NO_ROOM = 1  # llama_decode's answer when the cache has too few free cells
+_errors: deque[str] = deque(maxlen=8)
+_offloaded = [0]
+
+
+class Full(Exception):
+    """The batch does not fit: in the cache, or in memory."""
+
+
+@llama.llama_log_callback  # type: ignore[untyped-decorator]
+def _log(level: int, text: bytes, _: object) -> None:
+    line = text.decode(errors="replace").strip()
+    if found := re.search(r"offloaded (\d+)/\d+ layers", line):
+        _offloaded[0] = int(found[1])
+    if "error" in line or "failed" in line:
+        _errors.append(line)
+
+
+@cache
+def start() -> None:
+    llama.llama_log_set(_log, ctypes.c_void_p())  # its logs must never reach the screen
+    llama.llama_backend_init()
+
+
+def last_error() -> str:
+    return _errors[0][:300] if _errors else ""
+
+
+@dataclass(frozen=True)
+class Run:
+    """Tokens to append to a sequence."""
+
+    sequence: int
+    position: int
+    tokens: Sequence[int]
+    logits: bool  # wanted after the last token
+
+
+class Weights:
+    def __init__(self, path: Path, gpu_layers: int) -> None:
+        start()
+        _errors.clear()
+        _offloaded[0] = 0
+        params = llama.llama_model_default_params()
+        params.n_gpu_layers = gpu_layers
+        model = llama.llama_model_load_from_file(bytes(path), params)
+        if not model:
+            raise InputError(f"llama.cpp cannot load {path}; it may be cut short. {last_error()}")
+        self.model = model
+        self.layers = llama.llama_model_n_layer(model) + 1  # the output layer counts as one
+        self.offloaded = _offloaded[0] if llama.llama_supports_gpu_offload() else 0
+        self.trained_context = llama.llama_model_n_ctx_train(model)
+        recurrent = llama.llama_model_is_recurrent(model) or llama.llama_model_is_hybrid(model)
+        self.rewindable = not recurrent
+        template = llama.llama_model_chat_template(model, None)
+        self.template = template.decode() if template else None
+
+    def close(self) -> None:
+        llama.llama_model_free(self.model)
+
+
+class Context:
+    def __init__(self, weights: Weights, cells: int, sequences: int, threads: int) -> None:
+        _errors.clear()
+        params = llama.llama_context_default_params()
+        params.n_ctx, params.n_seq_max = cells, sequences
+        params.n_batch = params.n_ubatch = BATCH
+        params.n_threads = params.n_threads_batch = threads
+        params.kv_unified = True  # sequences share the cells of a common prefix
+        params.swa_full = True  # so that a sliding-window cache can be rewound
+        if not weights.offloaded:  # on a CPU it doubles the time of the small batches of a rollout
+            params.flash_attn_type = llama.LLAMA_FLASH_ATTN_TYPE_DISABLED
+        context = llama.llama_init_from_model(weights.model, params)
+        if not context:
+            raise Full(last_error())
+        self.context, self.sequences = context, sequences
+        memory = llama.llama_get_memory(context)
+        vocab = llama.llama_model_get_vocab(weights.model)
+        assert memory and vocab
+        self.memory, self.size = memory, llama.llama_vocab_n_tokens(vocab)
+        self.batch = llama.llama_batch_init(BATCH, 0, 1)
+
+    def decode(self, runs: list[Run]) -> list[Logits | None]:
+        batch, n, ends = self.batch, 0, []
+        for run in runs:
+            for offset, token in enumerate(run.tokens):
+                batch.token[n], batch.pos[n] = token, run.position + offset
+                batch.n_seq_id[n], batch.seq_id[n][0], batch.logits[n] = 1, run.sequence, False
+                n += 1
+            batch.logits[n - 1] = run.logits
+            ends.append(n - 1 if run.logits else None)
+        batch.n_tokens = n
+        if code := llama.llama_decode(self.context, batch):
+            if code in (NO_ROOM, -2):  # -2: a buffer could not be allocated
+                raise Full
+            raise ModelError(f"llama.cpp failed to decode (code {code}).")
+        return [None if end is None else self._logits(end) for end in ends]
+
+    def cut(self, sequence: int, keep: int = 0) -> None:
+        llama.llama_memory_seq_rm(self.memory, sequence, keep or -1, -1)
+
+    def share(self, source: int, target: int, count: int) -> None:
+        llama.llama_memory_seq_cp(self.memory, source, target, 0, count)
+
+    def close(self) -> None:
+        llama.llama_batch_free(self.batch)
+        llama.llama_free(self.context)
+
+    def _logits(self, index: int) -> Logits:
+        row = llama.llama_get_logits_ith(self.context, index)
+        return np.ctypeslib.as_array(row, (self.size,)).copy()

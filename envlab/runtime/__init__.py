@@ -1,0 +1,1 @@
+"""Where a benchmark runs: in this process, in a worker, or in a container."""

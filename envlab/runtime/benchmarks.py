@@ -1,0 +1,165 @@
+"""Finds adapters, starts them where their settings say, and lends them to episodes."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, MutableMapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, Self
+
+from cachetools import LRUCache
+from platformdirs import user_cache_path
+
+from envlab.core import loading
+from envlab.core.environment import Environment, Runtime
+from envlab.core.errors import BenchmarkError, Cancelled, InputError
+from envlab.core.records import About, Task
+from envlab.harness.files import Strict, suggest
+from envlab.harness.stack import Stack
+from envlab.runtime.memo import Answers, Memo
+from envlab.runtime.proxy import Inline, Proxy
+from envlab.runtime.worker import Worker
+
+
+class Benchmark(Strict):
+    """A recipe's `[benchmark]` table."""
+
+    name: str
+    adapter: str | None = None  # an installed adapter or a Python file, if not `name` itself
+    data: str | None = None
+    runtime: Runtime | None = None
+    options: dict[str, Any] = {}
+
+    def address(self) -> str:
+        wanted = self.adapter or self.name
+        if wanted.endswith(".py"):
+            if not (path := Path(wanted).expanduser()).is_file():
+                raise InputError(f"There is no adapter file {path}.")
+            return str(path.resolve())
+        known = installed()
+        if wanted not in known:
+            hint = suggest(wanted, known) or f" There are: {', '.join(known)}."
+            raise InputError(f"There is no benchmark {wanted!r}.{hint}")
+        return known[wanted]
+
+    def folder(self) -> str | None:
+        """The data folder that was named, or else the one that `envlab data pull` filled."""
+        if self.data is None:
+            return str(pulled) if (pulled := data_home(self.name)).is_dir() else None
+        if not (path := Path(self.data).expanduser()).exists():
+            raise InputError(f"The data folder {path} does not exist.")
+        return str(path.resolve())
+
+
+def installed() -> dict[str, str]:
+    return dict(sorted((e.name, e.value) for e in entry_points(group="envlab.adapters")))
+
+
+def data_home(name: str) -> Path:
+    return user_cache_path("envlab") / "data" / Path(name).name
+
+
+class Benchmarks:
+    """A pool of running adapters. Installed ones that `settings` omits run with their defaults."""
+
+    def __init__(self, *settings: Benchmark) -> None:
+        self.settings = {benchmark.name: benchmark for benchmark in settings}
+        self.snapshots: MutableMapping[str, Any] = LRUCache(64)
+        self._idle: dict[str, list[Proxy]] = defaultdict(list)
+        self._running: set[Proxy] = set()
+        self._answers: dict[str, Answers] = defaultdict(Answers)
+        self._about: dict[str, About] = {}
+        self._tasks: dict[str, dict[str, Task]] = {}
+        self._lock = threading.Lock()
+        self._closed = False
+
+    def about(self, name: str) -> About:
+        if name not in self._about:
+            with self.lease(name, fresh=True) as env:
+                self._about[name] = env.about
+        return self._about[name]
+
+    def tasks(self, name: str) -> dict[str, Task]:
+        if name not in self._tasks:
+            with self.lease(name, fresh=True) as env:
+                self._tasks[name] = {task.id: task for task in env.tasks()}
+        return self._tasks[name]
+
+    def task(self, name: str, task: str) -> Task:
+        tasks = self.tasks(name)
+        if task not in tasks:
+            hint = suggest(task, tasks) or f" `envlab tasks {name}` lists them."
+            raise InputError(f"{name} has no task {task!r}.{hint}")
+        return tasks[task]
+
+    def require(self, stacks: Iterable[Stack]) -> None:
+        """Fail now, by name, on a task that does not exist or lacks its files."""
+        wanted = defaultdict(list)
+        for part in (part for stack in stacks for part in stack.walk()):
+            wanted[part.benchmark].append(self.task(part.benchmark, part.task).id)
+        for name, tasks in wanted.items():
+            with self.lease(name, fresh=True) as env:
+                env.require(tasks)
+
+    @contextmanager
+    def lease(self, name: str, *, fresh: bool = False) -> Iterator[Environment]:
+        """An adapter for one episode. With `fresh`, nothing is answered from a cache."""
+        with ExitStack() as held:
+
+            def borrow() -> Proxy:
+                return held.enter_context(self._borrow(name))
+
+            if fresh or not self.about(name).deterministic:
+                yield borrow()
+            else:
+                yield Memo(self.about(name), self._answers[name], borrow)
+
+    @contextmanager
+    def _borrow(self, name: str) -> Iterator[Proxy]:
+        with self._lock:
+            if self._closed:
+                raise Cancelled
+            env = self._idle[name].pop() if self._idle[name] else None
+        env = env or self._start(name)
+        with self._lock:
+            self._running.add(env)
+        sound = True
+        try:
+            yield env
+        except BenchmarkError:
+            sound = False  # the next episode starts clean
+            raise
+        finally:
+            with self._lock:
+                if keep := sound and not self._closed:
+                    self._idle[name].append(env)
+                else:
+                    self._running.discard(env)
+            if not keep:
+                env.close()
+
+    def _start(self, name: str) -> Proxy:
+        if name not in self.settings and name.endswith(".py"):
+            # A stack file must never be able to run code on the host by naming it.
+            raise InputError(f"{name} is an adapter file. Name it on the command line to run it.")
+        benchmark = self.settings.get(name) or Benchmark(name=name)
+        address, data = benchmark.address(), benchmark.folder()
+        adapter = loading.load(address)
+        if (benchmark.runtime or adapter.runtime) == "worker":
+            return Worker(address, data, benchmark.options, adapter.deadline)
+        return Inline(loading.create(adapter, data, benchmark.options))
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            running, self._running = self._running, set()
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(lambda env: env.close(), running))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,64 @@
+"""Steps no deterministic benchmark twice: answers from a cache, and goes to it on a miss."""
+
+import hashlib
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from cachetools import LRUCache
+
+from envlab.core import wire
+from envlab.core.records import About, State
+from envlab.runtime.proxy import Proxy
+
+MAX_BYTES = 64 * 2**20
+MOVES = ("reset", "step", "from_state")
+
+
+class Answers:
+    """What one benchmark answered, by the path of calls that led there."""
+
+    def __init__(self) -> None:
+        self._cache: LRUCache[bytes, tuple[Any, int]] = LRUCache(MAX_BYTES, lambda entry: entry[1])
+        self._lock = threading.Lock()
+        self._asking = [threading.Lock() for _ in range(64)]
+
+    def get(self, key: bytes, ask: Callable[[], Any]) -> Any:
+        with self._asking[key[0] % 64]:  # rollouts that arrive together ask once
+            with self._lock:
+                entry = self._cache.get(key)
+            if entry is None:
+                value = ask()
+                entry = (value, min(MAX_BYTES, 300 + 6 * len(wire.encode(value))))
+                with self._lock:
+                    self._cache[key] = entry
+            return entry[0]
+
+
+class Memo(Proxy):
+    def __init__(self, about: About, answers: Answers, borrow: Callable[[], Proxy]) -> None:
+        self.about, self.answers, self.borrow = about, answers, borrow
+        self.real: Proxy | None = None
+        self.path = self.real_path = b""
+        self.saved: State | None = None
+
+    def call(self, method: str, *args: Any) -> Any:
+        if method == "save_state":
+            return self.saved
+        origin = b"" if method in ("reset", "from_state", "tools") else self.path
+        key = hashlib.blake2b(origin + wire.encode([method, args]), digest_size=16).digest()
+        value, saved = self.answers.get(key, lambda: self._ask(key, origin, method, args))
+        if method in MOVES:
+            self.path, self.saved = key, saved
+        return value
+
+    def _ask(self, key: bytes, origin: bytes, method: str, args: Any) -> tuple[Any, State | None]:
+        self.real = real = self.real or self.borrow()
+        if origin and origin != self.real_path and self.saved is not None:
+            real.from_state(self.saved)
+            self.real_path = origin
+        value = real.call(method, *args)
+        if method not in MOVES:
+            return value, None
+        self.real_path = key
+        return value, real.save_state()

@@ -1,0 +1,62 @@
+"""An adapter behind one `call`, so that a runtime only has to carry calls."""
+
+from abc import abstractmethod
+from typing import Any, cast
+
+from envlab.core import loading
+from envlab.core.environment import Environment
+from envlab.core.records import Action, Evaluation, Observation, State, Task, Tool, Transition
+
+
+class Proxy(Environment):
+    @abstractmethod
+    def call(self, method: str, *args: Any) -> Any: ...
+
+    def tasks(self) -> list[Task]:
+        return cast(list[Task], self.call("tasks"))
+
+    def tools(self) -> list[Tool]:
+        return cast(list[Tool], self.call("tools"))
+
+    def reset(self, task: str, seed: int = 0) -> Observation:
+        return cast(Observation, self.call("reset", task, seed))
+
+    def step(self, action: Action) -> Transition:
+        return cast(Transition, self.call("step", action))
+
+    def observe(self) -> Observation:
+        return cast(Observation, self.call("observe"))
+
+    def evaluate(self) -> Evaluation:
+        return cast(Evaluation, self.call("evaluate"))
+
+    def get_env_state(self) -> State:
+        return cast(State, self.call("get_env_state"))
+
+    def save_state(self) -> State:
+        return cast(State, self.call("save_state"))
+
+    def from_state(self, saved: State) -> None:
+        self.call("from_state", saved)
+
+    def admissible(self) -> list[Action] | None:
+        return cast(list[Action] | None, self.call("admissible"))
+
+    def solution(self) -> list[Action] | None:
+        return cast(list[Action] | None, self.call("solution"))
+
+    def require(self, tasks: list[str]) -> None:
+        self.call("require", tasks)
+
+
+class Inline(Proxy):
+    """An adapter in this process, whose exceptions are blamed on the benchmark."""
+
+    def __init__(self, env: Environment) -> None:
+        self.env, self.about = env, env.about
+
+    def call(self, method: str, *args: Any) -> Any:
+        return loading.call(self.env, method, *args)
+
+    def close(self) -> None:
+        self.env.close()

@@ -1,0 +1,29 @@
+"""Real parts that a test needs. A missing one fails in CI and skips elsewhere."""
+
+import importlib.util
+import os
+from pathlib import Path
+
+import pytest
+
+
+def need(present, reason):
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def need_module(name):
+    need(importlib.util.find_spec(name), f"{name} is not installed; `make install` installs it")
+
+
+def need_data(name):
+    root = os.environ.get("ENVLAB_TEST_DATA")
+    need(root and Path(root, name).is_dir(), f"$ENVLAB_TEST_DATA has no {name} folder")
+    return Path(root, name).resolve()
+
+
+def need_model(name):
+    from envlab.llm import files
+
+    need(files.on_disk(name), f"{name} is not on disk; `envlab models pull {name}` fetches it")
+    return name
