@@ -1,0 +1,1 @@
+"""What the web benchmarks share: Chromium, its accessibility tree and the action strings."""

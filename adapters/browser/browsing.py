@@ -1,0 +1,95 @@
+"""The part of an adapter that any benchmark in a browser needs."""
+
+import importlib.util
+import shutil
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from envlab.adapters.browser import syntax
+from envlab.adapters.browser.hands import Hands
+from envlab.core.environment import Replayed
+from envlab.core.errors import InputError
+from envlab.core.records import Action, Observation, Parameter, State, Tool
+
+if TYPE_CHECKING:
+    from envlab.adapters.browser.chromium import Browser
+
+NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+INSTALL = "Run `make install`, or `pip install '.[browser]'`."
+
+
+def do(name: str, *args: object) -> Action:
+    return Action("do", {"action_str": syntax.write(name, *args)})
+
+
+class Browsing(Replayed):
+    runtime = "worker"  # Playwright is bound to the thread that started it
+    hands: ClassVar[type[Hands]] = Hands
+    frozen: ClassVar[bool] = False
+    goal: str
+
+    def __init__(self, chromium: str | None, sites: Sequence[str] = ()) -> None:
+        self.chromium, self.reachable = chromium, sites
+
+    @cached_property
+    def browser(self) -> "Browser":
+        path = self._find_chromium()
+        from envlab.adapters.browser.chromium import Browser
+
+        return Browser(path, self.reachable, frozen=self.frozen)
+
+    def tools(self) -> list[Tool]:
+        about = "One action, such as click('12'), where a bid is the number before an element"
+        return [Tool("do", f"{about}: {syntax.usage(self.hands)}.", (Parameter("action_str"),))]
+
+    def require(self, tasks: list[str]) -> None:
+        self._find_chromium()
+
+    def get_env_state(self) -> State:
+        return {"goal_text": self.goal, **self.seen, "step_count": len(self.actions)}
+
+    def close(self) -> None:
+        if "browser" in vars(self):
+            self.browser.close()
+            del self.browser
+
+    def attempt(self, action: Action, hands: Hands) -> str:
+        """Do `action`, or say why it cannot be done."""
+        try:
+            with self.browser.acting():
+                syntax.perform(action.kwargs["action_str"], hands)
+        except syntax.Refused as refusal:
+            return str(refusal)
+        return ""
+
+    def look(self, error: str = "") -> Observation:
+        self.nodes = self.browser.read()
+        page = self.browser.page
+        self.seen: State = {
+            "url": page.url,
+            "page_title": self.nodes[0].name,
+            "axtree_text": "\n".join(map(str, self.nodes)),
+            "last_action": self.actions[-1].kwargs["action_str"] if self.actions else "",
+            "last_action_error": error,
+            "open_page_urls": [tab.url for tab in page.context.pages],
+        }
+        tabs = [
+            f"Tab {number}{' (active)' * (tab is page)}: {tab.url}"
+            for number, tab in enumerate(page.context.pages)
+            if self.reachable
+        ]
+        lines = [f"Goal: {self.goal}", *[f"Error: {error}"] * bool(error), *tabs]
+        return Observation("\n".join([*lines, self.seen["axtree_text"]]))
+
+    def _find_chromium(self) -> str:
+        if not importlib.util.find_spec("playwright"):
+            raise InputError(f"Browser benchmarks need Playwright, which is an extra. {INSTALL}")
+        names = [str(Path(str(self.chromium)).expanduser())] if self.chromium else NAMES
+        if path := next(filter(None, map(shutil.which, names)), None):
+            return path
+        raise InputError(
+            f"There is no browser {names[0]}. Install Chromium (`apt install chromium`), "
+            "or give its path in the option `chromium`."
+        )

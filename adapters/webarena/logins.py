@@ -1,0 +1,45 @@
+"""The login forms of the four sites that have accounts, which are also the ones tasks change."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from envlab.adapters.webarena.sites import Site
+from envlab.core.errors import InputError
+
+if TYPE_CHECKING:
+    from envlab.adapters.browser.chromium import Browser
+
+
+class Form(NamedTuple):
+    path: str
+    username: str  # the field's label
+    button: str
+    exact: bool = False  # the labels are parts of others on the page
+
+
+FORMS = {
+    "gitlab": Form("/users/sign_in", "Username or email", "Sign in"),
+    "reddit": Form("/login", "Username", "Log in"),
+    "shopping": Form("/customer/account/login/", "Email", "Sign In", exact=True),
+    "shopping_admin": Form("", "Username", "Sign in"),
+}
+
+
+def log_in(browser: "Browser", sites: list[Site]) -> Any:
+    """The cookies of a visit that logs in. It is not recorded, so no traffic holds a password."""
+    if not sites:
+        return None
+    browser.visit(["about:blank"])
+    page = browser.page
+    for site in sites:
+        form = FORMS[site.name]
+        page.goto(site.url + form.path)
+        page.get_by_label(form.username, exact=form.exact).fill(site.settings.username)
+        page.get_by_label("Password", exact=form.exact).fill(site.settings.password)
+        with page.expect_navigation():
+            page.get_by_role("button", name=form.button).click(no_wait_after=True)
+        if page.locator("input[type=password]:visible").count():
+            raise InputError(
+                f"{site.name} refused the login of {site.settings.username!r}. "
+                f"Check username and password in [benchmark.options.sites.{site.name}]."
+            )
+    return browser.context.storage_state()

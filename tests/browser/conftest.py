@@ -1,0 +1,13 @@
+import pytest
+
+from envlab.runtime.benchmarks import Benchmarks
+from tests.browser.support import need_browser
+from tests.needs import need_module
+
+
+@pytest.fixture(scope="package")
+def benchmarks():
+    need_browser()
+    need_module("miniwob")
+    with Benchmarks() as benchmarks:
+        yield benchmarks

@@ -1,0 +1,34 @@
+import json
+import re
+import shutil
+
+from envlab.adapters.browser.browsing import NAMES, do
+from envlab.adapters.webarena import grader
+from envlab.runtime.benchmarks import Benchmark
+from tests.browser.small_site import PASSWORD, USERNAME
+from tests.needs import need, need_data, need_module
+
+LOGIN = {"username": USERNAME, "password": PASSWORD}
+
+
+def need_browser():
+    need_module("playwright")
+    need(any(map(shutil.which, NAMES)), "Chromium is missing; `source .ci/browser` installs it")
+
+
+def need_grader():
+    need((grader.home() / "installed").exists(), "run `envlab data pull webarena` for the grader")
+
+
+def webarena(**sites):
+    return Benchmark(name="webarena", data=str(need_data("webarena")), options={"sites": sites})
+
+
+def bid(text, element):
+    """The id of the first element whose line starts with `element`, such as `button 'Save'`."""
+    return re.search(rf"\[([\d-]+)\] {re.escape(element)}", text)[1]
+
+
+def answer(task_type, data=None):
+    said = {"task_type": task_type, "status": "SUCCESS", "retrieved_data": data}
+    return do("send_msg_to_user", json.dumps(said))
