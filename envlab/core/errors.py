@@ -15,6 +15,7 @@ class Fault(EnvlabError):
     """Ends an episode as an `error`, which is not a loss."""
 
     source: ClassVar[str]
+    code = "fault"
 
 
 class BenchmarkError(Fault):

@@ -10,7 +10,7 @@ from envlab.core.records import Action, Observation, Tool
 from envlab.harness.chain import ChainLayer
 from envlab.harness.contract import ContractLayer
 from envlab.harness.layer import Bare, Layer, Leg, Source, Start, Step
-from envlab.harness.stack import Contract, Stack, Stage
+from envlab.harness.stack import Chain, Component, Contract, Stack, Stage
 from envlab.harness.stage import StageLayer
 
 Outcome = Literal["won", "lost", "truncated", "error"]
@@ -27,6 +27,7 @@ class Episode:
     score: float = 0.0
     metrics: list[dict[str, Any]] = field(default_factory=list)  # one a task
     error_source: str | None = None
+    error_code: str | None = None
     error: str | None = None
 
     @property
@@ -83,7 +84,8 @@ def blamed(episode: Episode) -> Iterator[None]:
     try:
         yield
     except Fault as fault:
-        episode.outcome, episode.error_source, episode.error = "error", fault.source, str(fault)
+        episode.outcome, episode.error = "error", str(fault)
+        episode.error_source, episode.error_code = fault.source, fault.code
 
 
 def play(
@@ -117,16 +119,28 @@ def wins_bare(episode: Episode, source: Source) -> bool:
     return len(episode.legs) == len(list(episode.stack.walk()))
 
 
+def labels(stack: Stack, path: str = "") -> Iterator[tuple[str, Component]]:
+    """Every component of the tree with the name that records give its layer: `2.1 stage`."""
+    for number, component in enumerate(stack.components, 1):
+        yield _label(f"{path}{number}", component), component
+        if isinstance(component, Chain):
+            yield from labels(component.next, f"{path}{number}.")
+
+
+def _label(place: str, component: Component) -> str:
+    return f"{place} {component.name if isinstance(component, Contract) else component.kind}"
+
+
 def _build(stack: Stack, source: Source, seed: int, held: ExitStack, path: str) -> Layer:
     layer: Layer = Bare(held.enter_context(source.lease(stack.benchmark)), stack)
     for number, component in enumerate(stack.components, 1):
-        place = f"{path}{number}"
+        label = _label(f"{path}{number}", component)
         if isinstance(component, Stage):
-            layer = StageLayer(layer, component, f"{place} stage", source.snapshots)
+            layer = StageLayer(layer, component, label, source.snapshots)
         elif isinstance(component, Contract):
-            layer = ContractLayer(layer, component, f"{place} {component.name}", seed)
+            layer = ContractLayer(layer, component, label, seed)
             held.callback(layer.sandbox.close)
         else:
-            second = _build(component.next, source, seed, held, f"{place}.")
-            layer = ChainLayer(layer, second, component, f"{place} chain")
+            second = _build(component.next, source, seed, held, f"{path}{number}.")
+            layer = ChainLayer(layer, second, component, label)
     return layer

@@ -15,12 +15,14 @@ from cachetools import LRUCache
 from envlab.core.errors import Cancelled, InputError, ModelError
 from envlab.llm import devices, files
 from envlab.llm.decoding import Ask, Decoder, Decoding
-from envlab.llm.model import ModelSettings, Reply, Request
+from envlab.llm.model import ModelSettings, Request
 from envlab.llm.native import Context, Full, Logits, Weights
 from envlab.llm.prefixes import Prefixes
 from envlab.llm.vocabulary import Vocabulary
+from envlab.store.episodes import Reply
 
-LOGIT_BYTES = 64 * 2**20
+BRANCHES = 50_000
+ROW_BYTES = 64 * 2**20
 ALL_LAYERS = 999
 
 
@@ -34,7 +36,7 @@ class Job:
 class Engine:
     def __init__(self, settings: ModelSettings) -> None:
         path = files.locate(settings.model)
-        self.name, self.hash = Path(settings.model).name, files.digest(path)
+        self.name = Path(settings.model).name
         threads = settings.threads or devices.default_threads()
         self._load(path, settings, threads)
         self.vocabulary = Vocabulary(self.weights)
@@ -44,7 +46,9 @@ class Engine:
         if devices.unused_gpu():
             self.device += " (GPU unused!)"
         self._count = lru_cache(4096)(lambda text: len(self.vocabulary.tokenize(text)))
-        self._logits: LRUCache[bytes, Logits] = LRUCache(LOGIT_BYTES, lambda v: v.nbytes + 400)
+        # Apart, since a few whole rows of logits would push out thousands of branches.
+        self._branches: LRUCache[bytes, Logits] = LRUCache(BRANCHES)
+        self._rows: LRUCache[bytes, Logits] = LRUCache(ROW_BYTES, lambda row: row.nbytes)
         self._inbox: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._open, self._lock = True, threading.Lock()
         self._thread = threading.Thread(target=self._serve, daemon=True)
@@ -97,9 +101,11 @@ class Engine:
             self.context = min(settings.context, self.weights.trained_context)
             self.parallel = 32 if self.weights.offloaded and self.weights.rewindable else 8
             sequences = (4 if self.weights.rewindable else 2) * self.parallel
-            for share in (8, 4, 2, 1) if self.weights.offloaded else (2, 1):
+            # On a CPU each cell slows every token down, whichever sequence it belongs to.
+            for share in (8, 4, 2, 1) if self.weights.offloaded else (1.5, 1):
                 try:
-                    self.native = Context(self.weights, share * self.context, sequences, threads)
+                    cells = int(share * self.context)
+                    self.native = Context(self.weights, cells, sequences, threads)
                     return
                 except Full:
                     continue
@@ -124,21 +130,24 @@ class Engine:
                     job.result.set_exception(error)
                 jobs = []
                 continue
-            for job, logits in zip(jobs, answers, strict=True):
-                if logits is not None:
-                    among = job.ask.among
-                    self._logits[_key(job.ask)] = logits if among is None else logits[list(among)]
-            jobs = [job for job in jobs if self._resume(job)]
+            jobs = [job for job, row in zip(jobs, answers, strict=True) if self._resume(job, row)]
 
-    def _resume(self, job: Job) -> bool:
-        known = self._logits.get(_key(job.ask))
-        return known is None or self._feed(job, known)
+    def _resume(self, job: Job, row: Logits | None) -> bool:
+        if row is None:  # another job may have asked the same
+            known = self._known(job.ask).get(_key(job.ask))
+            return known is None or self._feed(job, known)
+        logits = row if job.ask.among is None else row[list(job.ask.among)]
+        self._known(job.ask)[_key(job.ask)] = logits
+        return self._feed(job, logits)
+
+    def _known(self, ask: Ask) -> LRUCache[bytes, Logits]:
+        return self._rows if ask.among is None else self._branches
 
     def _feed(self, job: Job, logits: Logits | None) -> bool:
         """Run the job on remembered logits. True if it now needs the model."""
         try:
             job.ask = next(job.decoder) if logits is None else job.decoder.send(logits)
-            while (known := self._logits.get(_key(job.ask))) is not None:
+            while (known := self._known(job.ask).get(_key(job.ask))) is not None:
                 job.ask = job.decoder.send(known)
         except StopIteration as done:
             job.result.set_result(done.value)

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 from pydantic import Field
 
 from envlab.harness.files import Strict
+from envlab.store.episodes import Reply
 
 Message = dict[str, str]
 Prompt = str | list[Message]  # plain text to go on with, or a chat
@@ -39,21 +40,10 @@ class Request:
     on_text: Callable[[str], None] | None = None  # sees the reply as it grows; may raise Cancelled
 
 
-@dataclass(frozen=True)
-class Reply:
-    text: str
-    raw: str  # all that the model wrote, its thought included
-    prompt: str  # exactly as the model read it
-    prompt_tokens: int
-    reply_tokens: int
-    seconds: float
-
-
 class Model(Protocol):
     """Safe to call from many threads, which is how rollouts are batched."""
 
     name: str
-    hash: str
     context: int
     device: str  # for people: "CPU, 2 threads"
     parallel: int  # requests worth having in flight
@@ -64,3 +54,13 @@ class Model(Protocol):
     def complete(self, request: Request) -> Reply: ...
 
     def close(self) -> None: ...
+
+
+def record(**fields: Any) -> dict[str, Any]:
+    """The JSON schema of an object with exactly these fields, in this order."""
+    return {
+        "type": "object",
+        "properties": fields,
+        "required": list(fields),
+        "additionalProperties": False,
+    }

@@ -1,0 +1,1 @@
+"""Benchmarks of envlab itself. Each module has `run(data, say, **settings)`."""

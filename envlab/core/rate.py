@@ -1,0 +1,34 @@
+"""A success rate, which is never shown without its count and interval."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import sqrt
+
+Z = 1.959964  # 95%
+
+
+@dataclass(frozen=True)
+class Rate:
+    wins: int
+    n: int
+
+    @staticmethod
+    def of(outcomes: Iterable[str]) -> "Rate":
+        counted = [outcome for outcome in outcomes if outcome != "error"]
+        return Rate(counted.count("won"), len(counted))
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """Wilson's, which stays honest at 0 and at n wins."""
+        if not self.n:
+            return 0.0, 1.0
+        centre = self.wins + Z**2 / 2
+        spread = Z * sqrt(self.wins * (self.n - self.wins) / self.n + Z**2 / 4)
+        total = self.n + Z**2
+        return max(0.0, (centre - spread) / total), min(1.0, (centre + spread) / total)
+
+    def __str__(self) -> str:
+        if not self.n:
+            return "no rollouts"
+        low, high = self.interval
+        return f"{self.wins}/{self.n} = {self.wins / self.n:.0%} ({low * 100:.0f}–{high:.0%})"

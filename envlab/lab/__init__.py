@@ -1,0 +1,1 @@
+"""Recipe and session: the one API that the command line and the app both call."""

@@ -1,0 +1,54 @@
+"""What is happening right now, for screens to show, and the switch that cancels it."""
+
+import threading
+from collections import deque
+from typing import Any
+
+from envlab.core.errors import Cancelled
+from envlab.harness.game import Episode
+
+SHOWN = 8  # rollouts
+
+
+class Live:
+    def __init__(self) -> None:
+        self.cancelled = threading.Event()
+        self.episodes: dict[int, Episode] = {}
+        self.written: deque[str] = deque(maxlen=12)
+        self.draft = ""
+
+    def watch(self, episode: Episode) -> None:
+        self._guard()
+        self.episodes[episode.seed] = episode
+
+    def writing(self, text: str) -> None:
+        self._guard()
+        self.draft = text
+
+    def wrote(self, text: str) -> None:
+        self.written.append(text.strip())
+        self.draft = ""
+
+    def cancel(self) -> None:
+        self.cancelled.set()
+
+    def begin_phase(self) -> None:
+        self.episodes = {}
+
+    def snapshot(self) -> dict[str, Any]:
+        rollouts = [_rollout(episode) for episode in list(self.episodes.values())[-SHOWN:]]
+        return {"rollouts": rollouts, "designer": [*self.written, *filter(None, [self.draft])]}
+
+    def _guard(self) -> None:
+        if self.cancelled.is_set():
+            raise Cancelled
+
+
+def _rollout(episode: Episode) -> dict[str, Any]:
+    last = episode.steps[-1] if episode.steps else None
+    return {
+        "steps": len(episode.steps),
+        "outcome": episode.outcome if episode.legs or episode.error else None,
+        "action": str(last.sent)[:200] if last else "",
+        "shown": (last or episode.start).shown.text[:200],
+    }

@@ -1,0 +1,157 @@
+"""A TOML file that describes an experiment."""
+
+import tomllib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, model_validator
+
+from envlab.core.errors import InputError
+from envlab.core.records import Task
+from envlab.harness.files import Strict, read_text, suggest, validate
+from envlab.rigger.settings import DesignerSettings, RiggerSettings
+from envlab.rollout.policy import PolicySettings
+from envlab.runtime.benchmarks import Benchmark, Benchmarks
+
+# These say where and how fast a session runs, not what it measures, so a resume may change them.
+PLACEMENT = {"description", "data", "runtime", "threads", "gpu_layers", "parallel", "timeout"}
+PLACEMENT |= {"parallel_tasks", "url", "api_key_env", "cluster"}
+SHARED = ("model", "url", "api_key_env", "context", "threads", "gpu_layers", "timeout")
+
+
+class Tasks(Strict):
+    split: str | None = None  # by default, every training split
+    ids: tuple[str, ...] = ()
+    kinds: tuple[str, ...] = ()
+    limit: int | None = Field(None, ge=1)  # dealt evenly over the kinds
+    max_steps: int | None = Field(None, ge=1, le=10_000)
+
+    def choose(self, benchmarks: Benchmarks, name: str) -> list[Task]:
+        every = list(benchmarks.tasks(name).values())
+        for key, wanted in (("split", [self.split] if self.split else []), ("kind", self.kinds)):
+            known = sorted({getattr(task, key) for task in every})
+            if unknown := [value for value in wanted if value not in known]:
+                raise InputError(f"{name} has no {key} {unknown[0]!r}. It has: {', '.join(known)}.")
+        if self.ids:
+            chosen = [benchmarks.task(name, task) for task in dict.fromkeys(self.ids)]
+        else:
+            kinds = defaultdict(list)
+            for task in every:
+                in_split = task.split == self.split if self.split else not task.held_out
+                if in_split and task.kind in (self.kinds or [task.kind]):
+                    kinds[task.kind].append(task)
+            chosen = [task for hand in zip_longest(*kinds.values()) for task in hand if task]
+        if held := [task for task in chosen if task.held_out]:
+            raise InputError(f"{held[0].id} is held out ({held[0].split}). Choose training tasks.")
+        if not chosen:
+            raise InputError(f"{name} has no training task that fits [tasks].")
+        return chosen[: self.limit]
+
+
+class Cluster(Strict):
+    address: str  # of a running Ray cluster, or "local" to start one
+    workers: int = Field(2, ge=1)
+    gpus: float = Field(0, ge=0)  # for each worker
+
+
+class Recipe(Strict):
+    description: str = ""
+    seed: int = 0
+    benchmark: Benchmark
+    chained: tuple[Benchmark, ...] = ()  # other benchmarks that a Chain may lead into
+    tasks: Tasks = Tasks()
+    policy: PolicySettings = PolicySettings()
+    designer: DesignerSettings = DesignerSettings()
+    rigger: RiggerSettings = RiggerSettings()
+    cluster: Cluster | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _designer_defaults_to_policy(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            policy, designer = data.get("policy", {}), data.get("designer", {})
+            if isinstance(policy, dict) and isinstance(designer, dict) and "model" not in designer:
+                shared = {key: policy[key] for key in SHARED if key in policy}
+                if isinstance(shared.get("context"), int):
+                    shared["context"] = max(shared["context"], 1024)
+                return {**data, "designer": shared | designer}
+        return data
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Recipe":
+        if self.rigger.weakness and self.designer.kind != "model":
+            raise ValueError('only designer.kind = "model" can read rigger.weakness')
+        return self
+
+    def differences(self, other: "Recipe") -> list[str]:
+        """The keys that make `other` a different experiment."""
+        mine, theirs = dict(_flat(self.model_dump())), dict(_flat(other.model_dump()))
+        return sorted(key for key in mine | theirs if mine.get(key) != theirs.get(key))
+
+
+def recipes() -> dict[str, Path]:
+    folders = (Path(str(files("envlab.sessions"))), Path("sessions"))
+    return {path.stem: path for folder in folders for path in sorted(folder.glob("*.toml"))}
+
+
+def load_recipe(name: str | Path, changes: Sequence[str] = ()) -> Recipe:
+    """A recipe by name or path, with `changes` such as `policy.temperature=1`."""
+    known = recipes()
+    path = known.get(str(name)) or Path(name).expanduser()
+    if not path.is_file():
+        hint = suggest(str(name), known) or f" There are: {', '.join(known)}."
+        raise InputError(f"There is no recipe {str(name)!r}.{hint}")
+    try:
+        data = tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
+    _anchor(data, path.parent)
+    return validate(Recipe, _anchor(change(data, changes), Path.cwd()), path.name)
+
+
+def change(data: dict[str, Any], changes: Sequence[str]) -> dict[str, Any]:
+    for text in changes:
+        key, equals, written = text.partition("=")
+        if not equals:
+            raise InputError(f"Expected KEY=VALUE, such as policy.temperature=1, not {text!r}.")
+        try:
+            value = tomllib.loads(f"value = {written}")["value"]
+        except tomllib.TOMLDecodeError:
+            value = written  # a word or a path needs no quotes
+        *tables, last = key.strip().split(".")
+        table = data
+        for name in tables:
+            if not isinstance(table := table.setdefault(name, {}), dict):
+                raise InputError(f"Cannot set {key}: {name} is not a table.")
+        table[last] = value
+    return data
+
+
+def _anchor(data: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Make paths absolute, so that a session opens from any folder."""
+    chained = data.get("chained")
+    tables = [data.get(name) for name in ("benchmark", "policy", "designer")]
+    for table in [*tables, *(chained if isinstance(chained, list) else [])]:
+        if not isinstance(table, dict):
+            continue
+        if str(table.get("name")).endswith(".py") and "adapter" not in table:
+            table["adapter"], table["name"] = table["name"], Path(table["name"]).stem
+        for key in ("data", "adapter", "model"):
+            if isinstance(value := table.get(key), str) and "url" not in table:
+                path = folder / Path(value).expanduser()
+                if key == "data" or value.endswith(".py") or (key == "model" and path.is_file()):
+                    table[key] = str(path.resolve())
+    return data
+
+
+def _flat(data: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(data, dict | tuple) and (isinstance(data, dict) or prefix == "chained."):
+        for key, value in data.items() if isinstance(data, dict) else enumerate(data):
+            if key not in PLACEMENT or ".options." in prefix:
+                yield from _flat(value, f"{prefix}{key}.")
+    else:
+        yield prefix[:-1], data

@@ -1,0 +1,80 @@
+"""The models of one session: each loaded once, or in turns when they do not fit together."""
+
+import hashlib
+import threading
+
+from envlab.core.errors import Cancelled
+from envlab.llm import files
+from envlab.llm.model import Model, ModelSettings
+
+HEADROOM = 1.25  # a model's cache and buffers, over the size of its file
+
+
+class Models:
+    def __init__(self, *roles: ModelSettings) -> None:
+        """Checks that the files are there. Nothing is loaded before it is asked for."""
+        self.roles = roles
+        self.paths = {role.model: files.locate(role.model) for role in roles if not role.url}
+        self.loaded: dict[object, Model] = {}
+        self._swaps: bool | None = None
+        self._lock, self._closed = threading.Lock(), False
+
+    @property
+    def swaps(self) -> bool:
+        if self._swaps is None:
+            paths = set(self.paths.values())
+            needed = HEADROOM * sum(path.stat().st_size for path in paths)
+            self._swaps = len(paths) > 1 and needed > _free_memory()
+        return self._swaps
+
+    def hashes(self) -> dict[str, str]:
+        return {role.model: digest(role) for role in self.roles}
+
+    def get(self, role: ModelSettings) -> Model:
+        key = (role.url, role.model) if role.url else self.paths[role.model]
+        with self._lock:
+            if self._closed:
+                raise Cancelled
+            if key not in self.loaded:
+                if self.swaps:
+                    self._unload()
+                self.loaded[key] = self._load(role)
+            return self.loaded[key]
+
+    def unload(self) -> None:
+        """The next use loads afresh, which is the cure for a model that failed."""
+        with self._lock:
+            self._unload()
+
+    def close(self) -> None:
+        self._closed = True
+        self.unload()
+
+    def _unload(self) -> None:
+        while self.loaded:
+            self.loaded.popitem()[1].close()
+
+    def _load(self, role: ModelSettings) -> Model:
+        # Imported late: a session that is only browsed never pays for llama.cpp.
+        if role.url:
+            from envlab.llm.server import Server
+
+            return Server(role)
+        from envlab.llm.engine import Engine
+
+        sharing = [r for r in self.roles if (r.url, r.model) == (None, role.model)]
+        context = max(r.context for r in sharing)
+        return Engine(sharing[0].model_copy(update={"context": context}))
+
+
+def digest(role: ModelSettings) -> str:
+    """Of the file, or else of the name: a server does not tell which weights it holds."""
+    if role.url:
+        return hashlib.sha256(f"server {role.model}".encode()).hexdigest()[:16]
+    return files.digest(files.locate(role.model))
+
+
+def _free_memory() -> int:
+    from envlab.llm import devices
+
+    return devices.free_memory()

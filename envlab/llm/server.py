@@ -1,0 +1,116 @@
+"""A model behind an OpenAI-compatible endpoint: llama-server, vLLM or Ollama."""
+
+import json
+import os
+import threading
+import time
+from typing import Any
+
+import jsonschema
+import requests
+
+from envlab.core.errors import Cancelled, InputError, ModelError
+from envlab.llm.model import ModelSettings, Request, record
+from envlab.store.episodes import Reply
+
+PAUSES = (0.5, 2.0, 5.0)  # seconds before each retry
+PASSING = {408, 429, 500, 502, 503, 504}
+BYTES_A_TOKEN = 3  # servers share no way to count, so err on the safe side
+CONTINUE = "Continue this text. Give only what comes next.\n\n"
+
+
+class Server:
+    parallel = 16
+
+    def __init__(self, settings: ModelSettings) -> None:
+        assert settings.url
+        self.settings, self.url = settings, settings.url.rstrip("/")
+        self.name, self.context, self.tokens = settings.model, settings.context, 0
+        self.device = f"server {self.url}"
+        self._closed = threading.Event()
+        self._headers = {}
+        if variable := settings.api_key_env:
+            if variable not in os.environ:
+                raise InputError(f"${variable} is not set, and the recipe names it as the API key.")
+            self._headers["Authorization"] = f"Bearer {os.environ[variable]}"
+        try:
+            requests.get(f"{self.url}/models", headers=self._headers, timeout=10).raise_for_status()
+        except requests.RequestException as error:
+            raise InputError(
+                f"No model server answers at {self.url}/models ({type(error).__name__}). "
+                "Start it, and check that the url ends in /v1."
+            ) from error
+
+    def count(self, text: str) -> int:
+        return len(text.encode(errors="replace")) // BYTES_A_TOKEN + 1
+
+    def complete(self, request: Request) -> Reply:
+        began, schema, problem = time.monotonic(), _schema(request), ""
+        body = self._body(request, schema)
+        for attempt, pause in enumerate((0, *PAUSES)):
+            if self._closed.wait(pause):
+                raise Cancelled
+            try:
+                # A reply that was cut short would be cut again with the same seed and limit.
+                more = {"seed": request.seed + attempt, "max_tokens": body["max_tokens"] << attempt}
+                answer = self._post(body | more)
+                raw = answer["choices"][0]["message"]["content"]
+                text = _read(request, schema, raw)
+            except (requests.RequestException, jsonschema.ValidationError) as error:
+                problem = str(error).partition("\n")[0]
+            except (ValueError, LookupError, TypeError, AttributeError) as error:
+                problem = f"its reply cannot be read ({error})"
+            else:
+                usage = answer.get("usage") or {}
+                read, written = usage.get("prompt_tokens", 0), usage.get("completion_tokens", 0)
+                self.tokens += written
+                if request.on_text:
+                    request.on_text(raw)
+                prompt = json.dumps(body["messages"], ensure_ascii=False, indent=1)
+                return Reply(text, raw, prompt, read, written, time.monotonic() - began)
+        raise ModelError(f"{self.url} failed {len(PAUSES) + 1} times: {problem[:200]}")
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _body(self, request: Request, schema: dict[str, Any] | None) -> dict[str, Any]:
+        messages = request.prompt
+        if isinstance(messages, str):  # only the chat endpoint takes a schema on every server
+            messages = [{"role": "user", "content": CONTINUE + messages}]
+        body = {
+            "model": self.name,
+            "messages": messages,
+            "temperature": request.temperature,
+            "max_tokens": request.max_tokens + 2 * request.think,
+        }
+        if schema:
+            named = {"name": "reply", "schema": schema}
+            body["response_format"] = {"type": "json_schema", "json_schema": named}
+        return body
+
+    def _post(self, body: dict[str, Any]) -> Any:
+        url, timeout = f"{self.url}/chat/completions", self.settings.timeout
+        response = requests.post(url, json=body, headers=self._headers, timeout=timeout)
+        if not response.ok and response.status_code not in PASSING:
+            raise ModelError(f"{url} refused ({response.status_code}): {response.text[:200]}")
+        response.raise_for_status()
+        return response.json()
+
+
+def _schema(request: Request) -> dict[str, Any] | None:
+    answer = {"enum": list(request.choices)} if request.choices else request.schema
+    if answer is None:
+        return None
+    thought = {"type": "string", "maxLength": min(1500, 4 * request.think)}
+    return record(thought=thought, answer=answer) if request.think else record(answer=answer)
+
+
+def _read(request: Request, schema: dict[str, Any] | None, raw: str) -> str:
+    if schema is None:
+        # A server cannot be made to start with the opening, so find where it did.
+        _, found, rest = raw.partition(request.opening) if request.opening else ("", "", "")
+        text = found + rest if found else raw.strip()
+        cut = text.find(request.stop, len(found)) if request.stop else -1
+        return text if cut < 0 else text[:cut]
+    jsonschema.validate(reply := json.loads(raw), schema)
+    return str(reply["answer"]) if request.choices else json.dumps(reply["answer"])

@@ -1,0 +1,1 @@
+"""EnvRigger: observe, diagnose, write, validate, and a person's review."""

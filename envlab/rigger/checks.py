@@ -1,0 +1,149 @@
+"""The free checks: everything that can be known about a stack without a model."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from envlab.core.errors import BenchmarkError, ComponentError
+from envlab.core.records import Action
+from envlab.harness.game import Episode, begin, labels
+from envlab.harness.layer import Source
+from envlab.harness.stack import Contract, Stack, Stage
+from envlab.rigger.probes import Prober, Proof, changes_of
+
+# Walks, and steps in each: always made; made while some Contract has not yet been seen to act.
+SIMULATOR_WALKS, COSTLY_WALKS = (4, 40, 20), (1, 3, 6)
+
+
+@dataclass(frozen=True)
+class Problem:
+    code: str
+    message: str
+
+
+@dataclass
+class Report:
+    problems: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
+    proof: Proof | None = None  # without one, solvability is unknown
+    bites: list[tuple[int, int, str]] = field(default_factory=list)  # episode, step, layer
+
+
+def check(
+    stack: Stack,
+    source: Source,
+    max_steps: int | None = None,
+    *,
+    wins: Sequence[Sequence[Action]] = (),
+    recorded: Mapping[int, Episode] | None = None,
+    tried: Collection[str] = (),
+) -> Report:
+    """`wins` are action lists that win the bare task; `tried` are hashes of earlier stacks."""
+    prober, report = Prober(stack, source, max_steps), Report()
+    try:
+        _not_duplicate(stack, tried)
+        _not_won(prober)
+        _stages_move(stack, source)
+        probes = []
+        for number, episode in (recorded or {}).items():
+            probes.append(probe := _sound(prober.replay(episode.sent, episode.seed)))
+            if bite := _first_bite(probe, episode):
+                report.bites.append((number, *bite))
+        if proved := prober.prove(wins):
+            report.proof = proved[0]
+            report.warnings += list(_hints(proved[1]))[:1]
+            probes.append(proved[1])
+        if any(isinstance(component, Contract) for _, component in labels(stack)):
+            _contracts_behave(prober, probes, wins)
+    except ComponentError as error:
+        report.problems.append(Problem(error.code, str(error)))
+    return report
+
+
+def _not_duplicate(stack: Stack, tried: Collection[str]) -> None:
+    if stack.hash in tried:
+        raise ComponentError("duplicate", "This very stack has been tried before.")
+    for inner, outer in pairwise(stack.components):
+        if isinstance(outer, Contract) and inner == outer:
+            raise ComponentError("duplicate", f"{outer} is in the stack twice.")
+
+
+def _not_won(prober: Prober) -> None:
+    with begin(Episode(prober.stack, 0), prober.source) as game:
+        staged = any(isinstance(component, Stage) for component in prober.stack.components)
+        if staged and game.finish().outcome == "won":
+            raise ComponentError("already_won", "The task is won before the agent acts.")
+
+
+def _stages_move(stack: Stack, source: Source) -> None:
+    def start(part: Stack, depth: int) -> object:
+        inner = part.bare().wrap(*part.components[:depth])
+        with begin(Episode(inner, 0), source) as game:
+            return {**game.top.active.state(), "step_count": 0}, game.top.observe().made.text
+
+    for part in stack.walk():
+        for depth, stage in enumerate(part.components):
+            if isinstance(stage, Stage):
+                simulated = source.about(part.benchmark).deterministic
+                if not stage.actions or (
+                    simulated and start(part, depth) == start(part, depth + 1)
+                ):
+                    raise ComponentError("no_effect", f"{stage} ends where it began.")
+
+
+def _contracts_behave(
+    prober: Prober, probes: list[Episode], wins: Sequence[Sequence[Action]]
+) -> None:
+    stack = prober.stack
+    cheap = all(prober.source.about(part.benchmark).deterministic for part in stack.walk())
+    always, at_most, steps = SIMULATOR_WALKS if cheap else COSTLY_WALKS
+    contracts = [label for label, component in labels(stack) if isinstance(component, Contract)]
+    probes += [_sound(prober.replay(win)) for win in wins[:1]]
+    lead = max((probe.sent for probe in probes if probe.outcome == "won"), key=len, default=[])
+    for seed in range(at_most):
+        probes.append(walk := _sound(prober.walk(seed, steps, lead[: seed % (len(lead) or 1)])))
+        if seed < always:
+            _repeats(walk, _sound(prober.replay(walk.sent, seed)))
+        fired = {change.layer for probe in probes for _, change in changes_of(probe)}
+        idle = [label for label in contracts if label not in fired]
+        passed = any(step.blocked is None for probe in probes for step in probe.steps)
+        if seed + 1 >= always and passed and not idle:
+            return
+    if not passed:
+        raise ComponentError("blocks_everything", "Every action that was tried is blocked.")
+    raise ComponentError("no_effect", f"{idle[0]} changed nothing in {len(probes)} trial episodes.")
+
+
+def _repeats(first: Episode, second: Episode) -> None:
+    one, other = [first.start, *first.steps], [second.start, *second.steps]
+    for number, (a, b) in enumerate(zip(one, other, strict=False)):
+        if vars(a)["made"] != vars(b)["made"] and vars(a).get("ran") == vars(b).get("ran"):
+            return  # the benchmark itself varies from here on
+        if a != b:
+            raise ComponentError(
+                "not_deterministic",
+                f"Step {number} differs between two plays with one seed. Use only `random`, "
+                "and do not seed it.",
+            )
+
+
+def _first_bite(probe: Episode, recorded: Episode) -> tuple[int, str] | None:
+    old = list(changes_of(recorded))
+    return next(((n, c.layer) for n, c in changes_of(probe) if (n, c) not in old), None)
+
+
+def _hints(win: Episode) -> Iterator[Problem]:
+    for number, change in changes_of(win):
+        if change.hook not in ("replay", "handover"):
+            for action in map(str, win.sent[number:]):
+                if change.after.count(action) > change.before.count(action):
+                    said = f"{change.layer} shows `{action}`, which the solution goes on to use."
+                    yield Problem("hint", said)
+
+
+def _sound(episode: Episode) -> Episode:
+    if episode.error_source == "component":
+        raise ComponentError(episode.error_code or "", episode.error or "")
+    if episode.error:
+        raise BenchmarkError(episode.error)
+    return episode

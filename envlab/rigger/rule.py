@@ -1,0 +1,59 @@
+"""The stopping rule: two of Wald's sequential tests, against too hard and against too easy."""
+
+from collections import Counter
+from dataclasses import dataclass
+from math import log
+
+ACCEPT = log(30)  # the target must explain the rollouts 30 times better than either miss
+REJECT = 1.9  # a miss must explain them e^1.9 times better than the target
+
+
+@dataclass(frozen=True)
+class Rule:
+    hard: float | None  # a rate of hits that is clearly too low, if one can be
+    target: float
+    easy: float | None
+    most: int  # rollouts
+
+    @staticmethod
+    def band(low: float, high: float, most: int) -> "Rule":
+        """Tests the band's middle against the middle of what lies on either side."""
+        return Rule(low / 2 or None, (low + high) / 2, (1 + high) / 2 if high < 1 else None, most)
+
+    def judge(self, hits: int, n: int) -> str | None:
+        """The verdict, or None while more rollouts are needed."""
+        misses = {"too_hard": self.hard, "too_easy": self.easy}
+        odds = {
+            verdict: hits * log(self.target / rate)
+            + (n - hits) * log((1 - self.target) / (1 - rate))
+            for verdict, rate in misses.items()
+            if rate is not None
+        }
+        closest = min(odds, key=odds.__getitem__)
+        if odds[closest] >= ACCEPT:
+            return "accept"
+        if odds[closest] <= -REJECT:
+            return closest
+        return "undecided" if n >= self.most else None
+
+    def needed(self, hits: int, n: int) -> int:
+        """Rollouts that must still be played whatever they show, so they can run together."""
+        more = 0
+        while not any(self.judge(hits + extra, n + more) for extra in range(more + 1)):
+            more += 1
+        return more
+
+    def odds(self, rate: float) -> tuple[float, float]:
+        """At a true rate, exactly: the chance of acceptance, and the mean number of rollouts."""
+        open_paths, accepted, spent, n = {0: 1.0}, 0.0, 0.0, 0
+        while open_paths:
+            n += 1
+            reached: dict[int, float] = Counter()  # type: ignore[assignment]
+            for hits, chance in open_paths.items():
+                reached[hits + 1] += chance * rate
+                reached[hits] += chance * (1 - rate)
+            verdicts = {hits: self.judge(hits, n) for hits in reached}
+            accepted += sum(p for hits, p in reached.items() if verdicts[hits] == "accept")
+            spent += n * sum(p for hits, p in reached.items() if verdicts[hits])
+            open_paths = {hits: p for hits, p in reached.items() if not verdicts[hits]}
+        return accepted, spent

@@ -1,0 +1,49 @@
+"""A recipe's `[rigger]` and `[designer]` tables."""
+
+from typing import Literal
+
+from pydantic import Field, model_validator
+
+from envlab.harness.files import Strict
+from envlab.llm.model import ModelSettings
+
+Way = Literal["prefix", "explore", "library", "python", "chain", "reuse"]
+
+
+class RiggerSettings(Strict):
+    objective: Literal["band", "easier", "harder", "steps", "weakness"] = "band"
+    band: tuple[float, float] = (0.2, 0.8)
+    steps: tuple[int, int] | None = None
+    weakness: str | None = Field(None, max_length=500)
+    attempts: int = Field(5, ge=1, le=5)
+    max_rollouts: int = Field(24, ge=4, le=1000)  # for one verdict
+    rounds: int = Field(1, ge=1, le=10)  # each builds on the stack approved in the one before
+    use_solutions: bool = False
+    parallel_tasks: int | None = Field(None, ge=1, le=64)
+
+    @model_validator(mode="after")
+    def _complete(self) -> "RiggerSettings":
+        if not 0 <= self.band[0] < self.band[1] <= 1:
+            raise ValueError("band must be [low, high] with 0 <= low < high <= 1")
+        if (self.objective == "steps") != bool(self.steps):
+            raise ValueError('objective = "steps" and steps = [low, high] go together')
+        if self.steps and not 1 <= self.steps[0] <= self.steps[1]:
+            raise ValueError("steps must be [low, high] with 1 <= low <= high")
+        if (self.objective == "weakness") != bool(self.weakness):
+            raise ValueError('objective = "weakness" and weakness = "a sentence" go together')
+        return self
+
+
+class DesignerSettings(ModelSettings):
+    kind: Literal["model", "backplay", "random"] = "model"
+    ways: tuple[Way, ...] = Field(("prefix", "explore", "library", "python", "reuse"), min_length=1)
+    context: int = Field(4096, ge=1024)
+    temperature: float = Field(0.7, ge=0, le=5)
+    think: int = Field(0, ge=0)
+    repairs: int = Field(2, ge=0, le=5)  # of free Python, from the checker's messages
+
+    @model_validator(mode="after")
+    def _leaves_room(self) -> "DesignerSettings":
+        if self.think > self.context // 4:
+            raise ValueError("think may take a quarter of the context at most")
+        return self

@@ -1,0 +1,1 @@
+"""The policy and the episode loop."""

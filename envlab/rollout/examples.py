@@ -1,0 +1,45 @@
+"""Worked examples for the prompt: known solutions of other training tasks."""
+
+import threading
+from collections.abc import Collection
+
+from envlab.harness.game import play
+from envlab.harness.stack import Stack
+from envlab.rollout.prompt import spell, transcript
+from envlab.runtime.benchmarks import Benchmarks
+
+
+class Examples:
+    """The last training tasks of the same kind, preferring those that are not being rigged."""
+
+    def __init__(self, benchmarks: Benchmarks, count: int, avoid: Collection[str] = ()) -> None:
+        self.benchmarks, self.count, self.avoid = benchmarks, count, avoid
+        self._chosen: dict[tuple[str, str], tuple[str, ...]] = {}
+        self._played: dict[tuple[str, str], str] = {}
+        self._lock = threading.Lock()
+
+    def __call__(self, benchmark: str, task: str) -> tuple[str, ...]:
+        with self._lock:
+            if (benchmark, task) not in self._chosen:
+                self._chosen[benchmark, task] = self._choose(benchmark, task)
+            return self._chosen[benchmark, task]
+
+    def _choose(self, benchmark: str, task: str) -> tuple[str, ...]:
+        tasks = self.benchmarks.tasks(benchmark)
+        others = [t for t in reversed(tasks.values()) if not t.held_out and t.id != task]
+        others.sort(key=lambda t: (t.kind != tasks[task].kind, t.id in self.avoid))
+        for other in (chosen := others[: self.count]):
+            if (benchmark, other.id) not in self._played:
+                stack = Stack(benchmark=benchmark, task=other.id)
+                self._played[benchmark, other.id] = self._play(stack)
+        return tuple(filter(None, (self._played[benchmark, other.id] for other in chosen)))
+
+    def _play(self, stack: Stack) -> str:
+        with self.benchmarks.lease(stack.benchmark) as env:
+            env.reset(stack.task)
+            solution, free = env.solution(), not env.admissible()
+        episode = play(stack, solution, self.benchmarks) if solution else None
+        if episode is None or episode.outcome != "won":
+            return ""
+        steps = [(spell(step.sent, free), step.shown.text) for step in episode.steps]
+        return transcript(episode.start.shown.text, steps)

@@ -1,0 +1,84 @@
+"""A language model as the policy. Its output is constrained, so an action always parses."""
+
+import hashlib
+import json
+from functools import cached_property
+from typing import Any, Literal
+
+from pydantic import Field, model_validator
+
+from envlab.core.records import Action, Tool
+from envlab.llm.model import ModelSettings, Request, record
+from envlab.llm.models import Models, digest
+from envlab.rollout import prompt
+from envlab.rollout.examples import Examples
+from envlab.rollout.turn import Turn
+from envlab.store.episodes import Reply
+
+CHOICE_TOKENS = 64  # room left for an admissible action
+SAMPLED = {"context", "style", "examples", "temperature", "think", "max_tokens"}
+
+
+class PolicySettings(ModelSettings):
+    style: Literal["chat", "transcript"] = "chat"
+    examples: int = Field(0, ge=0, le=8)
+    temperature: float = Field(0.7, ge=0, le=5)
+    think: int = Field(0, ge=0)
+    max_tokens: int = Field(512, ge=16)  # of an action written as JSON
+    parallel: int | None = Field(None, ge=1, le=256)
+
+    @model_validator(mode="after")
+    def _leaves_room(self) -> "PolicySettings":
+        if self.think > self.context // 3:
+            raise ValueError("think may take a third of the context at most")
+        return self
+
+
+class ModelPolicy:
+    def __init__(self, settings: PolicySettings, models: Models, examples: Examples) -> None:
+        self.settings, self.models, self.examples = settings, models, examples
+        self.model = digest(settings)
+
+    @cached_property
+    def hash(self) -> str:
+        sampled = self.settings.model_dump_json(include=SAMPLED)
+        return hashlib.sha256(f"{self.model} {sampled}".encode()).hexdigest()[:16]
+
+    @property
+    def parallel(self) -> int:
+        return self.settings.parallel or self.models.get(self.settings).parallel
+
+    def request(self, turn: Turn) -> Request:
+        settings, model = self.settings, self.models.get(self.settings)
+        context = min(settings.context, model.context)
+        written = min(settings.max_tokens, context // 4)
+        room = context - settings.think - CHOICE_TOKENS - (0 if turn.admissible else written)
+        examples = self.examples(turn.benchmark, turn.task)
+        chat = settings.style == "chat"
+        return Request(
+            prompt.build(turn, examples, chat=chat, room=room, count=model.count),
+            choices=tuple(dict.fromkeys(map(str, turn.admissible or ()))),
+            schema=None if turn.admissible else action_schema(turn.tools),
+            think=settings.think,
+            max_tokens=written,
+            temperature=settings.temperature,
+            seed=turn.seed,
+        )
+
+    def act(self, turn: Turn) -> tuple[Action, Reply]:
+        reply = self.models.get(self.settings).complete(self.request(turn))
+        if turn.admissible:
+            return next(action for action in turn.admissible if str(action) == reply.text), reply
+        return Action(**json.loads(reply.text)), reply
+
+
+def action_schema(tools: list[Tool]) -> dict[str, Any]:
+    def call(tool: Tool) -> dict[str, Any]:
+        given = tool.parameters
+        kwargs = {
+            p.name: {"enum": list(p.choices)} if p.choices else {"type": p.type} for p in given
+        }
+        required = [p.name for p in given if p.required]
+        return record(name={"const": tool.name}, kwargs={**record(**kwargs), "required": required})
+
+    return {"anyOf": [call(tool) for tool in tools]}

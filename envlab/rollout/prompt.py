@@ -1,0 +1,69 @@
+"""A turn as a prompt that fits: a plain transcript, or a chat."""
+
+import json
+from collections.abc import Callable
+from functools import lru_cache
+
+from envlab.core.records import Action, Tool
+from envlab.llm.model import Message, Prompt
+from envlab.rollout.templates import clip, render
+from envlab.rollout.turn import Turn
+
+BLOCK = 4  # steps are dropped in blocks, so that the prompt's start stays cached between drops
+TURN_TOKENS = 12  # allowed for the marks around one step
+
+
+def spell(action: Action, as_json: bool) -> str:
+    return json.dumps(vars(action), ensure_ascii=False) if as_json else str(action)
+
+
+def build(
+    turn: Turn, examples: tuple[str, ...], *, chat: bool, room: int, count: Callable[[str], int]
+) -> Prompt:
+    """Keeps the preamble, the task and the last step; drops the oldest steps until it fits."""
+    free = not turn.admissible
+    tools = tuple(turn.tools) if free else ()
+    preamble = _preamble(turn.instructions, tools, examples, chat)
+    while examples and count(preamble) > room * 0.6:
+        examples = examples[:-1]
+        preamble = _preamble(turn.instructions, tools, examples, chat)
+    menu = ""
+    if chat and turn.admissible:
+        menu = "\nActions: " + clip("; ".join(map(str, turn.admissible)), room // 5, count)
+    room -= count(preamble) + count(menu) + 3 * TURN_TOKENS
+    first = clip(turn.first, room // 2, count)
+    steps = [
+        (clip(spell(action, free), room // 8, count), clip(seen, room // 3, count))
+        for action, seen in turn.history
+    ]
+    costs = [count(action) + count(seen) + TURN_TOKENS for action, seen in steps]
+    if turn.handover and count(first) + sum(costs) > room:  # the earlier task goes first
+        first = clip(turn.history[turn.handover - 1][1], room // 2, count)
+        steps, costs = steps[turn.handover :], costs[turn.handover :]
+    dropped = 0
+    while dropped < len(steps) - 1 and count(first) + sum(costs[dropped:]) > room:
+        dropped = min(dropped + BLOCK, len(steps) - 1)
+    if dropped:
+        first += f"\n[{dropped} earlier steps are left out]"
+    if not chat:
+        return f"{preamble}\n\n{transcript(first, steps[dropped:])}\n>"
+    messages = [_message("system", preamble), _message("user", first)]
+    for action, seen in steps[dropped:]:
+        messages += [_message("assistant", action), _message("user", seen)]
+    messages[-1]["content"] += menu
+    return messages
+
+
+def transcript(first: str, steps: list[tuple[str, str]]) -> str:
+    return first + "".join(f"\n> {action}\n{seen}" for action, seen in steps)
+
+
+@lru_cache(64)
+def _preamble(text: str, tools: tuple[Tool, ...], examples: tuple[str, ...], chat: bool) -> str:
+    return render(
+        "envlab.rollout", "preamble", instructions=text, tools=tools, examples=examples, chat=chat
+    )
+
+
+def _message(role: str, content: str) -> Message:
+    return {"role": role, "content": content}

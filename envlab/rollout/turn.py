@@ -1,0 +1,69 @@
+"""What a policy is given, and what it must be."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from envlab.core.errors import Cancelled, ModelError
+from envlab.core.records import Action, Tool
+from envlab.store.episodes import Reply
+
+
+@dataclass(frozen=True)
+class Turn:
+    """All that the agent may see when it acts."""
+
+    benchmark: str
+    task: str
+    instructions: str
+    first: str  # the first observation
+    history: list[tuple[Action, str]]  # each action, with the observation after it
+    tools: list[Tool]
+    admissible: list[Action] | None
+    seed: int  # for this turn's random choices
+    handover: int = 0  # the step at which a Chain moved on to the current task
+
+    @property
+    def observation(self) -> str:
+        return self.history[-1][1] if self.history else self.first
+
+
+class Policy(Protocol):
+    @property
+    def hash(self) -> str:
+        """Differs whenever its rollouts might."""
+
+    @property
+    def model(self) -> str | None: ...
+
+    @property
+    def parallel(self) -> int: ...
+
+    def act(self, turn: Turn) -> tuple[Action, Reply]: ...
+
+
+class FunctionPolicy:
+    """A user's own function from a turn to an action."""
+
+    model, parallel = None, 1
+
+    def __init__(self, function: Callable[[Turn], Action]) -> None:
+        self.function = function
+        self.hash = getattr(function, "__qualname__", type(function).__qualname__)
+
+    def act(self, turn: Turn) -> tuple[Action, Reply]:
+        try:
+            action = self.function(turn)
+        except Cancelled:
+            raise
+        except Exception as error:  # the user's code can raise anything
+            raise ModelError(f"The policy raised {type(error).__name__}: {error}") from error
+        if not isinstance(action, Action):
+            raise ModelError(f"The policy must return an Action, not {type(action).__name__}.")
+        return action, Reply(str(action), str(action), "")
+
+
+def seed_of(*parts: object) -> int:
+    """A seed that depends on nothing but `parts`, so that a resumed run draws the same."""
+    return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:4]) >> 1

@@ -1,0 +1,1 @@
+"""The session file: one DuckDB database that holds a whole experiment."""

@@ -1,0 +1,205 @@
+"""Opens a session file, brings it to the current format, and reads and writes rows."""
+
+import json
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from envlab.core.errors import EnvlabError, InputError
+
+Row = dict[str, Any]
+SCHEMA = files("envlab.store").joinpath("schema.sql").read_text()
+MIGRATIONS: list[str] = []  # entry n takes format n + 1 to format n + 2
+CONFIG: dict[str, Any] = {
+    "storage_compatibility_version": "v1.4.0",
+    "autoinstall_known_extensions": False,
+    "enable_external_access": False,  # a query can reach no file and no network
+    "memory_limit": "512MB",
+    "threads": 2,
+}
+QUERY_SECONDS = 30
+
+
+class Busy(InputError):
+    """Another process owns the session."""
+
+
+class Database:
+    """Safe to share between threads. Reads never wait for a writer."""
+
+    def __init__(self, path: Path, *, create: bool = False, read_only: bool = False) -> None:
+        self.path, self.version = path, 0  # `version` counts commits, so screens know to redraw
+        if not path.exists():
+            if not create:
+                raise InputError(f"There is no session file {path}.")
+            _create(path)
+        self._writer = _connect(path, read_only)
+        self._lock, self._owner = threading.RLock(), 0
+        self._next: dict[str, int] = {}
+        self._columns: dict[str, dict[str, str]] = {}
+        try:
+            self._migrate(read_only)
+        except BaseException:
+            self.close()
+            raise
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All of it is stored, or none. Transactions nest."""
+        with self._lock:
+            if self._owner:
+                yield
+                return
+            self._writer.begin()
+            self._owner = threading.get_ident()
+            try:
+                yield
+                self._writer.commit()
+                self.version += 1
+            except (
+                duckdb.IOException,
+                duckdb.TransactionException,
+                duckdb.FatalException,
+            ) as error:
+                raise EnvlabError(f"Cannot write to {self.path}: {error}") from error
+            except BaseException:
+                self._writer.rollback()
+                raise
+            finally:
+                self._owner = 0
+
+    def rows(self, sql: str, *params: Any) -> list[Row]:
+        if self._owner == threading.get_ident():
+            return _fetch(self._writer.execute(sql, params))
+        with self._writer.cursor() as cursor:
+            return _fetch(cursor.execute(sql, params))
+
+    def row(self, sql: str, *params: Any) -> Row:
+        return self.rows(sql, *params)[0]
+
+    def insert(self, table: str, **row: Any) -> int:
+        """Add one row, and give it the table's next id."""
+        with self.transaction():
+            if table not in self._next:
+                self._next[table] = self.row(f"SELECT max(id) AS id FROM {table}")["id"] or 0
+            self._next[table] += 1
+            self.extend(table, [{"id": self._next[table], **row}])
+            return self._next[table]
+
+    def extend(self, table: str, rows: Sequence[Row]) -> None:
+        """Add rows in bulk, as one JSON value: row by row is hundreds of times slower."""
+        if not rows:
+            return
+        with self.transaction():
+            if table not in self._columns:
+                described = self.rows(f"DESCRIBE {table}")
+                self._columns[table] = {c["column_name"]: c["column_type"] for c in described}
+            shape = json.dumps([{name: self._columns[table][name] for name in rows[0]}])
+            sql = f"INSERT INTO {table} BY NAME SELECT unnest(from_json(?, ?), max_depth := 2)"
+            self._writer.execute(sql, [_storable(rows), shape])
+
+    def update(self, table: str, id: int, **values: Any) -> None:
+        sets = ", ".join(f"{name} = ?" for name in values)
+        params = [_storable(v) if isinstance(v, dict | list) else _text(v) for v in values.values()]
+        with self.transaction():
+            self._writer.execute(f"UPDATE {table} SET {sets} WHERE id = ?", [*params, id])
+
+    def get(self, key: str) -> Any:
+        found = self.rows("SELECT value FROM meta WHERE key = ?", key)
+        return found[0]["value"] if found else None
+
+    def set(self, key: str, value: Any) -> None:
+        with self.transaction():
+            self._writer.execute("DELETE FROM meta WHERE key = ?", [key])
+            self._writer.execute("INSERT INTO meta VALUES (?, ?)", [key, _storable(value)])
+
+    def query(self, sql: str, limit: int | None = None) -> list[Row]:
+        """A user's query: one statement that only reads, within a time limit."""
+        with self._writer.cursor() as cursor:
+            timer = threading.Timer(QUERY_SECONDS, cursor.interrupt)
+            try:
+                statements = cursor.extract_statements(_text(sql))
+                if [s.type for s in statements] != [duckdb.StatementType.SELECT]:
+                    raise InputError("The session is read-only here: give one SELECT statement.")
+                cursor.execute("BEGIN TRANSACTION READ ONLY")
+                timer.start()
+                return _fetch(cursor.execute(statements[0]), limit)
+            except duckdb.InterruptException as error:
+                raise InputError(f"The query passed the limit of {QUERY_SECONDS} s.") from error
+            except duckdb.Error as error:
+                raise InputError(str(error).partition("\n\n")[0]) from error
+            finally:
+                timer.cancel()
+
+    def close(self) -> None:
+        with self._lock:
+            self._writer.close()
+
+    def _migrate(self, read_only: bool) -> None:
+        try:
+            found = int(self.get("format"))
+        except (duckdb.Error, TypeError) as error:
+            raise InputError(f"{self.path} is not an envlab session, or is damaged.") from error
+        current = 1 + len(MIGRATIONS)
+        if found > current:
+            raise InputError(
+                f"{self.path} has format {found}, from a newer envlab. Upgrade envlab."
+            )
+        if found < current:
+            if read_only:
+                raise InputError(f"{self.path} has an older format. `envlab open` upgrades it.")
+            with self.transaction():
+                for migration in MIGRATIONS[found - 1 :]:
+                    self._writer.execute(migration)
+                self.set("format", current)
+            self._writer.execute("CHECKPOINT")
+
+
+def _create(path: Path) -> None:
+    """Built aside and then moved, so that a file with this name is always whole."""
+    draft = path.with_name(f".{path.name}.new")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot create {path}: {error.strerror}.") from error
+    with _connect(draft, False) as connection:
+        connection.execute(f"BEGIN; {SCHEMA} INSERT INTO meta VALUES ('format', '1'); COMMIT")
+    draft.replace(path)
+
+
+def _connect(path: Path, read_only: bool) -> duckdb.DuckDBPyConnection:
+    try:
+        return duckdb.connect(path, read_only=read_only, config=CONFIG)
+    except duckdb.Error as error:
+        if "lock" in str(error).lower().replace("block", ""):
+            raise Busy(f"{path} is in use by another process. `envlab open` attaches.") from error
+        raise InputError(f"{path} is not an envlab session, or is damaged: {error}") from error
+
+
+def _fetch(cursor: duckdb.DuckDBPyConnection, limit: int | None = None) -> list[Row]:
+    names: list[str] = []
+    for column in cursor.description:
+        names.append(f"{column[0]}_{len(names)}" if column[0] in names else column[0])
+    coded = [str(column[1]) == "JSON" for column in cursor.description]
+    return [
+        {
+            name: json.loads(value) if is_json and value is not None else value
+            for name, is_json, value in zip(names, coded, row, strict=True)
+        }
+        for row in (cursor.fetchall() if limit is None else cursor.fetchmany(limit))
+    ]
+
+
+def _storable(value: Any) -> Any:
+    return _text(json.dumps(value, ensure_ascii=False, default=vars))
+
+
+def _text(value: Any) -> Any:
+    """DuckDB refuses a lone surrogate, which a benchmark's output can hold."""
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value

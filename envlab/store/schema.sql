@@ -1,0 +1,99 @@
+-- Format 1. Tables have singular names and are private; the views are what users may rely on.
+
+CREATE TABLE meta (key VARCHAR, value JSON);
+
+CREATE TABLE stack (hash VARCHAR, body JSON);
+
+CREATE TABLE iteration (
+    id INTEGER, task VARCHAR, kind VARCHAR, round INTEGER, base VARCHAR, max_attempts INTEGER,
+    baseline VARCHAR,  -- the verdict on the base, once it has been observed
+    closed VARCHAR,    -- why it ended without an approval
+    error VARCHAR      -- what stopped it, until it is started again
+);
+
+CREATE TABLE episode (
+    id INTEGER, benchmark VARCHAR, task VARCHAR, split VARCHAR, held_out BOOLEAN, purpose VARCHAR,
+    iteration INTEGER, candidate INTEGER, stack VARCHAR, policy VARCHAR, model VARCHAR, seed BIGINT,
+    outcome VARCHAR, score DOUBLE, error_source VARCHAR, error_code VARCHAR, error VARCHAR,
+    length INTEGER, tokens BIGINT, seconds DOUBLE, start JSON, legs JSON, metrics JSON,
+    created TIMESTAMP DEFAULT now(),
+    CHECK (NOT held_out OR purpose IN ('evaluation', 'manual'))
+);
+
+-- A step's prompt is the first `prompt_kept` characters of the one before, then `prompt_added`.
+CREATE TABLE step (
+    episode INTEGER, n INTEGER, action VARCHAR, sent JSON, ran JSON, made VARCHAR, shown VARCHAR,
+    data JSON, blocked VARCHAR, refused BOOLEAN, reward DOUBLE, terminated BOOLEAN, changes JSON,
+    prompt_kept INTEGER, prompt_added VARCHAR, reply VARCHAR,
+    prompt_tokens INTEGER, reply_tokens INTEGER, seconds DOUBLE
+);
+
+CREATE TABLE call (
+    id INTEGER, iteration INTEGER, attempt INTEGER, model VARCHAR, seed BIGINT, prompt VARCHAR,
+    reply VARCHAR, prompt_tokens INTEGER, reply_tokens INTEGER, seconds DOUBLE
+);
+
+CREATE TABLE diagnosis (
+    id INTEGER, iteration INTEGER, weakness VARCHAR, text VARCHAR, fact VARCHAR, cites JSON
+);
+
+CREATE TABLE candidate (
+    id INTEGER, iteration INTEGER, attempt INTEGER, author VARCHAR, way VARCHAR, rationale VARCHAR,
+    ladder JSON,    -- stack hashes, easiest first
+    first INTEGER,  -- the rung that is tried first
+    stack VARCHAR,  -- the rung that the verdict is about
+    at_least INTEGER DEFAULT 0,
+    verdict VARCHAR, detail VARCHAR, trials JSON DEFAULT '[]', report JSON DEFAULT '{}',
+    created TIMESTAMP DEFAULT now()
+);
+
+-- Only ever added to. A null decision undoes the one before.
+CREATE TABLE decision (
+    id INTEGER, candidate INTEGER, decision VARCHAR, reason VARCHAR, override BOOLEAN,
+    decided_by VARCHAR, created TIMESTAMP DEFAULT now()
+);
+
+CREATE VIEW stacks AS FROM stack;
+CREATE VIEW episodes AS FROM episode;
+CREATE VIEW steps AS FROM step;
+CREATE VIEW calls AS FROM call;
+CREATE VIEW decisions AS FROM decision;
+
+CREATE VIEW diagnoses AS
+SELECT d.*, i.task, i.round FROM diagnosis d JOIN iteration i ON i.id = d.iteration;
+
+CREATE VIEW candidates AS
+SELECT c.id, i.task, i.round, c.attempt, c.verdict, d.decision, d.reason,
+       coalesce(d.override, false) AS override,
+       coalesce(e.wins, 0) AS wins, coalesce(e.rollouts, 0) AS rollouts,
+       c.* EXCLUDE (id, attempt, verdict)
+FROM candidate c
+JOIN iteration i ON i.id = c.iteration
+LEFT JOIN (
+    FROM decision QUALIFY row_number() OVER (PARTITION BY candidate ORDER BY id DESC) = 1
+) d ON d.candidate = c.id
+LEFT JOIN (
+    SELECT candidate, stack, count(*) FILTER (outcome = 'won') AS wins, count(*) AS rollouts
+    FROM episode WHERE purpose = 'validation' AND outcome <> 'error' GROUP BY ALL
+) e ON e.candidate = c.id AND e.stack = c.stack;
+
+-- The rigger's state machine. The phase follows from the record, so the two cannot disagree.
+CREATE VIEW iterations AS
+SELECT i.*, coalesce(c.attempts, 0) AS attempts, coalesce(c.approved, false) AS approved,
+    CASE
+        WHEN i.closed IS NOT NULL THEN 'done'
+        WHEN i.baseline IS NULL THEN 'observe'
+        WHEN c.unjudged THEN 'validate'
+        WHEN c.approved THEN 'done'
+        WHEN c.waiting THEN 'review'
+        WHEN i.id NOT IN (SELECT iteration FROM diagnosis) THEN 'diagnose'
+        WHEN coalesce(c.attempts, 0) < i.max_attempts THEN 'write'
+        ELSE 'done'
+    END AS phase
+FROM iteration i
+LEFT JOIN (
+    SELECT iteration, max(attempt) AS attempts, bool_or(verdict IS NULL) AS unjudged,
+           bool_or(decision = 'approved') AS approved,
+           bool_or(verdict = 'accept' AND decision IS NULL) AS waiting
+    FROM candidates GROUP BY iteration
+) c ON c.iteration = i.id;
