@@ -18,7 +18,8 @@ class Refused(Exception):
 def perform(text: str, hands: object) -> None:
     """Call the public method of `hands` that `text` names."""
     name, args, kwargs = _parse(text)
-    known = _actions(type(hands))
+    kind: type = type(hands)
+    known = _actions(kind)
     if name not in known:
         raise Refused(f"There is no action {name}. The actions are {', '.join(known)}.")
     try:

@@ -120,8 +120,8 @@ class _Reader:
 
 def _labelled(raw: Raw) -> bool:
     """Whether a node's name comes from elsewhere than its own text, as a page's title does."""
-    sources = (s for s in raw.get("name", {}).get("sources", []) if _get(s, "value"))
-    return bool(next(sources, {}).get("type", "contents") != "contents")
+    sources = (s["type"] for s in raw.get("name", {}).get("sources", []) if _get(s, "value"))
+    return bool(next(sources, "contents") != "contents")
 
 
 def _get(raw: Raw, key: str) -> str:

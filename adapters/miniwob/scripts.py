@@ -67,7 +67,6 @@ def _selected(goal: str) -> str:
 SCRIPTS: dict[str, Script] = {
     "choose-list": _list,
     "click-button": lambda goal, nodes: [_click(nodes, "button", _quoted(goal)[0])],
-    "click-button-sequence": lambda _, nodes: [_click(nodes, "button", n) for n in ("ONE", "TWO")],
     "click-checkboxes": _ticks("checkbox"),
     "click-dialog": lambda _, nodes: [_click(nodes, "button", "Close")],
     "click-link": lambda goal, nodes: [_click(nodes, "generic", _quoted(goal)[0])],

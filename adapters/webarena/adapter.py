@@ -68,9 +68,11 @@ class WebArena(Browsing):
         super().require(tasks)
         grader.python()
         for site in needed:
+            if site.settings.image and not site.resettable():
+                cure = "Run `envlab sites start RECIPE`."
+                raise InputError(f"envlab's container of {site.name} is not running. {cure}")
             if not site.answers():
-                cure = "Run `envlab sites start RECIPE`." if site.settings.image else "Start it."
-                raise InputError(f"{site.name} does not answer at {site.url}. {cure}")
+                raise InputError(f"{site.name} does not answer at {site.url}. Start it.")
 
     def start(self, task: str, seed: int) -> Observation:
         sites = self._sites(task)
@@ -128,7 +130,7 @@ class WebArena(Browsing):
             "site": name,
             "url": site.url,
             "up": site.answers(),
-            "resettable": bool(site.settings.image),
+            "resettable": site.resettable(),
             "changed": site.changed.exists(),
         }
 

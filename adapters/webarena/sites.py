@@ -66,19 +66,26 @@ class Site:
             return reply.status_code < 500
         return False
 
+    def resettable(self) -> bool:
+        """Whether the site runs in a container that envlab made."""
+        if self.settings.image:
+            with closing(engine.client()) as client, engine.blamed(), suppress(NotFound):
+                return bool(client.containers.get(self.container).status == "running")
+        return False
+
     def start(self) -> None:
-        if self.settings.image and not self.answers():
+        if self.settings.image and not (self.resettable() and self.answers()):
             self.reset()
 
     def reset(self) -> None:
         """Replace the site's container with a new one, since its data lives in the image."""
-        self.mark_changed()  # until the new one is up
         with closing(engine.client()) as client, engine.blamed():
             try:
                 client.images.get(self.settings.image)
             except ImageNotFound as error:
                 cure = f"Run `docker pull {self.settings.image}`."
                 raise InputError(f"The image of {self.name} is missing. {cure}") from error
+            self.mark_changed()  # until the new one is up
             self._remove(client)
             if self.answers():
                 raise InputError(

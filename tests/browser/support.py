@@ -8,6 +8,7 @@ from envlab.runtime.benchmarks import Benchmark
 from tests.browser.small_site import PASSWORD, USERNAME
 from tests.needs import need, need_data, need_module
 
+BASE = "envlab-test/base"
 LOGIN = {"username": USERNAME, "password": PASSWORD}
 
 
