@@ -1,1 +1,29 @@
-"""envlab: find what a local model is bad at, and wrap a benchmark so that it teaches that."""
+"""envlab: find what a local model is bad at, and wrap a benchmark so that it teaches that.
+
+The names below are the public Python API. They load on first use, so that `envlab.core`
+imports with the standard library alone and the command line starts quickly.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_EXPORTS = {
+    "core.records": "About Action Evaluation Observation Parameter Task Tool Transition",
+    "core.environment": "Environment Replayed",
+    "core.errors": "EnvlabError InputError",
+    "harness.stack": "Chain Condition Contract Stack Stage",
+    "harness.library": "contract",
+    "harness.game": "Episode",
+    "rollout.turn": "Turn",
+    "lab.recipe": "load_recipe",
+    "lab.session": "Decision Session",
+    "lab.api": "make_env play read_session roll_out",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'envlab' has no attribute {name!r}")
+    return getattr(import_module(f"envlab.{_HOMES[name]}"), name)

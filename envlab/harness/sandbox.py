@@ -2,6 +2,7 @@
 
 import atexit
 import json
+import os
 from contextlib import ExitStack
 from functools import cache
 from importlib.resources import files
@@ -23,6 +24,9 @@ def _pool() -> Monty:
     stack = ExitStack()
     atexit.register(stack.close)
     return stack.enter_context(Monty(min_processes=0, max_processes=4096, request_timeout=30))
+
+
+os.register_at_fork(after_in_child=_pool.cache_clear)  # as vector environments do
 
 
 class Sandbox:

@@ -1,6 +1,5 @@
 """One experiment in one file: open it, run the rigger on it, decide on its candidates."""
 
-import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -53,7 +52,6 @@ class Session:
                 db.close()
             raise
         self.busy: dict[int, str] = {}  # the phase of each iteration in hand
-        self.spent = 0.0  # seconds of rigging, in all runs
         try:
             if db is None or not db.get("recipe"):
                 self.workshop.require_tasks()
@@ -75,10 +73,10 @@ class Session:
         self,
         approver: Approver | None = auto,
         *,
-        proceed: Callable[[], bool] = lambda: True,
+        wanted: Callable[[int], bool] = lambda iteration: True,
         report: Callable[[Row], None] = lambda iteration: None,
     ) -> dict[str, Any]:
-        """Work until nothing is left that needs no person, or `proceed` says no."""
+        """Work until nothing is left that needs no person, on the iterations that are `wanted`."""
         running: dict[Future[None], int] = {}
         asked: set[tuple[int, int]] = set()
         self.workshop.live.cancelled.clear()
@@ -88,10 +86,10 @@ class Session:
                     if approver:
                         self._ask(approver, asked)
                     for iteration in self.ready():
-                        if iteration["id"] in running.values():
-                            continue
-                        if (running and len(running) >= self.workshop.width) or not proceed():
+                        if running and len(running) >= self.workshop.width:
                             break
+                        if iteration["id"] in running.values() or not wanted(iteration["id"]):
+                            continue
                         self.rigger  # noqa: B018  (built once, here, rather than in each thread)
                         running[pool.submit(self.advance, iteration["id"])] = iteration["id"]
                     if not running:
@@ -115,18 +113,19 @@ class Session:
         iteration = self.db.row("FROM iterations WHERE id = ?", number)
         if iteration["phase"] not in WORK:
             return
-        self.busy[number], began = iteration["phase"], time.monotonic()
+        self.busy[number] = iteration["phase"]
         self.workshop.live.begin_phase()
         try:
             self.rigger.advance(iteration)
         except Fault as fault:
             self.db.update("iteration", number, error=f"The {fault.source} failed: {fault}")
         finally:
-            self.spent += time.monotonic() - began
             del self.busy[number]
 
     def retry(self) -> None:
-        """Take up the iterations that an error stopped."""
+        """Take up the iterations that an error stopped, with the models loaded afresh."""
+        if "models" in vars(self.workshop) and self.summary()["failed"] and not self.busy:
+            self.workshop.models.unload()
         for row in self.db.rows("SELECT id FROM iteration WHERE error IS NOT NULL"):
             self.db.update("iteration", row["id"], error=None)
 

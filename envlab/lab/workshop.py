@@ -1,5 +1,6 @@
 """Wires a recipe into a rigger: its benchmarks, models, policy and designer."""
 
+import os
 from collections.abc import Callable
 from functools import cached_property, partial
 
@@ -65,11 +66,14 @@ class Workshop:
 
     @cached_property
     def runner(self) -> Runner:
-        if self.recipe.cluster:
+        if self.recipe.cluster and not self.act:
             from envlab.lab.cluster import RayRunner
 
-            return RayRunner(self.recipe)
-        return Threads(self.policy, self.benchmarks, self.recipe.tasks.max_steps)
+            limit = self.benchmarks.about(self.recipe.benchmark.name).parallel
+            return RayRunner(self.recipe, self.policy.hash, limit)
+        spare = (os.cpu_count() or 1) - (self.recipe.policy.threads or 0)
+        cores = max(1, spare if self.recipe.policy.threads else spare // 2)
+        return Threads(self.policy, self.benchmarks, self.recipe.tasks.max_steps, cores)
 
     @property
     def width(self) -> int:
@@ -105,7 +109,7 @@ class Workshop:
     def close(self) -> None:
         self.live.cancel()
         for part in ("runner", "models", "benchmarks"):
-            if part in vars(self):
+            if part in vars(self):  # only what was started
                 getattr(self, part).close()
 
     def _designer(self, db: Database, iteration: Row) -> Designer:

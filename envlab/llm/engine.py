@@ -16,14 +16,13 @@ from envlab.core.errors import Cancelled, InputError, ModelError
 from envlab.llm import devices, files
 from envlab.llm.decoding import Ask, Decoder, Decoding
 from envlab.llm.model import ModelSettings, Request
-from envlab.llm.native import Context, Full, Logits, Weights
+from envlab.llm.native import ALL_LAYERS, Context, Full, Logits, Weights
 from envlab.llm.prefixes import Prefixes
 from envlab.llm.vocabulary import Vocabulary
 from envlab.store.episodes import Reply
 
 BRANCHES = 50_000
 ROW_BYTES = 64 * 2**20
-ALL_LAYERS = 999
 
 
 @dataclass(eq=False)

@@ -16,6 +16,7 @@ from envlab.core.errors import InputError, ModelError
 
 Logits = NDArray[np.float32]
 BATCH = 512
+ALL_LAYERS = 999
 NO_ROOM = 1  # llama_decode's answer when the cache has too few free cells
 _errors: deque[str] = deque(maxlen=8)
 _offloaded = [0]

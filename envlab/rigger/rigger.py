@@ -41,10 +41,10 @@ class Rigger:
         verdict, _ = self.sampler.sample(dossier.base, judge, "baseline", number)
         wanted = self.objective.kind == "weakness" or dossier.iteration["round"] > 1
         met = verdict == "accept" and not wanted
-        closed = "meets the objective as it is" if met else None
+        closed = {"closed": "meets the objective as it is"} if met else {}
         if verdict == "undecided" and 2 * dossier.rate.wins < dossier.rate.n:
             verdict = "too_hard"
-        self.db.update("iteration", number, baseline=verdict, **({"closed": closed} if met else {}))
+        self.db.update("iteration", number, baseline=verdict, **closed)
 
     def diagnose(self, dossier: Dossier) -> None:
         diagnosis = self.designer(dossier.iteration).diagnose(self.case(dossier))

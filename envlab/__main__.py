@@ -1,0 +1,3 @@
+from envlab.cli.app import main
+
+main()

@@ -1,0 +1,27 @@
+"""How often the stopping rule is right, computed exactly from the rule that the rigger uses."""
+
+from collections.abc import Callable
+from math import comb
+from pathlib import Path
+
+from envlab.core.rate import Rate
+from envlab.rigger.objective import Objective
+from envlab.rigger.settings import RiggerSettings
+
+
+def run(data: Path | None, say: Callable[[str], None]) -> dict[str, float]:
+    rule = Objective(RiggerSettings()).rule(Rate(0, 0))
+    accepted, rollouts = zip(*(rule.odds(tenths / 10) for tenths in range(11)), strict=True)
+    return {
+        "false_accept": max(accepted[1], accepted[9]),
+        "true_accept": accepted[5],
+        "rollouts_hopeless": rollouts[1],
+        "rollouts_in_band": rollouts[5],
+        **{f"accept_at_0.{tenths}": accepted[tenths] for tenths in (2, 3, 4)},
+        "five_rollouts_false_accept": _two_or_three_of_five(0.1),
+        "five_rollouts_true_accept": _two_or_three_of_five(0.5),
+    }
+
+
+def _two_or_three_of_five(rate: float) -> float:
+    return sum(comb(5, wins) * rate**wins * (1 - rate) ** (5 - wins) for wins in (2, 3))

@@ -1,0 +1,47 @@
+"""The commands, and the one place where an error becomes a message and an exit code."""
+
+import signal
+import sys
+
+import typer
+
+from envlab.cli import benchmarks, machine, sessions, stacks
+from envlab.cli.common import say
+from envlab.core.errors import EnvlabError, InputError
+
+app = typer.Typer(
+    help="Find what a local model is bad at, and wrap a benchmark so that it teaches that. "
+    "With no command, opens the lab.",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command("open")(sessions.open_lab)
+for command in (
+    sessions.run,
+    sessions.sql,
+    benchmarks.tasks,
+    benchmarks.verify,
+    stacks.play,
+    stacks.check,
+    machine.doctor,
+    machine.bench,
+):
+    app.command()(command)
+app.add_typer(machine.models, name="models")
+app.add_typer(benchmarks.data, name="data")
+
+
+@app.callback(invoke_without_command=True)
+def lab(context: typer.Context) -> None:
+    if context.invoked_subcommand is None:
+        sessions.open_lab()
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up as for Ctrl-C
+    try:
+        app(prog_name="envlab")
+    except EnvlabError as error:
+        say(f"Error: {error}")
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,89 @@
+"""Commands on a benchmark: `tasks`, `verify` and `data`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from envlab.cli.common import Changes, Data, Json, benchmark_recipe, progress_bar, say, show, table
+from envlab.core.errors import BenchmarkError, InputError
+
+THOROUGH = 3  # tasks that get the whole conformance suite
+Name = Annotated[
+    str, typer.Argument(metavar="BENCHMARK", help="A name, an adapter's .py file or a recipe's .toml.")
+]
+data = typer.Typer(help="Benchmark files: list them, or download them.", rich_markup_mode=None)
+
+
+def tasks(name: Name, data: Data = None, changes: Changes = None, as_json: Json = False) -> None:
+    """List a benchmark's tasks."""
+    from envlab.runtime.benchmarks import Benchmarks
+
+    benchmark = benchmark_recipe(name, data, changes).benchmark
+    with Benchmarks(benchmark) as benchmarks:
+        rows = [vars(task) for task in benchmarks.tasks(benchmark.name).values()]
+    show(rows, as_json, table(rows))
+
+
+def verify(
+    name: Name,
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="The first N tasks.")] = None,
+    data: Data = None,
+    changes: Changes = None,
+    as_json: Json = False,
+) -> None:
+    """Check an adapter: known solutions win, doing nothing loses, replay and restore hold."""
+    from envlab.core.conformance import conform
+    from envlab.harness.stack import Stack
+    from envlab.runtime.benchmarks import Benchmarks
+
+    benchmark = benchmark_recipe(name, data, changes).benchmark
+    results, problems = [], []
+    with Benchmarks(benchmark) as benchmarks:
+        if not (chosen := list(benchmarks.tasks(benchmark.name))[:limit]):
+            raise InputError(f"{benchmark.name} has no tasks here.")
+        benchmarks.require(Stack(benchmark=benchmark.name, task=task) for task in chosen)
+        for number, task in enumerate(chosen):
+            try:
+                with benchmarks.lease(benchmark.name, fresh=True) as env:
+                    results.append(conform(env, task, thorough=number < THOROUGH))
+                messages = results[-1].problems
+            except BenchmarkError as error:
+                messages = [f"The adapter failed: {error}"]
+            problems += [{"task": task, "message": message} for message in messages]
+            if (number + 1) % max(1, len(chosen) // 10) == 0:
+                say(f"{number + 1} of {len(chosen)}")
+    result = {
+        "tasks": len(chosen),
+        "solutions": sum(r.solution_wins is not None for r in results),
+        "solution_wins": sum(bool(r.solution_wins) for r in results),
+        "idle_wins": sum(r.idle_wins for r in results),
+    }
+    text = "{tasks} tasks: {solution_wins} of {solutions} known solutions win; doing nothing wins {idle_wins}."
+    lines = [*("{task}: {message}".format(**problem) for problem in problems), text.format(**result)]
+    show({**result, "problems": problems}, as_json, "\n".join(lines), ok=not problems)
+
+
+@data.callback(invoke_without_command=True)
+def list_data(context: typer.Context, as_json: Json = False) -> None:
+    if context.invoked_subcommand is None:
+        from envlab.runtime.benchmarks import Benchmark, installed
+
+        rows = [{"benchmark": name, "pulled": Benchmark(name=name).folder()} for name in installed()]
+        show(rows, as_json, table(rows))
+
+
+@data.command()
+def pull(name: Name, data: Data = None, as_json: Json = False) -> None:
+    """Download a benchmark's files, by default into the user's cache."""
+    from envlab.core import loading
+    from envlab.runtime.benchmarks import Benchmark, data_home
+
+    folder: Path = (data or data_home(name)).expanduser()
+    adapter = loading.load(Benchmark(name=name).address())
+    with progress_bar() as progress:
+        try:
+            adapter.pull(folder, progress)
+        except OSError as error:
+            raise InputError(f"Could not download {name}: {error}") from error
+    show({"benchmark": name, "folder": str(folder)}, as_json, f"{name} is in {folder}")

@@ -1,0 +1,94 @@
+"""Options and output that the commands share."""
+
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from envlab.core.environment import Progress
+    from envlab.lab.recipe import Recipe
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+Data = Annotated[Path | None, typer.Option(metavar="DIR", help="The benchmark's data folder.")]
+Changes = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")
+]
+
+
+def say(text: str) -> None:
+    """Progress, which never mixes with the result."""
+    from envlab.core.text import printable
+
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def show(value: Any, as_json: bool, text: str, *, ok: bool = True) -> None:
+    """Print the result. If it is not `ok`, the answer is no."""
+    from envlab.core.text import printable
+
+    print(json.dumps(value, default=vars) if as_json else printable(text))
+    if not ok:
+        raise typer.Exit(1)
+
+
+def table(rows: Sequence[dict[str, Any]]) -> str:
+    if not rows:
+        return "No rows."
+    cells = [list(rows[0]), *([" ".join(_cell(v).split()) for v in row.values()] for row in rows)]
+    widths = [min(100, max(map(len, column))) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def recipe_of(name: str, data: Path | None, changes: Sequence[str] | None) -> "Recipe":
+    from envlab.lab.recipe import load_recipe
+
+    return load_recipe(name, [*(changes or ()), *_data_change(data, "benchmark.")])
+
+
+def benchmark_recipe(name: str, data: Path | None, changes: Sequence[str] | None) -> "Recipe":
+    """For a command on a benchmark, or on a recipe file's. `changes` are keys of `[benchmark]`."""
+    from envlab.harness.files import validate
+    from envlab.lab.recipe import Recipe, change
+
+    if name.endswith(".toml"):
+        return recipe_of(name, data, [f"benchmark.{text}" for text in changes or ()])
+    settings = {"name": Path(name).stem, "adapter": name} if name.endswith(".py") else {"name": name}
+    benchmark = change(settings, [*(changes or ()), *_data_change(data, "")])
+    return validate(Recipe, {"benchmark": benchmark}, "--set")
+
+
+@contextmanager
+def progress_bar() -> Iterator["Progress"]:
+    from rich import progress as rich
+    from rich.console import Console
+
+    from envlab.core.text import printable
+
+    columns = rich.TextColumn("{task.description}", markup=False), rich.BarColumn(), rich.TaskProgressColumn()
+    tasks: dict[str, rich.TaskID] = {}
+    bar = rich.Progress(*columns, console=Console(stderr=True))
+
+    def report(what: str, done: int, total: int) -> None:
+        if what not in tasks:
+            bar.start()
+            tasks[what] = bar.add_task(printable(what), total=None)
+        bar.update(tasks[what], completed=done, total=total if total > 0 else None)
+
+    try:
+        yield report
+    finally:
+        if tasks:
+            bar.stop()
+
+
+def _data_change(data: Path | None, table: str) -> list[str]:
+    return [f"{table}data={json.dumps(str(data), ensure_ascii=False)}"] if data else []
+
+
+def _cell(value: Any) -> str:
+    return "" if value is None else value if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,68 @@
+"""Commands on this machine: `models`, `doctor` and `bench`."""
+
+import inspect
+import pkgutil
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from envlab.cli.common import Changes, Data, Json, progress_bar, say, show, table
+from envlab.core.errors import InputError
+
+models = typer.Typer(help="Model presets: list them, or download one.", rich_markup_mode=None)
+
+
+@models.callback(invoke_without_command=True)
+def list_models(context: typer.Context, as_json: Json = False) -> None:
+    if context.invoked_subcommand is None:
+        from envlab.llm import files
+
+        rows = [
+            {"name": name, "on_disk": preset.path.exists(), "description": preset.description}
+            for name, preset in files.presets().items()
+        ]
+        show(rows, as_json, table(rows))
+
+
+@models.command()
+def pull(
+    name: Annotated[str, typer.Argument(help="A preset, owner/repo or owner/repo/file.gguf.")],
+    as_json: Json = False,
+) -> None:
+    """Download a model into the user's cache, converting it if it comes as safetensors."""
+    from envlab.llm import files
+
+    with progress_bar() as progress:
+        path = files.pull(name, progress)
+    show({"name": name, "path": str(path)}, as_json, str(path))
+
+
+def doctor(
+    model: Annotated[str, typer.Option(help="The model to try.")] = "smollm2-360m",
+    data: Data = None,
+    as_json: Json = False,
+) -> None:
+    """Check this machine, and say how to get what is missing."""
+    from envlab.lab.doctor import examine
+
+    found = list(examine(model, data and str(data)))
+    lines = [f"{'ok' if f.ok else 'missing':8}{f.name:18}{f.detail}" for f in found]
+    ok = all(finding.ok for finding in found if finding.required)
+    show({"ok": ok, "checks": found}, as_json, "\n".join(lines), ok=ok)
+
+
+def bench(name: str, data: Data = None, changes: Changes = None, as_json: Json = False) -> None:
+    """Measure envlab itself. Run it on an otherwise idle machine."""
+    import envlab.bench
+    from envlab.lab.recipe import change
+
+    known = [m.name for m in pkgutil.iter_modules(envlab.bench.__path__) if m.name[0] != "_"]
+    if name not in known:
+        raise InputError(f"There is no bench {name!r}. There are: {', '.join(known)}.")
+    run, settings = import_module(f"envlab.bench.{name}").run, change({}, changes or ())
+    accepted = list(inspect.signature(run).parameters)[2:]
+    if unknown := sorted(set(settings) - set(accepted)):
+        raise InputError(f"bench {name} has no setting {unknown[0]}. It has: {', '.join(accepted)}.")
+    figures = {key: round(value, 4) for key, value in run(data, say, **settings).items()}
+    show(figures, as_json, table([{"figure": k, "value": v} for k, v in figures.items()]))

@@ -1,0 +1,135 @@
+"""Commands on a session: `open`, `run` and `sql`."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from envlab.cli.common import Changes, Data, Json, progress_bar, recipe_of, say, show, table
+from envlab.core.errors import InputError
+
+if TYPE_CHECKING:
+    from envlab.lab.recipe import Recipe
+    from envlab.lab.session import Decision
+
+TARGET = "RECIPE|FILE.duckdb"
+Db = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The session. By default sessions/RECIPE.duckdb.")
+]
+
+
+class Approve(StrEnum):
+    ask = "ask"
+    auto = "auto"
+    later = "later"
+
+
+def open_lab(
+    target: Annotated[str | None, typer.Argument(metavar=TARGET)] = None,
+    db: Db = None,
+    data: Data = None,
+    changes: Changes = None,
+) -> None:
+    """Open the lab. If a run holds the session, attach to it."""
+    from envlab.lab.client import Client
+
+    client = Client(*_session(target, db, data, changes)) if target else None
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise InputError("The lab needs a terminal. `envlab run` works without one.")
+    if client:
+        client.connect()
+    from envlab.tui.app import Lab
+
+    Lab(client).run()
+
+
+def run(
+    target: Annotated[str, typer.Argument(metavar=TARGET)],
+    db: Db = None,
+    approve: Annotated[
+        Approve, typer.Option(help="Who decides: you now, the verdict, or you in the lab.")
+    ] = Approve.ask,
+    data: Data = None,
+    changes: Changes = None,
+    as_json: Json = False,
+) -> None:
+    """Run the rigger without a screen. The same --db again goes on where it stopped."""
+    from envlab.lab import needs
+    from envlab.lab.channel import serving
+    from envlab.lab.desk import Desk
+    from envlab.lab.driver import Driver
+    from envlab.lab.session import Session, auto
+
+    def report(iteration: dict[str, Any]) -> None:
+        say(f"{iteration['task']}: {iteration['error'] or _news(session, iteration)}")
+
+    approver = {Approve.ask: _ask, Approve.auto: auto, Approve.later: None}[approve]
+    with Session(*_session(target, db, data, changes)) as session:
+        needs.remember(session.path)
+        session.retry()
+        driver = Driver(session, "run")
+        try:
+            with serving(session.path, Desk(driver)):
+                driver.finish(approver, report)
+        except KeyboardInterrupt:
+            say("Stopped. Finished work is kept, and the same command goes on from it.")
+            raise
+        summary = session.summary()
+    text = (
+        "{done} of {iterations} iterations done, {episodes} episodes ({errors} errors). "
+        "Candidates: {candidates} written, {accepted} accepted, {approved} approved, "
+        "{waiting} waiting for review.\nSee them with: envlab open {db}"
+    ).format(**summary)
+    show(summary, as_json, text, ok=not summary["failed"])
+
+
+def sql(file: Path, query: str, as_json: Json = False) -> None:
+    """Read-only SQL on a session, also while a run is going."""
+    from envlab.lab import client
+
+    rows = client.query(file, query)
+    show(rows, as_json, table(rows))
+
+
+def _session(
+    target: str, db: Path | None, data: Path | None, changes: list[str] | None
+) -> "tuple[Path, Recipe | None]":
+    if target.endswith(".duckdb"):
+        if db or data or changes:
+            raise InputError("--db, --data and --set go with a recipe, not with a session file.")
+        if not Path(target).expanduser().exists():
+            raise InputError(f"There is no session file {target}.")
+        return Path(target), None
+    from envlab.lab import needs
+
+    recipe, path = recipe_of(target, data, changes), db or needs.default_path(target)
+    if needs.absent_models(recipe):
+        if not path.exists() and (problems := needs.problems(recipe)):  # before a long download
+            raise InputError(problems[0])
+        with progress_bar() as progress:
+            needs.fetch_models(recipe, progress)
+    return path, recipe
+
+
+def _news(session: Any, iteration: dict[str, Any]) -> str:
+    from envlab.lab import reading, words
+
+    history = reading.history(session.db, iteration["id"])
+    return words.news(iteration, history)
+
+
+def _ask(card: dict[str, Any]) -> "Decision | None":
+    from envlab.lab import words
+    from envlab.lab.session import Decision
+
+    say("\n" + words.card_text(card))
+    while True:
+        say("Approve? a: approve, r REASON: reject, l: later")
+        line = sys.stdin.readline()
+        key, _, reason = line.strip().partition(" ")
+        if not line or key == "l":
+            return None
+        if key in ("a", "r"):
+            return Decision(key == "a", reason)

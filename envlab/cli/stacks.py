@@ -1,0 +1,138 @@
+"""Commands on one stack: `play` and `check`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from envlab.cli.common import Changes, Data, Json, benchmark_recipe, say, show
+from envlab.core.errors import ComponentError, InputError
+
+if TYPE_CHECKING:
+    from envlab.harness.game import Episode
+    from envlab.harness.stack import Stack
+    from envlab.runtime.benchmarks import Benchmarks
+
+Name = Annotated[str | None, typer.Argument(metavar="BENCHMARK")]
+TaskId = Annotated[str | None, typer.Argument(metavar="TASK")]
+StackFile = Annotated[
+    Path | None, typer.Option("--stack", metavar="FILE", help="A stack, or a Contract's .py file.")
+]
+MaxSteps = Annotated[int | None, typer.Option(min=1, help="By default, the benchmark's limit.")]
+
+
+def play(
+    name: Name = None,
+    task: TaskId = None,
+    file: StackFile = None,
+    actions: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A JSON list of {name, kwargs}.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="For a Contract's random choices.")] = 0,
+    max_steps: MaxSteps = None,
+    data: Data = None,
+    changes: Changes = None,
+    as_json: Json = False,
+) -> None:
+    """Play a list of actions, or be asked for each."""
+    from envlab.core.records import Action
+    from envlab.harness import game
+    from envlab.harness.files import read_json, validate
+
+    listed = actions and validate(list[Action], read_json(actions), actions)
+    with _opened(name, task, file, data, changes) as (stack, benchmarks):
+        if listed is None:
+            episode = _by_hand(stack, benchmarks, max_steps, seed)
+        else:
+            episode = game.play(stack, listed, benchmarks, seed=seed, max_steps=max_steps)
+    steps = [
+        {
+            "action": step.sent,
+            "ran": step.ran,
+            "blocked": step.blocked is not None,
+            "refused": step.refused,
+            "observation": step.shown,
+            "reward": step.reward,
+            "terminated": step.terminated,
+        }
+        for step in episode.steps
+    ]
+    result = {key: getattr(episode, key) for key in ("outcome", "score", "error", "error_source")}
+    lines = [episode.start.shown.text, *(f"> {s.sent}\n{s.shown.text}" for s in episode.steps)]
+    ending = f"Outcome: {episode.outcome}. {episode.error or ''}".strip()
+    if episode.error and as_json:
+        say(episode.error)
+    text = ending if listed is None else "\n".join([*lines, ending]).strip()
+    show({**result, "start": episode.start.shown, "steps": steps}, as_json, text, ok=not episode.error)
+
+
+def check(
+    name: Name = None,
+    task: TaskId = None,
+    file: StackFile = None,
+    max_steps: MaxSteps = None,
+    data: Data = None,
+    changes: Changes = None,
+    as_json: Json = False,
+) -> None:
+    """Run the checks that need no model."""
+    from envlab.rigger import checks, probes
+
+    with _opened(name, task, file, data, changes) as (stack, benchmarks):
+        solution = probes.solution_of(stack, benchmarks)
+        report = checks.check(stack, benchmarks, max_steps, wins=[solution] if solution else [])
+    lines = [f"Refused ({p.code}): {p.message}" for p in report.problems]
+    lines += [f"Warning ({w.code}): {w.message}" for w in report.warnings]
+    if not report.problems:
+        proof = "yes, by " + "; ".join(map(str, report.proof.actions)) if report.proof else "unknown"
+        lines.append(f"It passes. Solvable: {proof}")
+    ok, solvable = not report.problems, "yes" if report.proof else "unknown"
+    result = {"ok": ok, "problems": report.problems, "warnings": report.warnings}
+    show({**result, "solvable": solvable, "proof": report.proof}, as_json, "\n".join(lines), ok=ok)
+
+
+@contextmanager
+def _opened(
+    name: str | None, task: str | None, file: Path | None, data: Path | None, changes: list[str] | None
+) -> "Iterator[tuple[Stack, Benchmarks]]":
+    from envlab.harness.library import read_contract
+    from envlab.harness.stack import Stack
+    from envlab.runtime.benchmarks import Benchmarks
+
+    python = file is not None and file.suffix.lower() == ".py"
+    loaded = Stack.load(file) if file and not python else None
+    if not loaded and not (name and task):
+        raise InputError("Name a benchmark and a task, or give a stack file that does.")
+    if loaded and not name and loaded.benchmark.endswith((".py", ".toml")):
+        raise InputError(f"To run {loaded.benchmark}, name it on the command line.")
+    recipe = benchmark_recipe(name or (loaded.benchmark if loaded else ""), data, changes)
+    named = {"benchmark": recipe.benchmark.name, **({"task": task} if task else {})}
+    stack = Stack(**{**dict(loaded or {}), **named})
+    if file and python:
+        stack = stack.wrap(read_contract(file))
+    with Benchmarks(recipe.benchmark, *recipe.chained) as benchmarks:
+        benchmarks.require([stack])
+        yield stack, benchmarks
+
+
+def _by_hand(stack: "Stack", benchmarks: "Benchmarks", limit: int | None, seed: int) -> "Episode":
+    from envlab.lab.hand import Hand
+
+    try:
+        hand = Hand(stack, benchmarks, limit, seed)
+    except ComponentError as error:
+        raise InputError(str(error)) from error
+    view = hand.view()
+    say(f"{view['instructions']}\nTools: {', '.join(view['tools'])}. ? lists actions; Ctrl-D ends.")
+    say(view["shown"])
+    while not hand.over:
+        print("> ", end="", file=sys.stderr, flush=True)
+        if (line := sys.stdin.readline()).strip() == "?":
+            say("\n".join(view["admissible"] or view["tools"]))
+        elif line.strip() or not line:
+            hand.act(line or None)
+            say((view := hand.view())["shown"] if line else "")
+    return hand.episode

@@ -1,0 +1,86 @@
+"""Rollouts on Ray. Workers keep their model loaded; only the session's owner stores results."""
+
+import os
+from collections.abc import Iterator
+from itertools import cycle
+from typing import Any
+
+from envlab.core.errors import InputError, ModelError
+from envlab.harness.game import Episode
+from envlab.harness.stack import Stack
+from envlab.lab.recipe import Recipe
+from envlab.rollout.loop import Threads, Watcher
+from envlab.store.episodes import Rollout
+
+WIDTH = 8  # rollouts in flight on each worker, unless the policy says otherwise
+RETRIES = 3  # of a rollout whose worker died
+
+
+class Roller:
+    """Lives in a Ray worker."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        from envlab.lab.workshop import Workshop
+
+        self.workshop = Workshop(recipe.model_copy(update={"cluster": None}))
+
+    def roll(self, stack: Stack, seed: int) -> Rollout:
+        runner = self.workshop.runner
+        assert isinstance(runner, Threads)
+        return runner.roll(stack, seed, lambda episode: None)
+
+    def pid(self) -> int:
+        return os.getpid()
+
+
+class RayRunner:
+    def __init__(self, recipe: Recipe, policy: str, limit: int) -> None:
+        """`policy` is the hash that rollouts must have; `limit` the benchmark's on parallel play."""
+        cluster = recipe.cluster
+        assert cluster
+        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+        local: dict[str, Any] = {}
+        if cluster.address == "local":
+            os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # binds Ray to loopback, on Linux too
+            local = {"include_dashboard": False, "object_store_memory": 100 * 2**20}
+        try:
+            import ray
+        except ImportError as error:
+            raise InputError("Ray is an extra. Run `make install`, or `pip install '.[ray]'`.") from error
+        try:
+            ray.init(cluster.address, logging_level="error", log_to_driver=False, **local)
+        except ConnectionError as error:
+            raise InputError(f"No Ray cluster answers at {cluster.address}.") from error
+        width = recipe.policy.parallel or WIDTH
+        actor = ray.remote(Roller).options(
+            num_cpus=0,
+            num_gpus=cluster.gpus,
+            scheduling_strategy="SPREAD",
+            max_concurrency=width,
+            max_restarts=-1,
+            max_task_retries=RETRIES,
+        )
+        self.ray: Any = ray
+        self.workers: list[Any] = [actor.remote(recipe) for _ in range(cluster.workers)]
+        self.policy, self.parallel = policy, min(limit, width * cluster.workers)
+        self._turns = cycle(self.workers)
+
+    def run(self, stack: Stack, seeds: list[int], watch: Watcher) -> Iterator[Rollout]:
+        waiting, running = list(seeds), list[Any]()
+        while waiting or running:
+            while waiting and len(running) < self.parallel:
+                running.append(next(self._turns).roll.remote(stack, waiting.pop()))
+            watch(Episode(stack, 0))
+            done, running = self.ray.wait(running, timeout=0.2)
+            for reference in done:
+                try:
+                    rollout: Rollout = self.ray.get(reference)
+                except self.ray.exceptions.RayError as error:
+                    cause = getattr(error, "cause", error)
+                    raise ModelError(f"A Ray worker failed: {str(cause)[:300]}") from error
+                if rollout.policy != self.policy:
+                    raise ModelError("A Ray worker holds another file under the policy's name.")
+                yield rollout
+
+    def close(self) -> None:
+        self.ray.shutdown()
