@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from cachetools import LRUCache
 from platformdirs import user_cache_path
+from pydantic import Field
 
 from envlab.core import loading
 from envlab.core.environment import Environment, Runtime
@@ -18,6 +19,7 @@ from envlab.core.errors import BenchmarkError, Cancelled, InputError
 from envlab.core.records import About, Task
 from envlab.harness.files import Strict, suggest
 from envlab.harness.stack import Stack
+from envlab.runtime.limits import Limits
 from envlab.runtime.memo import Answers, Memo
 from envlab.runtime.proxy import Inline, Proxy
 from envlab.runtime.worker import Worker
@@ -30,7 +32,9 @@ class Benchmark(Strict):
     adapter: str | None = None  # an installed adapter or a Python file, if not `name` itself
     data: str | None = None
     runtime: Runtime | None = None
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = Field(default_factory=dict)
+    image: str | None = None  # in place of the adapter's own; `{task}` stands for the task's id
+    limits: Limits = Limits()
 
     def address(self) -> str:
         wanted = self.adapter or self.name
@@ -72,6 +76,7 @@ class Benchmarks:
         self._answers: dict[str, Answers] = defaultdict(Answers)
         self._about: dict[str, About] = {}
         self._tasks: dict[str, dict[str, Task]] = {}
+        self._started: set[str] = set()
         self._lock = threading.Lock()
         self._closed = False
 
@@ -147,7 +152,16 @@ class Benchmarks:
         benchmark = self.settings.get(name) or Benchmark(name=name)
         address, data = benchmark.address(), benchmark.folder()
         adapter = loading.load(address)
-        if (benchmark.runtime or adapter.runtime) == "worker":
+        runtime = benchmark.runtime or adapter.runtime
+        if runtime == "container":
+            from envlab.runtime import placement  # the Docker SDK is slow to import
+
+            env = placement.start(benchmark, check=name not in self._started)
+            self._started.add(name)
+            return env
+        if benchmark.image or benchmark.limits != Limits():
+            raise InputError('`image` and `limits` need runtime = "container" under [benchmark].')
+        if runtime == "worker":
             return Worker(address, data, benchmark.options, adapter.deadline)
         return Inline(loading.create(adapter, data, benchmark.options))
 

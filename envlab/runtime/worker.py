@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from abc import abstractmethod
 from contextlib import suppress
 from typing import Any
 
@@ -16,7 +17,28 @@ from envlab.runtime.proxy import Proxy
 GRACE = 1.0  # seconds for a worker to tidy up before it is killed
 
 
-class Worker(Proxy):
+class Served(Proxy):
+    """An adapter behind `envlab.core.serve`. A subclass carries the lines."""
+
+    @abstractmethod
+    def ask(self, method: str, line: bytes) -> bytes: ...
+
+    def create(self, address: str, data: str | None, options: dict[str, Any]) -> None:
+        try:
+            self.call("create", address, data, options)
+            self.about = self.call("about")
+        except BaseException:
+            self.close()
+            raise
+
+    def call(self, method: str, *args: Any) -> Any:
+        reply = wire.decode(self.ask(method, wire.encode([method, args])))
+        if "error" in reply:
+            raise (InputError if reply["input"] else BenchmarkError)(reply["error"])
+        return reply["value"]
+
+
+class Worker(Served):
     def __init__(
         self, address: str, data: str | None, options: dict[str, Any], seconds: float
     ) -> None:
@@ -30,35 +52,27 @@ class Worker(Proxy):
             start_new_session=True,  # so that its own children end with it
             env={**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
         )
-        try:
-            self.call("create", address, data, options)
-            self.about = self.call("about")
-        except BaseException:
-            self.close()
-            raise
+        self.create(address, data, options)
 
-    def call(self, method: str, *args: Any) -> Any:
+    def ask(self, method: str, line: bytes) -> bytes:
         assert self.process.stdin and self.process.stdout
         late = threading.Event()
         timer = threading.Timer(self.seconds, lambda: (late.set(), self._kill()))
         timer.daemon = True
         timer.start()
         try:
-            self.process.stdin.write(wire.encode([method, args]))
+            self.process.stdin.write(line)
             self.process.stdin.flush()
-            line = self.process.stdout.readline()
+            reply = self.process.stdout.readline()
         except (OSError, ValueError):  # the pipe broke or was closed
-            line = b""
+            reply = b""
         finally:
             timer.cancel()
         if late.is_set():
             raise BenchmarkError(f"{method}() passed its deadline of {self.seconds:g} s.")
-        if not line.endswith(b"\n"):
+        if not reply.endswith(b"\n"):
             raise BenchmarkError(f"The worker died in {method}(). {self._last_words()}".strip())
-        reply = wire.decode(line)
-        if "error" in reply:
-            raise (InputError if reply["input"] else BenchmarkError)(reply["error"])
-        return reply["value"]
+        return reply
 
     def close(self) -> None:
         assert self.process.stdin and self.process.stdout

@@ -1,0 +1,187 @@
+"""SpreadsheetBench: write Python that turns each of a task's workbooks into its answer."""
+
+import hashlib
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from envlab.adapters.spreadsheetbench import office, problems
+from envlab.adapters.spreadsheetbench.problems import Case
+from pydantic import NonNegativeInt
+
+from envlab.core.errors import BenchmarkError, InputError
+from envlab.core.records import (
+    About,
+    Action,
+    Evaluation,
+    Observation,
+    Parameter,
+    State,
+    Task,
+    Tool,
+    Transition,
+)
+from envlab.harness.files import validate
+from envlab.runtime.contained import Contained
+from envlab.runtime.images import Image
+from envlab.runtime.shell import Shell
+
+INPUT, OUTPUT = "/work/input.xlsx", "/work/output.xlsx"
+PYTHON = ["python3", "-u", "-"]
+INSTRUCTIONS = (
+    f"Carry out the instruction with Python (openpyxl, pandas): read {INPUT}, save the result as "
+    f"{OUTPUT}, then submit. Files last between calls, and variables do not. Your code is also run "
+    "on other workbooks of the same shape."
+)
+SOLUTION = f"""import datetime, hashlib, openpyxl
+book = openpyxl.Workbook()
+book.remove(book.active)
+for name, cells in {{answers!r}}[hashlib.sha1(open({INPUT!r}, 'rb').read()).hexdigest()].items():
+    sheet = book.create_sheet(name)
+    for at, value in cells.items():
+        sheet[at] = value
+book.save({OUTPUT!r})"""
+
+
+class SpreadsheetBench(Contained):
+    about = About(INSTRUCTIONS, 24, snapshots=True, parallel=4)
+
+    def __init__(self, data: Path | None = None, train: int = 100) -> None:
+        super().__init__()
+        if data is None:
+            raise InputError(
+                "SpreadsheetBench's workbooks are missing. Unpack a set from "
+                "github.com/RUCKBReasoning/SpreadsheetBench and pass its folder as --data."
+            )
+        self.problems = problems.read(data)
+        drawn = sorted(self.problems, key=lambda task: hashlib.sha256(task.encode()).digest())
+        count = min(validate(NonNegativeInt, train, "options.train"), len(drawn) // 2)
+        self.held_out = set(drawn[count:])
+
+    def tasks(self) -> list[Task]:
+        return [
+            Task(
+                task,
+                "test" if task in self.held_out else "train",
+                task in self.held_out,
+                problem.record.instruction_type.partition("-")[0].lower(),
+            )
+            for task, problem in self.problems.items()
+        ]
+
+    def tools(self) -> list[Tool]:
+        return [
+            Tool(
+                "run_python", "Run a Python program and see what it prints.", (Parameter("code"),)
+            ),
+            Tool("submit", "End the task."),
+        ]
+
+    def default_image(self, task: str) -> Image:
+        return Image.built_in(Path(__file__).parent)
+
+    def require(self, tasks: list[str]) -> None:
+        for task in tasks:
+            for case in self.problems[task].cases():
+                _workbooks().load(case.input)
+                self._gold(task, case)
+        super().require(tasks)
+
+    def open_workspace(self) -> Shell:
+        (shell := self.launch()).write(INPUT, self.cases[0].input.read_bytes())
+        return shell
+
+    def start(self, task: str, seed: int) -> Observation:
+        self.record, self.cases = self.problems[task].record, self.problems[task].cases()
+        self.verdict: Evaluation | None = None
+        self.memory = {"last_code": "", "last_output": "", "submitted": False}
+        preview = _workbooks().preview(_workbooks().load(self.cases[0].input))
+        position = f"The answer goes in {self.record.answer_position}."
+        return Observation(f"{self.record.instruction}\n\n{position}\n\n{preview}")
+
+    def act(self, action: Action) -> Transition:
+        self.verdict = None
+        if action.name == "submit":
+            self.memory["submitted"] = True
+            reward = float(self.evaluate().success)
+            return Transition(Observation("Submitted."), reward, terminated=True)
+        text = self.workspace.run(PYTHON, action.kwargs["code"]).text
+        self.memory |= {"last_code": action.kwargs["code"], "last_output": text}
+        return Transition(Observation(text.strip("\n") or "[no output]"))
+
+    def evaluate(self) -> Evaluation:
+        if self.verdict is None:
+            passed = self._grade() if self.memory["submitted"] else [False] * len(self.cases)
+            soft = sum(passed) / len(passed)
+            metrics = {"hard": float(all(passed)), "soft": soft, "cases": passed}
+            self.verdict = Evaluation(all(passed), soft, metrics)
+        return self.verdict
+
+    def get_env_state(self) -> State:
+        return {
+            "task_id": self.task,
+            "instruction": self.record.instruction,
+            "answer_position": self.record.answer_position,
+            "input_path": INPUT,
+            "output_path": OUTPUT,
+            "step_count": len(self.actions),
+            **self.memory,
+        }
+
+    def solution(self) -> list[Action]:
+        """The benchmark publishes no programs, so this one looks its answers up."""
+        answers = {
+            hashlib.sha1(case.input.read_bytes()).hexdigest(): self._gold(self.task, case)[1]
+            for case in self.cases
+        }
+        return [Action("run_python", {"code": SOLUTION.format(answers=answers)}), Action("submit")]
+
+    def _grade(self) -> list[bool]:
+        outputs = [self.workspace.read(OUTPUT), *map(self._apply, self.cases[1:])]
+        made = {case: output for case, output in zip(self.cases, outputs, strict=True) if output}
+        if not made:
+            return [False] * len(self.cases)
+        with self.fresh() as shell:  # the gold goes first, in case an output stalls LibreOffice
+            done = office.recalculate(shell, [*(c.gold.read_bytes() for c in made), *made.values()])
+        results = dict(zip(made, zip(done, done[len(made) :], strict=False), strict=True))
+        return [case in made and self._passes(case, *results[case]) for case in self.cases]
+
+    def _apply(self, case: Case) -> bytes | None:
+        """The output of the episode's programs, run in their order on another input."""
+        with self.fresh() as shell:
+            shell.write(INPUT, case.input.read_bytes())
+            for action in self.actions:
+                if action.name == "run_python":
+                    shell.run(PYTHON, action.kwargs["code"])
+            return shell.read(OUTPUT)
+
+    def _passes(self, case: Case, gold: bytes | None, output: bytes | None) -> bool:
+        if gold is None:
+            raise BenchmarkError(f"LibreOffice did not recalculate {case.gold}.")
+        if output is None:
+            return False
+        books = _workbooks()
+        where, stored = self._gold(self.task, case)
+        got, computed = (books.cells(books.parse(book), where) for book in (output, gold))
+        # LibreOffice and Excel disagree on a few formulas. A value from either is right.
+        return bool(books.same(got, stored) or books.same(got, computed))
+
+    def _gold(self, task: str, case: Case) -> tuple[Any, Any]:
+        """Where the answer is, and the values that the gold workbook stores there."""
+        gold = _workbooks().load(case.gold)
+        try:
+            where = _workbooks().areas(self.problems[task].record.answer_position, gold)
+        except InputError as error:
+            raise InputError(f"Task {task}: {error} Correct it, or leave the task out.") from error
+        return where, _workbooks().cells(gold, where)
+
+
+def _workbooks() -> ModuleType:
+    try:
+        from envlab.adapters.spreadsheetbench import workbooks
+    except ImportError as error:
+        raise InputError(
+            "SpreadsheetBench is an extra. "
+            "Run `make install`, or `pip install '.[spreadsheetbench]'`."
+        ) from error
+    return workbooks

@@ -1,0 +1,69 @@
+"""SpreadsheetBench's task lists, in the layout of the 912 set or of the verified 400."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from envlab.core.errors import InputError
+from envlab.harness.files import read_json, validate
+
+LIST = "dataset.json"
+# Some names lack the case and the id, and some have a stray space or a wrong id.
+WORKBOOK = re.compile(r"(?:(\d+)_.*)?(input|init|initial|answer|golden)\s*\.xls[xm]", re.IGNORECASE)
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, str_strip_whitespace=True)
+
+    id: str = Field(pattern=r"^\w[\w .-]*$")
+    instruction: str = Field(min_length=1)
+    answer_position: str = Field(min_length=1)
+    instruction_type: str = ""
+
+
+@dataclass(frozen=True)
+class Case:
+    input: Path
+    gold: Path
+
+
+@dataclass(frozen=True)
+class Problem:
+    record: Record
+    folder: Path
+
+    def cases(self) -> list[Case]:
+        inputs: dict[int, Path] = {}
+        golds: dict[int, Path] = {}
+        three = False
+        for path in sorted(self.folder.glob("*")):
+            if named := WORKBOOK.fullmatch(path.name):
+                role = named[2].lower()
+                (inputs if role.startswith("in") else golds)[int(named[1] or 1)] = path
+                three |= role in ("input", "answer")
+        numbers = sorted({*inputs, *golds, *((1, 2, 3) if three else (1,))})
+        for number in numbers:
+            for role, found in [("input", inputs), ("answer", golds)]:
+                if number not in found:
+                    raise InputError(
+                        f"{self.folder} lacks the {role} workbook of case {number}. "
+                        f"Unpack the data again, or leave task {self.record.id} out."
+                    )
+        return [Case(inputs[number], golds[number]) for number in numbers]
+
+
+def read(data: Path) -> dict[str, Problem]:
+    """From one set, or from a folder of sets. Where two share a task, the later name wins."""
+    lists = [data] if data.is_file() else [*data.glob(LIST)] or sorted(data.glob(f"*/{LIST}"))
+    if not lists:
+        raise InputError(f"{data} holds no {LIST}. Name the folder of an unpacked set.")
+    problems = {}
+    for path in lists:
+        for number, row in enumerate(validate(list[dict[str, Any]], read_json(path), path), 1):
+            fields = {key.strip().lower(): value for key, value in row.items()}
+            record = validate(Record, fields, f"{path}, record {number}")
+            problems[record.id] = Problem(record, path.parent / "spreadsheet" / record.id)
+    return problems

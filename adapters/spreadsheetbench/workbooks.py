@@ -1,0 +1,91 @@
+"""Reads the cells at an answer position, and compares them by the benchmark's rules."""
+
+import datetime
+import io
+import re
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import openpyxl
+from openpyxl.utils import range_boundaries
+
+from envlab.core.errors import InputError
+
+Cells = dict[str, dict[str, Any]]  # by sheet, then by coordinate; empty cells are left out
+
+EPOCH = datetime.datetime(1899, 12, 30)
+AREA = r"\$?[A-Z]{1,3}\$?\d+(?::\$?[A-Z]{0,3}\$?\d+)?|[A-Z]{1,3}:[A-Z]{1,3}|\d+:\d+"
+# The quotes around a sheet's name are often unbalanced, and the name may hold a comma.
+PART = re.compile(rf"(?:({AREA})|(?:([^!]+)!)+?['\s]*({AREA}))['\s]*(?:,['\s]*|$)", re.IGNORECASE)
+PREVIEW_ROWS, PREVIEW_LINE, PREVIEW = 5, 200, 2000
+
+warnings.filterwarnings("ignore", module="openpyxl")  # about features that it does not read
+
+
+def load(path: Path) -> Any:
+    try:
+        return parse(path.read_bytes())
+    except Exception as error:  # openpyxl raises whatever its parsers do
+        raise InputError(f"Cannot read the workbook {path}: {error}. Unpack it again.") from error
+
+
+def parse(workbook: bytes) -> Any:
+    return openpyxl.load_workbook(io.BytesIO(workbook), data_only=True)
+
+
+def areas(position: str, gold: Any) -> list[tuple[str, str]]:
+    """Each sheet and range. A range that names no sheet is on the gold workbook's first."""
+    found = []
+    rest = re.sub(r"\s*[:\uff1a]\s*", ":", position).strip("' ")
+    while rest:
+        if not (part := PART.match(rest)):
+            raise InputError(f"{position!r} is no answer position, such as Sheet1!A1:B9.")
+        sheet = part[2].strip("'") if part[2] else gold.sheetnames[0]
+        if sheet not in gold:
+            raise InputError(f"The answer workbook has no sheet {sheet!r}.")
+        area = (part[1] or part[3]).upper().replace("$", "")
+        found.append((sheet, re.sub(r"^([A-Z]+)(\d+):(\d+)$", r"\1\2:\1\3", area)))
+        rest = rest[part.end() :]
+    return found
+
+
+def cells(workbook: Any, where: list[tuple[str, str]]) -> Cells:
+    found: Cells = {}
+    for name, area in where:
+        if name in workbook.sheetnames:
+            left, top, right, bottom = range_boundaries(area)
+            rows = workbook[name].iter_rows(top, bottom, left, right)
+            filled = {
+                c.coordinate: c.value for row in rows for c in row if c.value not in ("", None)
+            }
+            found[name] = found.get(name, {}) | filled
+    return found
+
+
+def same(one: Cells, other: Cells) -> bool:
+    def plain(found: Cells) -> Cells:
+        return {name: {at: _plain(v) for at, v in sheet.items()} for name, sheet in found.items()}
+
+    return plain(one) == plain(other)
+
+
+def preview(workbook: Any) -> str:
+    lines = []
+    for sheet in workbook.worksheets:
+        lines.append(f"Sheet {sheet.title!r}, {sheet.dimensions}:")
+        for row in sheet.iter_rows(max_row=min(PREVIEW_ROWS, sheet.max_row), values_only=True):
+            lines.append(" | ".join("" if v is None else str(v) for v in row)[:PREVIEW_LINE])
+    return "\n".join(lines)[:PREVIEW]
+
+
+def _plain(value: Any) -> Any:
+    """Numbers, and text that reads as one, to two places; dates to a day; times to a minute."""
+    if isinstance(value, datetime.datetime):
+        return float(round((value - EPOCH) / datetime.timedelta(days=1)))
+    if isinstance(value, datetime.time):
+        return str(value)[:-3]
+    with suppress(TypeError, ValueError):
+        return round(float(value), 2)
+    return value

@@ -1,0 +1,176 @@
+"""SWE-bench: fix an issue in a repository, with bash."""
+
+import shlex
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
+
+from envlab.adapters.swebench import instances, repository
+from envlab.adapters.swebench.instances import Instance
+
+from envlab.core.environment import Progress
+from envlab.core.errors import InputError
+from envlab.core.records import (
+    About,
+    Action,
+    Evaluation,
+    Observation,
+    Parameter,
+    State,
+    Task,
+    Tool,
+    Transition,
+)
+from envlab.harness.files import suggest, validate
+from envlab.runtime.contained import Contained
+from envlab.runtime.images import Image
+from envlab.runtime.shell import Shell, kept
+
+HUB = {"train": "SWE-bench/SWE-bench_Lite", "test": "SWE-bench/SWE-bench_Verified"}
+SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
+INSTRUCTIONS = (
+    f"Resolve the issue by editing the repository in {repository.ROOT}. Each command runs in a "
+    "new shell, and no process outlives it. Changes to tests are discarded. "
+    f"When you are done, run: echo {SUBMIT}"
+)
+
+# Shared by all rollouts: each image's prepared snapshot, and the grade of changing nothing.
+_prepared: dict[str, str] = {}
+_unchanged: dict[tuple[str, Instance], Evaluation] = {}
+
+
+class SweBench(Contained):
+    about = About(INSTRUCTIONS, 250, snapshots=True, parallel=4)
+
+    def __init__(
+        self, data: Path | None = None, train: list[str] | None = None, test_seconds: float = 1800
+    ) -> None:
+        super().__init__()
+        if data is None:
+            raise InputError(
+                "SWE-bench's instances are missing. "
+                "Pass --data with a file or a folder, or run `envlab data pull swebench`."
+            )
+        self.test_seconds = validate(float, test_seconds, "options.test_seconds")
+        self.instances: dict[str, Instance] = {}
+        self.train = set(validate(list[str], train or [], "options.train"))
+        for split, paths in instances.files(data).items():
+            for found in map(instances.read, paths):
+                self.instances = self.instances | found
+                self.train |= set(found) if split == "train" else set()
+        if unknown := min(self.train - set(self.instances), default=None):
+            hint = suggest(unknown, self.instances)
+            raise InputError(f"options.train: {data} has no instance {unknown!r}.{hint}")
+
+    def tasks(self) -> list[Task]:
+        return [
+            Task(task, "train" if task in self.train else "test", task not in self.train, i.repo)
+            for task, i in self.instances.items()
+        ]
+
+    def tools(self) -> list[Tool]:
+        return [Tool("bash", "Run a command in the repository.", (Parameter("command"),))]
+
+    def default_image(self, task: str) -> Image:
+        return Image(self.instances[task].image or _official(task))
+
+    def require(self, tasks: list[str]) -> None:
+        super().require(tasks)
+        for task in tasks:
+            _grading().specify(self.instances[task])
+
+    def open_workspace(self) -> Shell:
+        image = self.image(self.task).name
+        if kept(_prepared.get(image)):
+            return self.launch(_prepared[image])
+        repository.prepare(shell := self.launch())
+        _prepared[image] = shell.snapshot()
+        return shell
+
+    def start(self, task: str, seed: int) -> Observation:
+        self.instance = self.instances[task]
+        self.verdict: Evaluation | None = None
+        self.memory = {
+            "last_command": "",
+            "last_output": "",
+            "last_returncode": 0,
+            "submitted": False,
+        }
+        return Observation(self.instance.problem_statement.strip())
+
+    def act(self, action: Action) -> Transition:
+        result = self.workspace.run(repository.BASH, action.kwargs["command"])
+        submitted = result.text.strip().partition("\n")[0].strip() == SUBMIT
+        self.verdict = None
+        self.memory = {
+            "last_command": action.kwargs["command"],
+            "last_output": result.text,
+            "last_returncode": result.code,
+            "submitted": submitted,
+        }
+        if submitted:
+            return Transition(Observation("Submitted."), self.evaluate().score, terminated=True)
+        return Transition(Observation(f"{result.text.rstrip()}\n[exit {result.code}]".lstrip("\n")))
+
+    def evaluate(self) -> Evaluation:
+        if self.verdict is None:
+            patch = repository.patch(self.workspace) if self.memory["submitted"] else b""
+            image = self.image(self.task).name
+            graded = self._grade(patch) if patch else self._grade_unchanged(image)
+            official = image.removeprefix("docker.io/").partition(":")[0] == _official(self.task)
+            facts = {"image": image, "official_image": official, "patch_bytes": len(patch)}
+            self.verdict = replace(graded, metrics=graded.metrics | facts)
+        return self.verdict
+
+    def get_env_state(self) -> State:
+        public = self.instance.model_dump(include={"instance_id", "repo", "problem_statement"})
+        return public | self.memory | {"step_count": len(self.actions)}
+
+    def solution(self) -> list[Action] | None:
+        if not self.instance.patch:
+            return None
+        commands = [f"printf %s {shlex.quote(self.instance.patch)} | git apply", f"echo {SUBMIT}"]
+        return [Action("bash", {"command": command}) for command in commands]
+
+    @classmethod
+    def pull(cls, data: Path, progress: Progress) -> None:
+        from huggingface_hub import hf_hub_download
+
+        data.mkdir(parents=True, exist_ok=True)
+        for done, (split, name) in enumerate(HUB.items()):
+            progress(name, done, len(HUB))
+            try:
+                file = hf_hub_download(
+                    name, "data/test-00000-of-00001.parquet", repo_type="dataset"
+                )
+            except OSError as error:
+                raise InputError(
+                    f"Cannot download {name}: {str(error).splitlines()[0]} "
+                    "Fetch its Parquet file another way, and pass it as --data."
+                ) from error
+            shutil.copyfile(file, data / f"{split}.parquet")
+
+    def _grade(self, patch: bytes) -> Evaluation:
+        with self.fresh() as shell:
+            graded: Evaluation = _grading().grade(self.instance, patch, shell, self.test_seconds)
+        return graded
+
+    def _grade_unchanged(self, image: str) -> Evaluation:
+        if (image, self.instance) not in _unchanged:
+            _unchanged[image, self.instance] = self._grade(b"")
+        return _unchanged[image, self.instance]
+
+
+def _official(task: str) -> str:
+    return f"swebench/sweb.eval.x86_64.{task.lower().replace('__', '_1776_')}"
+
+
+def _grading() -> ModuleType:
+    try:
+        from envlab.adapters.swebench import grading
+    except ImportError as error:
+        raise InputError(
+            "SWE-bench's grader is an extra. Run `make install`, or `pip install '.[swebench]'`."
+        ) from error
+    return grading

@@ -1,0 +1,95 @@
+"""The base of adapters that run a policy's code. It runs in containers; the answers stay here."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from envlab.core.environment import Replayed
+from envlab.core.errors import BenchmarkError
+from envlab.core.records import Action, Observation, State
+from envlab.runtime import images, shell
+from envlab.runtime.images import Image
+from envlab.runtime.limits import Limits
+from envlab.runtime.shell import Shell
+
+
+class Contained(Replayed):
+    """An episode is the files of `workspace` and the plain data in `memory`."""
+
+    runtime = "container"
+    limits = Limits()  # these two are set from the recipe's [benchmark] table
+    image_name: str | None = None
+
+    def __init__(self) -> None:
+        self.memory: State = {}
+        self._workspace: Shell | None = None
+        self._snapshot: str | None = None
+        self._open: set[Shell] = set()
+        self._closed = False
+
+    @abstractmethod
+    def default_image(self, task: str) -> Image: ...
+
+    @abstractmethod
+    def open_workspace(self) -> Shell:
+        """A container, from `launch`, that is ready for the current task's first step."""
+
+    def image(self, task: str) -> Image:
+        if self.image_name is None:
+            return self.default_image(task)
+        return Image(self.image_name.replace("{task}", task.lower()))
+
+    def require(self, tasks: list[str]) -> None:
+        images.require(map(self.image, tasks))
+
+    @property
+    def workspace(self) -> Shell:
+        """The policy's container. It starts on first use, so a reset costs nothing."""
+        if self._workspace is None:
+            snapshot = self._snapshot
+            self._workspace = self.launch(snapshot) if snapshot else self.open_workspace()
+        return self._workspace
+
+    def launch(self, image: str | None = None) -> Shell:
+        self._open.add(started := Shell(image or self.image(self.task).name, self.limits))
+        if self._closed:
+            self.close()
+            raise BenchmarkError("The benchmark was closed.")
+        return started
+
+    @contextmanager
+    def fresh(self) -> Iterator[Shell]:
+        """A container that the policy has not touched."""
+        started = self.launch()
+        try:
+            yield started
+        finally:
+            self._release(started)
+
+    def reset(self, task: str, seed: int = 0) -> Observation:
+        self._release(*self._open)
+        self._workspace = self._snapshot = None
+        return super().reset(task, seed)
+
+    def save_state(self) -> State:
+        snapshot = self._workspace.snapshot() if self._workspace else self._snapshot
+        now = {"snapshot": snapshot, "text": self.current.text, "memory": dict(self.memory)}
+        return super().save_state() | now
+
+    def from_state(self, saved: State) -> None:
+        if shell.kept(saved["snapshot"]):
+            self.reset(saved["task"], saved["seed"])
+            self.actions = [Action(**action) for action in saved["actions"]]
+            self._snapshot = saved["snapshot"]
+        else:
+            super().from_state(saved)
+        self.current, self.memory = Observation(saved["text"]), dict(saved["memory"])
+
+    def close(self) -> None:
+        self._closed = True
+        self._release(*self._open)
+
+    def _release(self, *shells: Shell) -> None:
+        for started in shells:
+            self._open.discard(started)
+            started.close()

@@ -1,0 +1,113 @@
+"""A locked-down container whose main process answers each line of input with a line."""
+
+import math
+import socket
+import struct
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+from docker.types import LogConfig, Mount, Ulimit
+
+from envlab.core.errors import BenchmarkError, InputError
+from envlab.runtime import engine, ownership
+from envlab.runtime.limits import Limits
+
+FRAME = struct.Struct(">BxxxL")  # Docker's header: which stream, and how many bytes
+STDOUT = 1
+PERIOD = 100_000  # microseconds over which the CPU quota counts
+
+
+class Container:
+    def __init__(
+        self,
+        image: str,
+        command: list[str],
+        limits: Limits,
+        *,
+        user: str = "0",
+        mounts: Mapping[str, Path] = {},
+    ) -> None:
+        self.errors = b""
+        try:
+            with engine.blamed(), ExitStack() as undo:
+                ownership.take_over()
+                self.client = undo.enter_context(closing(engine.client()))
+                self.id = self._create(image, command, limits, user, mounts)
+                undo.callback(self._remove)
+                streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
+                attached = self.client.api.attach_socket(self.id, streams)
+                self.response = attached._response  # the SDK offers no other way to close it
+                self.socket: socket.socket = getattr(attached, "_sock", attached)
+                self.reader = self.socket.makefile("rb")
+                self.client.api.start(self.id)
+                undo.pop_all()
+        except InputError as error:  # the engine answered when the run began
+            raise BenchmarkError(str(error)) from error
+
+    def ask(self, line: bytes, seconds: float) -> bytes:
+        deadline = time.monotonic() + seconds
+        reply = bytearray()
+        try:
+            self.socket.settimeout(seconds)
+            self.socket.sendall(line)
+            while not reply.endswith(b"\n"):
+                self.socket.settimeout(max(deadline - time.monotonic(), 0.001))
+                stream, size = FRAME.unpack(self.reader.read(FRAME.size))
+                if stream == STDOUT:
+                    reply += self.reader.read(size)
+                else:
+                    self.errors = (self.errors + self.reader.read(size))[-300:]
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+        except TimeoutError as error:
+            raise BenchmarkError(f"The container passed its deadline of {seconds:g} s.") from error
+        except (OSError, ValueError, struct.error) as error:  # the stream broke, ended or closed
+            last = self.errors.decode(errors="replace").strip().rpartition("\n")[2]
+            raise BenchmarkError(f"The container or its engine died. {last}".strip()) from error
+        return bytes(reply)
+
+    def close(self) -> None:
+        """May be called from another thread, to end a call to `ask`."""
+        self._remove()
+        with suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
+        for held in (self.reader, self.response, self.socket, self.client):
+            held.close()
+
+    def _create(
+        self, image: str, command: list[str], limits: Limits, user: str, mounts: Mapping[str, Path]
+    ) -> str:
+        threads, file_size = str(math.ceil(limits.cpus)), limits.file_mb * 2**20
+        host = self.client.api.create_host_config(
+            auto_remove=True,  # its input ends with its owner, and it ends with its input
+            cap_drop=["ALL"],
+            security_opt=["no-new-privileges"],
+            network_mode="default" if limits.network else "none",
+            mem_limit=f"{limits.memory_mb}m",
+            memswap_limit=f"{limits.memory_mb}m",
+            cpu_period=PERIOD,
+            cpu_quota=round(limits.cpus * PERIOD),
+            pids_limit=limits.processes,
+            ulimits=[Ulimit(name="fsize", soft=file_size, hard=file_size)],
+            log_config=LogConfig(type="none"),
+            init=False,
+            mounts=[Mount(at, str(path), "bind", read_only=True) for at, path in mounts.items()],
+        )
+        created = self.client.api.create_container(
+            image,
+            entrypoint=command,
+            user=user,
+            stdin_open=True,
+            environment={"OMP_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": threads},
+            labels=ownership.labels(),
+            host_config=host,
+            use_config_proxy=limits.network,
+        )
+        return str(created["Id"])
+
+    def _remove(self) -> None:
+        self.client.api.timeout = ownership.PATIENCE
+        with suppress(*engine.FAILURES):
+            self.client.api.remove_container(self.id, force=True, v=True)

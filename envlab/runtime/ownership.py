@@ -1,0 +1,53 @@
+"""Marks containers and snapshots as this process's, and removes those whose owner has ended."""
+
+import atexit
+import os
+import socket
+from contextlib import closing, suppress
+from functools import cache
+
+import psutil
+
+from envlab.core.errors import InputError
+from envlab.runtime import engine
+
+LABEL = "envlab.owner"
+PATIENCE = 1.0  # seconds to wait for a removal on the way out; the engine finishes it alone
+
+
+def labels() -> dict[str, str]:
+    return {LABEL: f"{os.getpid()}@{socket.gethostname()}"}
+
+
+@cache
+def take_over() -> None:
+    """Once a process: clear up after crashed runs, and arrange to clear up after this one."""
+    _reap(leaving=False)
+    atexit.register(_leave)
+
+
+def _leave() -> None:
+    with suppress(InputError, *engine.FAILURES):  # the next start sees to what is left
+        _reap(leaving=True)
+
+
+def _reap(*, leaving: bool) -> None:
+    with closing(engine.client()) as client:
+        api, ours = client.api, {"label": LABEL}
+        if leaving:
+            api.timeout = PATIENCE
+        for listing, remove in [
+            (api.containers, api.remove_container),
+            (api.images, api.remove_image),
+        ]:
+            for found in listing(all=True, filters=ours):  # newest first, so children go first
+                mine = found["Labels"][LABEL] == labels()[LABEL]
+                if (leaving and mine) or _ended(found["Labels"][LABEL]):
+                    with suppress(*engine.FAILURES):  # another run may be removing it too
+                        remove(found["Id"], force=True)
+
+
+def _ended(owner: str) -> bool:
+    """Another machine may share the engine, and only it knows whether its processes live."""
+    pid, _, host = owner.partition("@")
+    return host == socket.gethostname() and pid.isdecimal() and not psutil.pid_exists(int(pid))

@@ -1,0 +1,99 @@
+"""Commands in a container, over one open stream, which costs less than an `exec` for each."""
+
+import json
+import threading
+from base64 import b64decode, b64encode
+from collections import deque
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from envlab.core.errors import BenchmarkError
+from envlab.runtime import engine
+from envlab.runtime.container import Container
+from envlab.runtime.limits import Limits
+
+SUPERVISOR = Path(__file__).with_name("supervisor.py").read_text(encoding="utf-8")
+SLACK = 60  # seconds beyond a command's own limit before the container counts as stuck
+KILLED = 137
+WHOLE = 64 * 2**20  # the most that is read of a file, a patch or a test log
+CHORE = 600  # seconds for a command of envlab's own
+MAX_SNAPSHOTS = 32
+
+_snapshots: deque[str] = deque()
+_lock = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Result:
+    code: int
+    output: bytes  # both streams
+    complete: bool  # it ended by itself, and no output was left out
+    text: str  # the output for a reader, with what was left out and why it stopped
+
+
+class Shell:
+    """The image needs `python3` and `sh`."""
+
+    def __init__(self, image: str, limits: Limits) -> None:
+        self.limits = limits
+        self.container = Container(image, ["python3", "-I", "-S", "-c", SUPERVISOR], limits)
+
+    def run(self, argv: list[str], code: str) -> Result:
+        """Give the policy's `code` to an interpreter as its input, within the limits."""
+        data = code.encode(errors="replace")
+        return self._run(argv, data, self.limits.seconds, self.limits.output)
+
+    def chore(self, argv: list[str], data: bytes = b"", seconds: float = CHORE) -> Result:
+        """Run a command of envlab's own, with room for all of its output."""
+        return self._run(argv, data, seconds, WHOLE)
+
+    def check(self, argv: list[str], data: bytes = b"") -> None:
+        """A chore that can only fail by the benchmark's fault."""
+        if (result := self.chore(argv, data)).code:
+            raise BenchmarkError(f"Cannot prepare the container: {result.text.strip()[-300:]}")
+
+    def write(self, path: str, data: bytes) -> None:
+        self.check(["sh", "-c", 'mkdir -p "${0%/*}/" && cat > "$0"', path], data)
+
+    def read(self, path: str) -> bytes | None:
+        result = self.chore(["cat", path], seconds=self.limits.seconds + SLACK)
+        return result.output if result.complete and not result.code else None
+
+    def snapshot(self) -> str:
+        """An image of the files as they are now. It lasts for as long as `kept` says."""
+        api = self.container.client.api
+        with engine.blamed():
+            image = str(api.commit(self.container.id, pause=False)["Id"])
+        with _lock:
+            _snapshots.append(image)
+            oldest = _snapshots.popleft() if len(_snapshots) > MAX_SNAPSHOTS else None
+        if oldest:
+            with suppress(*engine.FAILURES):  # one that is in use goes when the process ends
+                api.remove_image(oldest, noprune=True)
+        return image
+
+    def close(self) -> None:
+        self.container.close()
+
+    def _run(self, argv: list[str], data: bytes, seconds: float, keep: int) -> Result:
+        request = json.dumps([argv, b64encode(data).decode(), seconds, keep]).encode() + b"\n"
+        code, kept, dropped, stopped = json.loads(self.container.ask(request, seconds + SLACK))
+        shown = output = b64decode(kept)
+        if dropped:
+            gap = f"\n[{dropped} bytes left out]\n".encode()
+            shown = output[: keep // 2] + gap + output[keep // 2 :]
+        text = shown.decode(errors="replace")
+        if stopped == "time":
+            text += f"\n[stopped after {seconds:g} s]"
+        elif stopped == "output":
+            text += "\n[stopped: too much output]"
+        elif code == KILLED:
+            text += f"\n[killed, probably at the memory limit of {self.limits.memory_mb} MB]"
+        return Result(code, output, not (dropped or stopped), text)
+
+
+def kept(snapshot: str | None) -> bool:
+    """Whether this process made the snapshot and still has it."""
+    with _lock:
+        return snapshot in _snapshots

@@ -1,0 +1,156 @@
+import datetime
+import json
+import shutil
+
+import openpyxl
+import pytest
+from envlab.adapters.spreadsheetbench import workbooks
+from envlab.adapters.spreadsheetbench.adapter import INPUT, OUTPUT, SpreadsheetBench
+
+from envlab.core.conformance import conform
+from envlab.core.errors import InputError
+from envlab.core.records import Action
+from envlab.harness.game import play
+from envlab.harness.stack import Chain, Stack, Stage
+from envlab.runtime.benchmarks import Benchmark, Benchmarks
+from tests.containers.support import need_image
+from tests.needs import need_data
+
+NAME = "spreadsheetbench"
+STACK = Stack(benchmark=NAME, task="7")
+SUBMIT = Action("submit")
+
+
+def python(code):
+    return Action("run_python", {"code": code})
+
+
+def put(value):
+    return python(
+        f"import openpyxl; book = openpyxl.load_workbook({INPUT!r}); "
+        f"book.active['B1'] = {value!r}; book.save({OUTPUT!r})"
+    )
+
+
+@pytest.fixture
+def doubling(tmp_path):
+    """B1 is to be twice A1. The last case's gold is a formula with no stored value."""
+    (folder := tmp_path / "spreadsheet/7").mkdir(parents=True)
+    for case, (given, answer) in enumerate([(1, 2), (2, 4), (3, "=A1+A1")], 1):
+        for role, row in [("input", [given]), ("answer", [given, answer])]:
+            book = openpyxl.Workbook()
+            book.active.append(row)
+            book.save(folder / f"{case}_7_{role}.xlsx")
+    record = {"id": 7, "instruction": "Double A1.", "answer_position": "B1"}
+    (tmp_path / "dataset.json").write_text("\ufeff" + json.dumps([record]))
+    return tmp_path
+
+
+@pytest.fixture
+def pool(docker, doubling):
+    need_image(SpreadsheetBench(doubling).image("7").name)
+    return lambda data, *more: Benchmarks(Benchmark(name=NAME, data=str(data)), *more)
+
+
+def test_a_real_task_is_won_by_its_solution_and_not_by_doing_nothing(pool):
+    with pool(need_data(NAME)) as benchmarks, benchmarks.lease(NAME) as env:
+        env.require(["170-13"])
+        result = conform(env, "170-13", thorough=False)
+    assert (result.solution_wins, result.idle_wins, result.problems) == (True, False, [])
+
+
+def test_a_formula_wins_all_cases_after_a_stage_and_through_a_chain(pool, doubling):
+    qa = Benchmark(name="officeqa", data=str(need_data("officeqa")))
+    stage = Stage(
+        actions=(python(f"open('/solve.py', 'w').write({put('=2*A1').kwargs['code']!r})"),)
+    )
+    stack = STACK.wrap(stage, Chain(next=Stack(benchmark="officeqa", task="STANDIN001")))
+    actions = [
+        python("exec(open('/solve.py').read())"),
+        SUBMIT,
+        Action("answer", {"text": "2161745"}),
+    ]
+    with pool(doubling, qa) as benchmarks:
+        play(stack, [], benchmarks)  # so that the episode below starts from the snapshot
+        episode = play(stack, actions, benchmarks)
+    assert episode.outcome == "won" and episode.metrics[0]["cases"] == [True] * 3
+    assert "Double A1." in episode.start.shown.text
+
+
+def test_a_constant_passes_one_case_and_the_gold_is_not_there_to_find(pool, doubling):
+    search = python("import os; os.system('find / -xdev -name *.xlsx 2>/dev/null')")
+    with pool(doubling) as benchmarks:
+        episode = play(STACK, [search, put(2), SUBMIT], benchmarks)
+    assert episode.steps[0].shown.text == INPUT
+    assert episode.outcome == "lost"
+    assert episode.metrics == [{"hard": 0.0, "soft": 1 / 3, "cases": [True, False, False]}]
+
+
+def test_all_real_tasks_have_cases_and_answers():
+    env = SpreadsheetBench(need_data(NAME))
+    assert sorted(len(p.cases()) for p in env.problems.values()) == [1] * 30 + [3] * 16
+    assert sum(task.held_out for task in env.tasks()) == 23
+    for task in env.problems:
+        env.reset(task)
+        assert "': {'" in env.solution()[0].kwargs["code"]  # some cell has a value
+
+
+def test_a_missing_workbook_is_named_before_the_run(doubling):
+    for path in doubling.glob("spreadsheet/7/3_*"):
+        path.unlink()
+    with pytest.raises(InputError, match="spreadsheet/7 lacks the input workbook of case 3"):
+        SpreadsheetBench(doubling).require(["7"])
+
+
+def test_a_damaged_workbook_is_named_before_the_run(doubling):
+    (doubling / "spreadsheet/7/2_7_answer.xlsx").write_text("damaged")
+    with pytest.raises(InputError, match=r"2_7_answer\.xlsx"):
+        SpreadsheetBench(doubling).require(["7"])
+
+
+@pytest.mark.parametrize("names", [("initial", "golden"), ("1_7_init ", "1_8_golden")])
+def test_odd_file_names_are_found(doubling, names):
+    shutil.rmtree(folder := doubling / "spreadsheet/7")
+    folder.mkdir()
+    for name in names:
+        (folder / f"{name}.xlsx").touch()
+    (case,) = SpreadsheetBench(doubling).problems["7"].cases()
+    assert (case.input.stem, case.gold.stem) == names
+
+
+@pytest.mark.parametrize(
+    ("position", "found"),
+    [
+        ("b2", [("Sheet", "B2")]),
+        ("A:C, D2:5", [("Sheet", "A:C"), ("Sheet", "D2:D5")]),
+        ("'a, b'!$A$1: $B$2", [("a, b", "A1:B2")]),
+        ("Q1'!B8,C1", [("Q1", "B8"), ("Sheet", "C1")]),
+        ("'Sheet!'A1:A5,'Q1!'A1:E2'", [("Sheet", "A1:A5"), ("Q1", "A1:E2")]),
+    ],
+)
+def test_answer_positions(position, found):
+    book = openpyxl.Workbook()
+    for name in ("a, b", "Q1"):
+        book.create_sheet(name)
+    assert workbooks.areas(position, book) == found
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "same"),
+    [
+        (1.004, "1", True),
+        (1.006, 1, False),
+        ("", None, True),
+        (0, None, False),
+        ("a", "A", False),
+        (datetime.datetime(2024, 1, 1, 9), 45292, True),
+        (datetime.time(9, 30, 15), "09:30", True),
+    ],
+)
+def test_values_are_compared_by_the_official_rules(one, other, same):
+    def cells(value):
+        book = openpyxl.Workbook()
+        book.active["A3"] = value
+        return workbooks.cells(book, [("Sheet", "A:A")])
+
+    assert workbooks.same(cells(one), cells(other)) == same
