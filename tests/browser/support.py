@@ -8,7 +8,6 @@ from envlab.runtime.benchmarks import Benchmark
 from tests.browser.small_site import PASSWORD, USERNAME
 from tests.needs import need, need_data, need_module
 
-BASE = "envlab-test/base"
 LOGIN = {"username": USERNAME, "password": PASSWORD}
 
 
@@ -33,3 +32,9 @@ def bid(text, element):
 def answer(task_type, data=None):
     said = {"task_type": task_type, "status": "SUCCESS", "retrieved_data": data}
     return do("send_msg_to_user", json.dumps(said))
+
+
+def solution(benchmarks, stack):
+    with benchmarks.lease(stack.benchmark) as env:
+        env.reset(stack.task)
+        return env.solution()

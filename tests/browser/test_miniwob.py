@@ -12,7 +12,7 @@ from envlab.core.errors import InputError
 from envlab.harness.game import Episode, begin, blamed, play, wins_bare
 from envlab.harness.stack import Contract, Stack, Stage
 from envlab.runtime.benchmarks import Benchmark, Benchmarks
-from tests.browser.support import bid
+from tests.browser.support import bid, solution
 
 LOGIN = Stack(benchmark="miniwob", task="login-user/1")
 NO_BUTTON = """
@@ -25,12 +25,6 @@ def filter_action(action, state):
             return Blocked("Use the keyboard.")
     return action
 """
-
-
-def solution(benchmarks, task):
-    with benchmarks.lease("miniwob") as env:
-        env.reset(task)
-        return env.solution()
 
 
 def test_seeds_and_types_are_held_out(benchmarks):
@@ -63,7 +57,7 @@ def test_a_script_wins_with_admissible_actions(benchmarks, kind):
 
 
 def test_a_stage_fills_half_a_form_and_a_contract_hides_and_blocks_its_button(benchmarks):
-    username, password, click = solution(benchmarks, LOGIN.task)
+    username, password, click = solution(benchmarks, LOGIN)
     stack = LOGIN.wrap(Stage(actions=[username]), Contract(source=NO_BUTTON))
     field = re.search(r"\d+", str(password))[0]
     keyboard = [do("press", field, "Tab"), do("keyboard_press", "Enter")]
@@ -81,7 +75,7 @@ def test_a_stage_fills_half_a_form_and_a_contract_hides_and_blocks_its_button(be
 
 def test_part_of_the_reward_is_no_win(benchmarks):
     stack = Stack(benchmark="miniwob", task="click-checkboxes/3")
-    episode = play(stack, solution(benchmarks, stack.task)[1:], benchmarks)
+    episode = play(stack, solution(benchmarks, stack)[1:], benchmarks)
     assert episode.outcome == "lost" and 0 < episode.score < 1
 
 
@@ -115,7 +109,7 @@ def test_a_drag_moves_an_item(benchmarks):
 
 @pytest.mark.parametrize("part", ["browser", "renderer"])
 def test_a_crash_is_an_error_and_the_next_episode_is_clean(benchmarks, part):
-    actions = solution(benchmarks, LOGIN.task)
+    actions = solution(benchmarks, LOGIN)
     episode = Episode(LOGIN, 0)
     with blamed(episode), begin(episode, benchmarks) as game:
         game.step(actions[0])
