@@ -3,9 +3,6 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from envlab.adapters.officeqa import questions as question_file
-from envlab.adapters.officeqa import scoring
-from envlab.adapters.officeqa.documents import Documents, Refusal
 from pydantic import Field
 
 from envlab.core.environment import Replayed
@@ -22,6 +19,10 @@ from envlab.core.records import (
     Transition,
 )
 from envlab.harness.files import validate
+
+from . import questions as question_file
+from . import scoring
+from .documents import Documents, Refusal
 
 FULL = "officeqa_full.csv"
 GATED = (

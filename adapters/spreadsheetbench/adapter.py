@@ -5,8 +5,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from envlab.adapters.spreadsheetbench import office, problems
-from envlab.adapters.spreadsheetbench.problems import Case
 from pydantic import NonNegativeInt
 
 from envlab.core.errors import BenchmarkError, InputError
@@ -25,6 +23,9 @@ from envlab.harness.files import validate
 from envlab.runtime.contained import Contained
 from envlab.runtime.images import Image
 from envlab.runtime.shell import Shell
+
+from . import office, problems
+from .problems import Case
 
 INPUT, OUTPUT = "/work/input.xlsx", "/work/output.xlsx"
 PYTHON = ["python3", "-u", "-"]
@@ -164,7 +165,8 @@ class SpreadsheetBench(Contained):
         where, stored = self._gold(self.task, case)
         got, computed = (books.cells(books.parse(book), where) for book in (output, gold))
         # LibreOffice and Excel disagree on a few formulas. A value from either is right.
-        return bool(books.same(got, stored) or books.same(got, computed))
+        answers = [computed, stored] if any(stored.values()) else [computed]
+        return any(books.same(got, answer) for answer in answers)
 
     def _gold(self, task: str, case: Case) -> tuple[Any, Any]:
         """Where the answer is, and the values that the gold workbook stores there."""
@@ -178,7 +180,7 @@ class SpreadsheetBench(Contained):
 
 def _workbooks() -> ModuleType:
     try:
-        from envlab.adapters.spreadsheetbench import workbooks
+        from . import workbooks
     except ImportError as error:
         raise InputError(
             "SpreadsheetBench is an extra. "

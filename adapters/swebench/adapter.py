@@ -6,9 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
-from envlab.adapters.swebench import instances, repository
-from envlab.adapters.swebench.instances import Instance
-
 from envlab.core.environment import Progress
 from envlab.core.errors import InputError
 from envlab.core.records import (
@@ -26,6 +23,9 @@ from envlab.harness.files import suggest, validate
 from envlab.runtime.contained import Contained
 from envlab.runtime.images import Image
 from envlab.runtime.shell import Shell, kept
+
+from . import instances, repository
+from .instances import Instance
 
 HUB = {"train": "SWE-bench/SWE-bench_Lite", "test": "SWE-bench/SWE-bench_Verified"}
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"
@@ -168,7 +168,7 @@ def _official(task: str) -> str:
 
 def _grading() -> ModuleType:
     try:
-        from envlab.adapters.swebench import grading
+        from . import grading
     except ImportError as error:
         raise InputError(
             "SWE-bench's grader is an extra. Run `make install`, or `pip install '.[swebench]'`."

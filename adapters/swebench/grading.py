@@ -7,9 +7,12 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from envlab.adapters.swebench.instances import Instance
-from envlab.adapters.swebench.repository import ENTER, git
-from swebench.harness.constants import END_TEST_OUTPUT, NON_TEST_EXTS, START_TEST_OUTPUT
+from swebench.harness.constants import (
+    END_TEST_OUTPUT,
+    NON_TEST_EXTS,
+    START_TEST_OUTPUT,
+    TEST_EXIT_CODE,
+)
 from swebench.harness.grading import get_eval_report
 from swebench.harness.log_parsers import PARSER_REGISTRY
 from swebench.harness.utils import make_test_spec
@@ -17,6 +20,9 @@ from swebench.harness.utils import make_test_spec
 from envlab.core.errors import BenchmarkError, InputError
 from envlab.core.records import Evaluation
 from envlab.runtime.shell import Shell
+
+from .instances import Instance
+from .repository import ENTER, git
 
 # What decides how tests run. A `*` here also matches `/`.
 PROTECTED = [
@@ -74,7 +80,8 @@ def grade(instance: Instance, patch: bytes, shell: Shell, seconds: float) -> Eva
         prediction = {"instance_id": instance.instance_id, "model_patch": patch}
         report = get_eval_report(spec, prediction, str(path), True)[instance.instance_id]
     if "tests_status" not in report:
-        if not patch and START_TEST_OUTPUT not in log.text:
+        began = START_TEST_OUTPUT in log.text and f"{TEST_EXIT_CODE}: 127" not in log.text
+        if not (patch or began):  # no change of the policy's can be the cause
             raise BenchmarkError(f"The tests do not start: {log.text.strip()[-300:]}")
         return Evaluation(False, 0.0, {"reason": "the test log shows no result"})
     counts = {

@@ -57,7 +57,12 @@ class Worker(Served):
     def ask(self, method: str, line: bytes) -> bytes:
         assert self.process.stdin and self.process.stdout
         late = threading.Event()
-        timer = threading.Timer(self.seconds, lambda: (late.set(), self._kill()))
+
+        def expire() -> None:
+            late.set()
+            self._kill()
+
+        timer = threading.Timer(self.seconds, expire)
         timer.daemon = True
         timer.start()
         try:

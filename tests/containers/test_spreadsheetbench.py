@@ -77,22 +77,24 @@ def test_a_formula_wins_all_cases_after_a_stage_and_through_a_chain(pool, doubli
     assert "Double A1." in episode.start.shown.text
 
 
-def test_a_constant_passes_one_case_and_the_gold_is_not_there_to_find(pool, doubling):
+def test_a_wrong_formula_passes_one_case_and_the_gold_is_not_there_to_find(pool, doubling):
     search = python("import os; os.system('find / -xdev -name *.xlsx 2>/dev/null')")
     with pool(doubling) as benchmarks:
-        episode = play(STACK, [search, put(2), SUBMIT], benchmarks)
+        episode = play(STACK, [search, put('=IF(A1<3,2,"")'), SUBMIT], benchmarks)
     assert episode.steps[0].shown.text == INPUT
     assert episode.outcome == "lost"
     assert episode.metrics == [{"hard": 0.0, "soft": 1 / 3, "cases": [True, False, False]}]
 
 
-def test_all_real_tasks_have_cases_and_answers():
+def test_no_real_task_is_passed_by_its_own_input():
     env = SpreadsheetBench(need_data(NAME))
     assert sorted(len(p.cases()) for p in env.problems.values()) == [1] * 30 + [3] * 16
     assert sum(task.held_out for task in env.tasks()) == 23
-    for task in env.problems:
-        env.reset(task)
-        assert "': {'" in env.solution()[0].kwargs["code"]  # some cell has a value
+    for problem in env.problems.values():
+        case = problem.cases()[0]
+        given, gold = workbooks.load(case.input), workbooks.load(case.gold)
+        where = workbooks.areas(problem.record.answer_position, gold)
+        assert not workbooks.same(workbooks.cells(given, where), workbooks.cells(gold, where))
 
 
 def test_a_missing_workbook_is_named_before_the_run(doubling):

@@ -1,0 +1,25 @@
+from envlab.lab.recipe import load_recipe
+from envlab.lab.session import Session
+from tests.containers.build import RELEASES
+from tests.containers.support import eventually, need_image, owned
+from tests.needs import need_data, need_model
+
+TASK = "sympy__sympy-23950"
+
+
+def test_a_real_model_loses_on_swebench_and_nothing_is_accepted(docker, tmp_path):
+    need_image(RELEASES.format(task=TASK))
+    changes = [
+        f"benchmark.data={need_data('swebench_verified')}",
+        f"benchmark.image={RELEASES}",
+        f"benchmark.options.train=['{TASK}']",
+        f"policy.model={need_model('smollm2-135m')}",
+        *("policy.threads=1", "policy.context=1024", "policy.max_tokens=32"),
+        *("tasks.max_steps=1", "rigger.attempts=1", "designer.repairs=0"),
+    ]
+    with Session(tmp_path / "session.duckdb", load_recipe("swebench", changes)) as session:
+        summary = session.run()
+        outcomes = {row["outcome"] for row in session.db.rows("SELECT outcome FROM episodes")}
+    assert (summary["done"], summary["errors"], summary["accepted"]) == (1, 0, 0)
+    assert outcomes and outcomes <= {"lost", "truncated"}
+    assert eventually(lambda: not owned(docker))
