@@ -166,7 +166,7 @@ class SpreadsheetBench(Contained):
         got, computed = (books.cells(books.parse(book), where) for book in (output, gold))
         # LibreOffice and Excel disagree on a few formulas. A value from either is right.
         answers = [computed, stored] if any(stored.values()) else [computed]
-        return any(books.same(got, answer) for answer in answers)
+        return got.keys() == stored.keys() and any(books.same(got, answer) for answer in answers)
 
     def _gold(self, task: str, case: Case) -> tuple[Any, Any]:
         """Where the answer is, and the values that the gold workbook stores there."""

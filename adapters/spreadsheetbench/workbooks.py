@@ -54,9 +54,10 @@ def areas(position: str, gold: Any) -> list[tuple[str, str]]:
 def cells(workbook: Any, where: list[tuple[str, str]]) -> Cells:
     found: Cells = {}
     for name, area in where:
-        if name in workbook.sheetnames:
+        # LibreOffice saves a first sheet named SHEET1 as "SHEET1 -1".
+        if title := next((t for t in (name, f"{name} -1") if t in workbook.sheetnames), None):
             left, top, right, bottom = range_boundaries(area)
-            rows = workbook[name].iter_rows(top, bottom, left, right)
+            rows = workbook[title].iter_rows(top, bottom, left, right)
             filled = {
                 c.coordinate: c.value for row in rows for c in row if c.value not in ("", None)
             }

@@ -140,15 +140,7 @@ class SweBench(Contained):
         data.mkdir(parents=True, exist_ok=True)
         for done, (split, name) in enumerate(HUB.items()):
             progress(name, done, len(HUB))
-            try:
-                file = hf_hub_download(
-                    name, "data/test-00000-of-00001.parquet", repo_type="dataset"
-                )
-            except OSError as error:
-                raise InputError(
-                    f"Cannot download {name}: {str(error).splitlines()[0]} "
-                    "Fetch its Parquet file another way, and pass it as --data."
-                ) from error
+            file = hf_hub_download(name, "data/test-00000-of-00001.parquet", repo_type="dataset")
             shutil.copyfile(file, data / f"{split}.parquet")
 
     def _grade(self, patch: bytes) -> Evaluation:

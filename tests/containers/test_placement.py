@@ -1,11 +1,15 @@
+import json
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import typer
+from typer.testing import CliRunner
 
 from envlab.bench import containers as bench
+from envlab.cli.images import images
 from envlab.core.conformance import conform
 from envlab.core.errors import InputError
 from envlab.core.records import Action
@@ -15,7 +19,7 @@ from envlab.lab.recipe import load_recipe
 from envlab.rigger.objective import Objective
 from envlab.runtime import engine, placement
 from envlab.runtime.benchmarks import Benchmark, Benchmarks
-from tests.containers.build import BASE
+from tests.containers.build import BASE, RELEASES
 from tests.containers.support import eventually, need_image, owned
 from tests.needs import need, need_data
 
@@ -108,6 +112,20 @@ def test_a_dead_engine_gives_errors_and_no_losses(docker, cable, name):
         assert (episode.outcome, episode.error_source) == ("error", "benchmark")
     assert "No Docker engine answers" in after.error
     assert eventually(lambda: not owned(docker))  # with its input gone, a container ends itself
+
+
+def test_the_images_command_lists_what_a_recipe_needs(docker):
+    task = "django__django-16667"
+    need_image(name := RELEASES.format(task=task))
+    (app := typer.Typer()).command()(images)
+    words = ["swebench", "--json", "--data", str(need_data("swebench_verified"))]
+    words += [
+        "--set",
+        f"benchmark.image={RELEASES}",
+        "--set",
+        f"benchmark.options.train=['{task}']",
+    ]
+    assert json.loads(CliRunner().invoke(app, words).stdout) == [{"image": name, "new": False}]
 
 
 def test_the_bench_gives_its_figures(docker):

@@ -15,11 +15,13 @@ def test_a_real_model_loses_on_swebench_and_nothing_is_accepted(docker, tmp_path
         f"benchmark.options.train=['{TASK}']",
         f"policy.model={need_model('smollm2-135m')}",
         *("policy.threads=1", "policy.context=1024", "policy.max_tokens=32"),
-        *("tasks.max_steps=1", "rigger.attempts=1", "designer.repairs=0"),
+        *("tasks.max_steps=1", "rigger.attempts=1", "designer.ways=['prefix']"),
     ]
     with Session(tmp_path / "session.duckdb", load_recipe("swebench", changes)) as session:
         summary = session.run()
-        outcomes = {row["outcome"] for row in session.db.rows("SELECT outcome FROM episodes")}
-    assert (summary["done"], summary["errors"], summary["accepted"]) == (1, 0, 0)
-    assert outcomes and outcomes <= {"lost", "truncated"}
+        rows = session.db.rows("SELECT outcome, error_source FROM episodes")
+    assert (summary["done"], summary["accepted"]) == (1, 0)
+    # A reply that outruns its few tokens is the model's error. No other may occur.
+    played = {row["outcome"] for row in rows if row["error_source"] != "model"}
+    assert played and played <= {"lost", "truncated"}
     assert eventually(lambda: not owned(docker))

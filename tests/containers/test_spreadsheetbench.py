@@ -54,8 +54,8 @@ def pool(docker, doubling):
 
 def test_a_real_task_is_won_by_its_solution_and_not_by_doing_nothing(pool):
     with pool(need_data(NAME)) as benchmarks, benchmarks.lease(NAME) as env:
-        env.require(["170-13"])
-        result = conform(env, "170-13", thorough=False)
+        env.require(["302-1"])  # two sheets, one of which LibreOffice renames
+        result = conform(env, "302-1", thorough=False)
     assert (result.solution_wins, result.idle_wins, result.problems) == (True, False, [])
 
 
