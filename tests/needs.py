@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+DATA = os.environ.get("ENVLAB_TEST_DATA") and Path(os.environ["ENVLAB_TEST_DATA"]).resolve()
+
 
 def need(present, reason):
     if not present:
@@ -17,7 +19,7 @@ def need_module(name):
 
 
 def need_data(name):
-    root = os.environ.get("ENVLAB_TEST_DATA")
+    root = DATA
     need(root and Path(root, name).is_dir(), f"$ENVLAB_TEST_DATA has no {name} folder")
     return Path(root, name).resolve()
 

@@ -128,7 +128,7 @@ class AlfWorld(Replayed):
 
     def _start_engine(self) -> None:
         try:
-            from envlab.adapters.alfworld import engine
+            from . import engine
         except ImportError as error:
             raise InputError(
                 "ALFWorld is an extra. Run `make install`, or `pip install '.[alfworld]'`."

@@ -7,14 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from envlab.adapters.browser import syntax
-from envlab.adapters.browser.hands import Hands
 from envlab.core.environment import Replayed
 from envlab.core.errors import InputError
 from envlab.core.records import Action, Observation, Parameter, State, Tool
 
+from . import syntax
+from .hands import Hands
+
 if TYPE_CHECKING:
-    from envlab.adapters.browser.chromium import Browser
+    from .chromium import Browser
 
 NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 INSTALL = "Run `make install`, or `pip install '.[browser]'`."
@@ -36,7 +37,7 @@ class Browsing(Replayed):
     @cached_property
     def browser(self) -> "Browser":
         path = self._find_chromium()
-        from envlab.adapters.browser.chromium import Browser
+        from .chromium import Browser
 
         return Browser(path, self.reachable, frozen=self.frozen)
 

@@ -9,9 +9,10 @@ from urllib.parse import urlsplit
 from playwright.sync_api import BrowserContext, Error, Page, Request, sync_playwright
 from playwright.sync_api import TimeoutError as Late
 
-from envlab.adapters.browser import tree
-from envlab.adapters.browser.syntax import Refused
 from envlab.core.errors import InputError
+
+from . import tree
+from .syntax import Refused
 
 PORTS = {"http": 80, "https": 443}
 ACTION_MS = 5_000

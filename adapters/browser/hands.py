@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 
-from envlab.adapters.browser.syntax import Refused
+from .syntax import Refused
 
 if TYPE_CHECKING:
     from playwright.sync_api import Locator
 
-    from envlab.adapters.browser.chromium import Browser
+    from .chromium import Browser
 
 Button = Literal["left", "middle", "right"]
 Modifiers = tuple[Literal["Alt", "Control", "ControlOrMeta", "Meta", "Shift"], ...]

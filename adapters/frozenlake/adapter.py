@@ -8,10 +8,11 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.toy_text.frozen_lake import FrozenLakeEnv, generate_random_map
 
-from envlab.adapters.gym.adapter import Told
-from envlab.adapters.gym.search import shortest_win
 from envlab.core.errors import InputError
 from envlab.core.records import About, Action, State
+
+from ..gym.adapter import Told
+from ..gym.search import shortest_win
 
 SIDES = {"left": (0, -1), "down": (1, 0), "right": (0, 1), "up": (-1, 0)}
 TILES = {"S": "ice", "F": "ice", "H": "hole", "G": "goal"}

@@ -3,10 +3,11 @@
 import importlib.util
 from pathlib import Path
 
-from envlab.adapters.browser.browsing import INSTALL, Browsing
-from envlab.adapters.miniwob import scripts
 from envlab.core.errors import InputError
 from envlab.core.records import About, Action, Evaluation, Observation, Task, Transition
+
+from ..browser.browsing import INSTALL, Browsing
+from . import scripts
 
 TRAIN_SEEDS = range(20)
 TEST_SEEDS = range(1000, 1010)

@@ -6,9 +6,10 @@ They read only what an agent sees: the goal and the first page.
 import re
 from collections.abc import Callable
 
-from envlab.adapters.browser.browsing import do
-from envlab.adapters.browser.tree import CONTROLS, FIELDS, Node
 from envlab.core.records import Action
+
+from ..browser.browsing import do
+from ..browser.tree import CONTROLS, FIELDS, Node
 
 Script = Callable[[str, list[Node]], list[Action]]
 

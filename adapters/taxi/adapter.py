@@ -8,9 +8,10 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.toy_text.taxi import TaxiEnv
 
-from envlab.adapters.gym.adapter import Told
-from envlab.adapters.gym.search import shortest_win
 from envlab.core.records import About, Action, Observation, State, Transition
+
+from ..gym.adapter import Told
+from ..gym.search import shortest_win
 
 ABOARD = 4
 

@@ -8,15 +8,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from envlab.adapters.browser.browsing import Browsing, do
-from envlab.adapters.browser.hands import Roaming
-from envlab.adapters.webarena import dataset, grader
-from envlab.adapters.webarena.logins import FORMS, log_in
-from envlab.adapters.webarena.sites import BOOT_SECONDS, Name, Settings, Site
 from envlab.core.environment import Progress
 from envlab.core.errors import BenchmarkError, InputError
 from envlab.core.records import About, Action, Evaluation, Observation, State, Task, Transition
 from envlab.harness.files import validate
+
+from ..browser.browsing import Browsing, do
+from ..browser.hands import Roaming
+from . import dataset, grader
+from .logins import FORMS, log_in
+from .sites import BOOT_SECONDS, Name, Settings, Site
 
 INSTRUCTIONS = """\
 Reach the goal in a web browser. Then end the task with send_msg_to_user, whose text is JSON:

@@ -9,10 +9,11 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from envlab.adapters.webarena.dataset import FILE
 from envlab.core.errors import BenchmarkError, InputError
 from envlab.core.records import Evaluation
 from envlab.harness.files import read_json
+
+from .dataset import FILE
 
 RELEASE = "webarena-verified==1.2.3"
 

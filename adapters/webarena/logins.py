@@ -2,11 +2,12 @@
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from envlab.adapters.webarena.sites import Site
 from envlab.core.errors import InputError
 
+from .sites import Site
+
 if TYPE_CHECKING:
-    from envlab.adapters.browser.chromium import Browser
+    from ..browser.chromium import Browser
 
 
 class Form(NamedTuple):

@@ -21,9 +21,13 @@ def run(
     games: int = 12,
     folder: str = "sessions/bench-rigger",
     threads: int | None = None,
+    draws: int = 2,
     arms: Sequence[str] = ("model", "backplay", "bare", "random"),
 ) -> dict[str, float]:
-    """Each arm is a session in `folder`, so the same command goes on where it stopped."""
+    """Each arm is a session in `folder`, so the same command goes on where it stopped.
+
+    `random` gets `draws` attempts a game, since each one on a lost game is costly to play out.
+    """
     changes = ["tasks.kinds=[]", f"tasks.limit={games}"]
     changes += [f"benchmark.data={data}"] * bool(data) + [f"policy.threads={threads}"] * bool(
         threads
@@ -34,6 +38,7 @@ def run(
     try:
         for arm in arms:
             kind = [] if arm == "bare" else [f"designer.kind={arm}"]
+            kind += [f"rigger.attempts={draws}"] * (arm == "random")
             path = Path(folder) / f"{arm}.duckdb"
             with Session(path, load_recipe("alfworld-small", changes + kind)) as session:
                 session.workshop.models = models

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from envlab.cli import benchmarks, machine, sessions, stacks
+from envlab.cli import benchmarks, images, machine, sessions, sites, stacks
 from envlab.cli.common import say
 from envlab.core.errors import EnvlabError, InputError
 
@@ -24,6 +24,8 @@ for command in (
     benchmarks.verify,
     stacks.play,
     stacks.check,
+    images.images,
+    sites.sites,
     machine.doctor,
     machine.bench,
 ):

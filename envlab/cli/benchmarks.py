@@ -10,7 +10,8 @@ from envlab.core.errors import BenchmarkError, InputError
 
 THOROUGH = 3  # tasks that get the whole conformance suite
 Name = Annotated[
-    str, typer.Argument(metavar="BENCHMARK", help="A name, an adapter's .py file or a recipe's .toml.")
+    str,
+    typer.Argument(metavar="BENCHMARK", help="A name, an adapter's .py file or a recipe's .toml."),
 ]
 data = typer.Typer(help="Benchmark files: list them, or download them.", rich_markup_mode=None)
 
@@ -27,7 +28,9 @@ def tasks(name: Name, data: Data = None, changes: Changes = None, as_json: Json 
 
 def verify(
     name: Name,
-    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="The first N tasks.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="The first N tasks.")
+    ] = None,
     data: Data = None,
     changes: Changes = None,
     as_json: Json = False,
@@ -60,7 +63,10 @@ def verify(
         "idle_wins": sum(r.idle_wins for r in results),
     }
     text = "{tasks} tasks: {solution_wins} of {solutions} known solutions win; doing nothing wins {idle_wins}."
-    lines = [*("{task}: {message}".format(**problem) for problem in problems), text.format(**result)]
+    lines = [
+        *("{task}: {message}".format(**problem) for problem in problems),
+        text.format(**result),
+    ]
     show({**result, "problems": problems}, as_json, "\n".join(lines), ok=not problems)
 
 
@@ -69,7 +75,9 @@ def list_data(context: typer.Context, as_json: Json = False) -> None:
     if context.invoked_subcommand is None:
         from envlab.runtime.benchmarks import Benchmark, installed
 
-        rows = [{"benchmark": name, "pulled": Benchmark(name=name).folder()} for name in installed()]
+        rows = [
+            {"benchmark": name, "pulled": Benchmark(name=name).folder()} for name in installed()
+        ]
         show(rows, as_json, table(rows))
 
 

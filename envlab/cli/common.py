@@ -57,7 +57,9 @@ def benchmark_recipe(name: str, data: Path | None, changes: Sequence[str] | None
 
     if name.endswith(".toml"):
         return recipe_of(name, data, [f"benchmark.{text}" for text in changes or ()])
-    settings = {"name": Path(name).stem, "adapter": name} if name.endswith(".py") else {"name": name}
+    settings = (
+        {"name": Path(name).stem, "adapter": name} if name.endswith(".py") else {"name": name}
+    )
     benchmark = change(settings, [*(changes or ()), *_data_change(data, "")])
     return validate(Recipe, {"benchmark": benchmark}, "--set")
 
@@ -69,7 +71,11 @@ def progress_bar() -> Iterator["Progress"]:
 
     from envlab.core.text import printable
 
-    columns = rich.TextColumn("{task.description}", markup=False), rich.BarColumn(), rich.TaskProgressColumn()
+    columns = (
+        rich.TextColumn("{task.description}", markup=False),
+        rich.BarColumn(),
+        rich.TaskProgressColumn(),
+    )
     tasks: dict[str, rich.TaskID] = {}
     bar = rich.Progress(*columns, console=Console(stderr=True))
 

@@ -63,6 +63,8 @@ def bench(name: str, data: Data = None, changes: Changes = None, as_json: Json =
     run, settings = import_module(f"envlab.bench.{name}").run, change({}, changes or ())
     accepted = list(inspect.signature(run).parameters)[2:]
     if unknown := sorted(set(settings) - set(accepted)):
-        raise InputError(f"bench {name} has no setting {unknown[0]}. It has: {', '.join(accepted)}.")
+        raise InputError(
+            f"bench {name} has no setting {unknown[0]}. It has: {', '.join(accepted)}."
+        )
     figures = {key: round(value, 4) for key, value in run(data, say, **settings).items()}
     show(figures, as_json, table([{"figure": k, "value": v} for k, v in figures.items()]))

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 TARGET = "RECIPE|FILE.duckdb"
 Db = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="The session. By default sessions/RECIPE.duckdb.")
+    Path | None,
+    typer.Option(metavar="FILE", help="The session. By default sessions/RECIPE.duckdb."),
 ]
 
 

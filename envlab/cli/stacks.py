@@ -66,7 +66,12 @@ def play(
     if episode.error and as_json:
         say(episode.error)
     text = ending if listed is None else "\n".join([*lines, ending]).strip()
-    show({**result, "start": episode.start.shown, "steps": steps}, as_json, text, ok=not episode.error)
+    show(
+        {**result, "start": episode.start.shown, "steps": steps},
+        as_json,
+        text,
+        ok=not episode.error,
+    )
 
 
 def check(
@@ -87,7 +92,9 @@ def check(
     lines = [f"Refused ({p.code}): {p.message}" for p in report.problems]
     lines += [f"Warning ({w.code}): {w.message}" for w in report.warnings]
     if not report.problems:
-        proof = "yes, by " + "; ".join(map(str, report.proof.actions)) if report.proof else "unknown"
+        proof = (
+            "yes, by " + "; ".join(map(str, report.proof.actions)) if report.proof else "unknown"
+        )
         lines.append(f"It passes. Solvable: {proof}")
     ok, solvable = not report.problems, "yes" if report.proof else "unknown"
     result = {"ok": ok, "problems": report.problems, "warnings": report.warnings}
@@ -96,7 +103,11 @@ def check(
 
 @contextmanager
 def _opened(
-    name: str | None, task: str | None, file: Path | None, data: Path | None, changes: list[str] | None
+    name: str | None,
+    task: str | None,
+    file: Path | None,
+    data: Path | None,
+    changes: list[str] | None,
 ) -> "Iterator[tuple[Stack, Benchmarks]]":
     from envlab.harness.library import read_contract
     from envlab.harness.stack import Stack

@@ -43,7 +43,12 @@ class StackEnv(gymnasium.Env[str, str]):
         max_steps: int | None,
         on_close: Callable[[], None],
     ) -> None:
-        self.stacks, self.source, self.max_steps, self.on_close = stacks, source, max_steps, on_close
+        self.stacks, self.source, self.max_steps, self.on_close = (
+            stacks,
+            source,
+            max_steps,
+            on_close,
+        )
         self.observation_space, self.action_space = Unicode(), Unicode()
         self._held = ExitStack()
         self._game: Game | None = None
@@ -82,4 +87,7 @@ class StackEnv(gymnasium.Env[str, str]):
 
 
 def _menu(game: Game) -> dict[str, Any]:
-    return {"tools": tuple(map(str, game.tools)), "admissible": tuple(map(str, game.admissible() or ()))}
+    return {
+        "tools": tuple(map(str, game.tools)),
+        "admissible": tuple(map(str, game.admissible() or ())),
+    }

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic_monty import Monty, MontyCrashedError, MontyError, MontyRuntimeError, MontySyntaxError
 
-from envlab.core.errors import ComponentError
+from envlab.core.errors import ComponentError, InputError
 
 SECONDS = 1.0  # a hook call
 MEMORY = 128 * 2**20
@@ -20,13 +20,18 @@ CONTRACT_FEED = "<python-input-1>"  # what the sandbox calls the code after the 
 
 
 @cache
-def _pool() -> Monty:
+def _started() -> tuple[int, Monty]:
     stack = ExitStack()
     atexit.register(stack.close)
-    return stack.enter_context(Monty(min_processes=0, max_processes=4096, request_timeout=30))
+    pool = Monty(min_processes=0, max_processes=4096, request_timeout=30)
+    return os.getpid(), stack.enter_context(pool)
 
 
-os.register_at_fork(after_in_child=_pool.cache_clear)  # as vector environments do
+def _pool() -> Monty:
+    pid, pool = _started()
+    if pid != os.getpid():  # its threads did not come along, so a call would hang
+        raise InputError('The sandbox does not survive a fork. Start processes with "spawn".')
+    return pool
 
 
 class Sandbox:

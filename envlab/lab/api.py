@@ -47,7 +47,9 @@ def roll_out(
         return sorted((r.episode for r in rollouts), key=lambda episode: seeds.index(episode.seed))
 
 
-def make_env(source: Stack | str | Path, *, recipe: Recipe | None = None) -> "gymnasium.Env[str, str]":
+def make_env(
+    source: Stack | str | Path, *, recipe: Recipe | None = None
+) -> "gymnasium.Env[str, str]":
     """A stack, a stack file, or the approved stacks of a session file."""
     from envlab.harness.gym import StackEnv
 

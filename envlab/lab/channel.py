@@ -39,7 +39,9 @@ def serving(session: Path, handle: Handler) -> Iterator[None]:
         def handle(self) -> None:
             with suppress(OSError):
                 for line in self.rfile:
-                    self.wfile.write(json.dumps(_answer(handle, line), default=str).encode() + b"\n")
+                    self.wfile.write(
+                        json.dumps(_answer(handle, line), default=str).encode() + b"\n"
+                    )
 
     (path := address(session)).unlink(missing_ok=True)
     server = socketserver.ThreadingUnixStreamServer(str(path), Connection)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from itertools import cycle
 from typing import Any
+from unittest.mock import patch
 
 from envlab.core.errors import InputError, ModelError
 from envlab.harness.game import Episode
@@ -38,19 +39,7 @@ class RayRunner:
         """`policy` is the hash that rollouts must have; `limit` the benchmark's on parallel play."""
         cluster = recipe.cluster
         assert cluster
-        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-        local: dict[str, Any] = {}
-        if cluster.address == "local":
-            os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # binds Ray to loopback, on Linux too
-            local = {"include_dashboard": False, "object_store_memory": 100 * 2**20}
-        try:
-            import ray
-        except ImportError as error:
-            raise InputError("Ray is an extra. Run `make install`, or `pip install '.[ray]'`.") from error
-        try:
-            ray.init(cluster.address, logging_level="error", log_to_driver=False, **local)
-        except ConnectionError as error:
-            raise InputError(f"No Ray cluster answers at {cluster.address}.") from error
+        ray = _join(cluster.address)
         width = recipe.policy.parallel or WIDTH
         actor = ray.remote(Roller).options(
             num_cpus=0,
@@ -60,7 +49,7 @@ class RayRunner:
             max_restarts=-1,
             max_task_retries=RETRIES,
         )
-        self.ray: Any = ray
+        self.ray = ray
         self.workers: list[Any] = [actor.remote(recipe) for _ in range(cluster.workers)]
         self.policy, self.parallel = policy, min(limit, width * cluster.workers)
         self._turns = cycle(self.workers)
@@ -84,3 +73,25 @@ class RayRunner:
 
     def close(self) -> None:
         self.ray.shutdown()
+
+
+def _join(address: str) -> Any:
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    local: dict[str, Any] = {}
+    if address == "local":
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # keeps Ray on loopback, on Linux too
+        local = {"include_dashboard": False, "object_store_memory": 100 * 2**20}
+    try:
+        import ray
+    except ImportError as error:
+        raise InputError(
+            "Ray is an extra. Run `make install`, or `pip install '.[ray]'`."
+        ) from error
+    try:
+        # With statistics and dashboard off, Ray still starts an API server, and that asks cloud
+        # metadata addresses where it runs. Rollouts do not need it.
+        with patch("ray._private.node.Node.start_api_server"):
+            ray.init(address, logging_level="error", log_to_driver=False, **local)
+    except ConnectionError as error:
+        raise InputError(f"No Ray cluster answers at {address}.") from error
+    return ray

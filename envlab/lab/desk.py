@@ -21,7 +21,9 @@ class Desk:
         self.review = self.session.review
         self.hand: Hand | None = None
         self.commands: dict[str, Callable[..., Any]] = {
-            **{name: partial(getattr(reading, name), self.db) for name in READS + READS_OF_EPISODES},
+            **{
+                name: partial(getattr(reading, name), self.db) for name in READS + READS_OF_EPISODES
+            },
             "query": self.db.query,
             "status": driver.status,
             "objective": lambda: str(self.session.workshop.objective),

@@ -75,7 +75,9 @@ class Driver:
             "error": self.error,
             "busy": list(session.busy.items()),
             "version": session.db.version,
-            "model": " + ".join(dict.fromkeys(r.model.rpartition("/")[2] for r in workshop.roles.values())),
+            "model": " + ".join(
+                dict.fromkeys(r.model.rpartition("/")[2] for r in workshop.roles.values())
+            ),
             "device": " + ".join(dict.fromkeys(model.device for model in loaded)),
             "speed": self._speed(sum(model.tokens for model in loaded)),
             "seconds_a_task": self._seconds_a_task(),

@@ -33,7 +33,8 @@ class Live:
         self.cancelled.set()
 
     def begin_phase(self) -> None:
-        self.episodes = {}
+        self.episodes, self.draft = {}, ""
+        self.written.clear()
 
     def snapshot(self) -> dict[str, Any]:
         rollouts = [_rollout(episode) for episode in list(self.episodes.values())[-SHOWN:]]

@@ -1,6 +1,7 @@
 """What a recipe needs from this machine, and which sessions were open here before."""
 
 from contextlib import closing, suppress
+from itertools import count
 from pathlib import Path
 
 from platformdirs import user_state_path
@@ -38,6 +39,11 @@ def problems(recipe: Recipe) -> list[str]:
 
 def default_path(recipe: str) -> Path:
     return Path("sessions", f"{Path(recipe).stem}.duckdb")
+
+
+def unused_path(recipe: str) -> Path:
+    names = (f"{Path(recipe).stem}{f'-{n}' * (n > 1)}.toml" for n in count(1))
+    return next(path for path in map(default_path, names) if not path.exists())
 
 
 def recent() -> list[Path]:

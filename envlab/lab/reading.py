@@ -49,8 +49,9 @@ def history(db: Database, iteration: int) -> Row:
 def candidates(db: Database) -> list[Row]:
     """Those that wait for a person first, then the newest."""
     return db.rows(
-        f"""SELECT id, task, attempt, verdict, decision, coalesce({WAITING}, false) AS waiting
-            FROM candidates c ORDER BY waiting DESC, CASE WHEN waiting THEN id ELSE -id END"""
+        f"""FROM (SELECT id, task, attempt, verdict, decision,
+                         coalesce({WAITING}, false) AS waiting FROM candidates c)
+            ORDER BY waiting DESC, CASE WHEN waiting THEN id ELSE -id END"""
     )
 
 

@@ -6,6 +6,7 @@ import threading
 import time
 from array import array
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -21,6 +22,7 @@ from envlab.llm.prefixes import Prefixes
 from envlab.llm.vocabulary import Vocabulary
 from envlab.store.episodes import Reply
 
+NO_MEMORY = "A context of {} tokens does not fit in memory. Lower `context`."
 BRANCHES = 50_000
 ROW_BYTES = 64 * 2**20
 
@@ -28,17 +30,23 @@ ROW_BYTES = 64 * 2**20
 @dataclass(eq=False)
 class Job:
     decoder: Decoder[str]
+    begins: bool
     ask: Ask = Ask(())  # noqa: RUF009
     result: Future[str] = field(default_factory=Future)
 
 
 class Engine:
-    def __init__(self, settings: ModelSettings) -> None:
-        path = files.locate(settings.model)
-        self.name = Path(settings.model).name
+    def __init__(self, settings: ModelSettings, twin: "Engine | None" = None) -> None:
+        """With `twin`, use its weights and keep a cache apart. Close this one first."""
+        self.name, self.owns_weights = Path(settings.model).name, twin is None
         threads = settings.threads or devices.default_threads()
-        self._load(path, settings, threads)
-        self.vocabulary = Vocabulary(self.weights)
+        if twin:
+            self.weights, self.vocabulary = twin.weights, twin.vocabulary
+            if not self._open_context(settings, threads):
+                raise ModelError(NO_MEMORY.format(self.context))
+        else:
+            self._load(files.locate(settings.model), settings, threads)
+            self.vocabulary = Vocabulary(self.weights)
         self.prefixes = Prefixes(self.native, self.context, self.weights.rewindable)
         layers = f"{self.weights.offloaded}/{self.weights.layers} layers"
         self.device = f"GPU, {layers}" if self.weights.offloaded else f"CPU, {threads} threads"
@@ -69,7 +77,7 @@ class Engine:
             if not self._open:
                 raise Cancelled
             decoding = Decoding(self.vocabulary, request, self.context)
-            self._inbox.put(job := Job(decoding.run()))
+            self._inbox.put(job := Job(decoding.run(), request.begins))
         text = job.result.result()
         written = len(decoding.tokens) - decoding.start
         seconds = time.monotonic() - began
@@ -83,7 +91,8 @@ class Engine:
         self._inbox.put(None)
         self._thread.join()
         self.native.close()
-        self.weights.close()
+        if self.owns_weights:
+            self.weights.close()
 
     def _load(self, path: Path, settings: ModelSettings, threads: int) -> None:
         """Take all that is asked for; give up cache first, then GPU layers, until it fits."""
@@ -97,21 +106,24 @@ class Engine:
                     raise
                 layers = min(layers, 64) * 3 // 4
                 continue
-            self.context = min(settings.context, self.weights.trained_context)
-            self.parallel = 32 if self.weights.offloaded and self.weights.rewindable else 8
-            sequences = (4 if self.weights.rewindable else 2) * self.parallel
-            # On a CPU each cell slows every token down, whichever sequence it belongs to.
-            for share in (8, 4, 2, 1) if self.weights.offloaded else (1.5, 1):
-                try:
-                    cells = int(share * self.context)
-                    self.native = Context(self.weights, cells, sequences, threads)
-                    return
-                except Full:
-                    continue
+            if self._open_context(settings, threads):
+                return
             layers = self.weights.offloaded * 3 // 4
             self.weights.close()
             if not self.weights.offloaded:
-                raise ModelError(f"A context of {self.context} does not fit in memory. Lower it.")
+                raise ModelError(NO_MEMORY.format(self.context))
+
+    def _open_context(self, settings: ModelSettings, threads: int) -> bool:
+        weights = self.weights
+        self.context = min(settings.context, weights.trained_context)
+        # On a CPU each cell in use slows every token down, whichever sequence it belongs to.
+        roomy = weights.offloaded and weights.rewindable
+        self.parallel, sequences = (32, 128) if roomy else (8, 12)
+        for contexts in (8, 4, 2, 1) if weights.offloaded else (4, 2, 1):
+            with suppress(Full):
+                self.native = Context(weights, contexts * self.context, sequences, threads)
+                return True
+        return False
 
     def _serve(self) -> None:
         jobs: list[Job] = []
@@ -122,8 +134,11 @@ class Engine:
                         job.result.set_exception(Cancelled())
                     return
                 jobs += [job] * self._feed(job, None)
+            wanted = [job.ask.tokens for job in jobs]
             try:
-                answers = self.prefixes.advance([job.ask.tokens for job in jobs])
+                if not self.weights.offloaded and all(job.begins for job in jobs):
+                    self.prefixes.tidy(wanted)
+                answers = self.prefixes.advance(wanted)
             except Exception as error:  # the callers must hear of it, or they would wait forever
                 for job in jobs:
                     job.result.set_exception(error)

@@ -33,6 +33,7 @@ class Request:
     schema: dict[str, Any] | None = None
     opening: str = ""  # free text starts with this
     stop: str | None = None  # free text ends before this
+    begins: bool = True  # False for a later turn of an episode
     think: int = 0  # free tokens before the reply
     max_tokens: int = 256
     temperature: float = 0.7

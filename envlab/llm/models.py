@@ -15,7 +15,7 @@ class Models:
         """Checks that the files are there. Nothing is loaded before it is asked for."""
         self.roles = roles
         self.paths = {role.model: files.locate(role.model) for role in roles if not role.url}
-        self.loaded: dict[object, Model] = {}
+        self.loaded: dict[ModelSettings, Model] = {}
         self._swaps: bool | None = None
         self._lock, self._closed = threading.Lock(), False
 
@@ -31,15 +31,14 @@ class Models:
         return {role.model: digest(role) for role in self.roles}
 
     def get(self, role: ModelSettings) -> Model:
-        key = (role.url, role.model) if role.url else self.paths[role.model]
         with self._lock:
             if self._closed:
                 raise Cancelled
-            if key not in self.loaded:
+            if role not in self.loaded:
                 if self.swaps:
                     self._unload()
-                self.loaded[key] = self._load(role)
-            return self.loaded[key]
+                self.loaded[role] = self._load(role)
+            return self.loaded[role]
 
     def unload(self) -> None:
         """The next use loads afresh, which is the cure for a model that failed."""
@@ -62,9 +61,9 @@ class Models:
             return Server(role)
         from envlab.llm.engine import Engine
 
-        sharing = [r for r in self.roles if (r.url, r.model) == (None, role.model)]
-        context = max(r.context for r in sharing)
-        return Engine(sharing[0].model_copy(update={"context": context}))
+        # One file is loaded once, but each role has its own cache, so neither evicts the other.
+        same = [m for r, m in self.loaded.items() if (r.url, r.model) == (None, role.model)]
+        return Engine(role, next((m for m in same if isinstance(m, Engine)), None))
 
 
 def digest(role: ModelSettings) -> str:

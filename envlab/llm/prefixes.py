@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from envlab.core.errors import ModelError
 from envlab.llm.native import BATCH, Context, Full, Logits, Run
 
+NEW_PROMPT = 128  # so many unknown tokens at once mean another task
+
 
 class Prefixes:
     """Remembers what each of a context's sequences holds, and drops the least recently used."""
@@ -46,10 +48,18 @@ class Prefixes:
                 if not (budget := budget // 2):
                     raise ModelError("The model ran out of memory. Lower `context`.")
 
+    def tidy(self, wanted: list[Sequence[int]]) -> None:
+        """On a new prompt, free the old one's cells: a CPU attends to all up to the last in use."""
+        found = [self._longest(np.array(tokens, np.int32)) for tokens in wanted]
+        if all(len(w) - known > NEW_PROMPT for w, (_, known) in zip(wanted, found, strict=True)):
+            for sequence in range(self.context.sequences):
+                shared = max((known for source, known in found if source == sequence), default=0)
+                self._cut(sequence, shared)
+
     def _plan(self, wanted: list[Sequence[int]], budget: int) -> dict[int, Run]:
         runs: dict[int, Run] = {}
         planned: list[NDArray[np.int32]] = []
-        for index, tokens in enumerate(wanted[: self.context.sequences // 2]):
+        for index, tokens in enumerate(wanted[: self.context.sequences - 1]):
             array = np.array(tokens, np.int32)
             source, known = self._longest(array)
             ahead = array[: known + 1]

@@ -3,6 +3,7 @@
 import ctypes
 import json
 import re
+import warnings
 from datetime import date
 from functools import cached_property, lru_cache
 
@@ -60,7 +61,8 @@ class Vocabulary:
 
     @cached_property
     def grammar_tokenizer(self) -> LLTokenizer:
-        return lltokenizer_from_vocab(self.vocab)
+        with warnings.catch_warnings(action="ignore"):  # it uses a deprecated call for each token
+            return lltokenizer_from_vocab(self.vocab)
 
     @cached_property
     def closers(self) -> list[int]:

@@ -10,7 +10,7 @@ from envlab.harness.game import Episode
 from envlab.harness.layer import Source
 from envlab.harness.stack import Contract, Stack, Stage
 from envlab.rigger.checks import Report
-from envlab.rigger.evidence import Cite, Finding
+from envlab.rigger.evidence import Cite, Finding, shortest_win
 from envlab.rigger.objective import Objective
 
 
@@ -29,6 +29,7 @@ class Trial:
     stack: Stack
     verdict: str
     rate: Rate
+    win: Episode | None  # its shortest
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,14 @@ class Case:
             if trial.verdict == "too_easy" and isinstance(trial.stack.components[-1], Stage)
         ]
         return staged[-1] if staged else None if self.verdict == "too_hard" else self.base
+
+    @property
+    def easy_win(self) -> Episode | None:
+        """How the policy wins `too_easy`."""
+        stack, trials = self.too_easy, self.trials
+        if stack and stack.hash in trials:
+            return trials[stack.hash].win
+        return self.episodes.get(shortest_win(self.episodes) or 0)
 
     @property
     def seen_actions(self) -> list[Action]:

@@ -8,7 +8,7 @@ from envlab.llm.model import record
 from envlab.rigger.case import Case, Diagnosis, Proposal
 from envlab.rigger.evidence import Cite, shortest_win, telling_loss
 from envlab.rigger.talk import Talk, prompt
-from envlab.rigger.ways import NEEDS, WAYS
+from envlab.rigger.ways import WAYS
 from envlab.rollout.templates import clip
 
 EVIDENCE = 0.5  # of the context; the rest is for the questions that follow
@@ -44,9 +44,10 @@ class ModelDesigner:
     def write(self, case: Case) -> Proposal | None:
         assert case.diagnosis
         talk = self.talk(case.seed)
-        possible = [way for way in talk.settings.ways if way not in NEEDS or NEEDS[way](case)]
-        # Only what pushes the right way is offered, unless the recipe allows nothing that does.
-        offered = [way for way in possible if WAYS[way].suits(case)] or possible
+        allowed = talk.settings.ways
+        offered = [way for way in allowed if WAYS[way].suits(case)]  # those that push the right way
+        if not offered and not {"prefix", "explore"} & set(allowed):  # a rule is all that is left
+            offered = [way for way in allowed if way in ("library", "python")]
         if not offered:
             return None
         talk.say(evidence(case, talk), f"{case.diagnosis.weakness}: {case.diagnosis.text}")

@@ -45,14 +45,18 @@ class Dossier:
             Past(
                 load_stack(self.db, row["stack"]),
                 *(row[name] for name in ("way", "verdict", "detail", "reason")),
-                [
-                    Trial(load_stack(self.db, t["stack"]), t["verdict"], Rate(t["wins"], t["n"]))
-                    for t in row["trials"]
-                ],
+                [self._trial(row["id"], trial) for trial in row["trials"]],
                 fired(self.db, row["id"], row["stack"]),
             )
             for row in self.db.rows(sql, self.iteration["id"])
         ]
+
+    def _trial(self, candidate: int, trial: Row) -> Trial:
+        sql = """SELECT arg_min(id, length) AS id FROM episode
+                 WHERE candidate = ? AND stack = ? AND outcome = 'won'"""
+        win = self.db.row(sql, candidate, trial["stack"])["id"]
+        stack, rate = load_stack(self.db, trial["stack"]), Rate(trial["wins"], trial["n"])
+        return Trial(stack, trial["verdict"], rate, win and load_episode(self.db, win))
 
     def own_wins(self) -> list[Stage]:
         """The policy's shortest wins on the base, as they were or after Stages."""

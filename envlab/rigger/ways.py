@@ -14,7 +14,7 @@ from envlab.harness.stack import Chain, Contract, Stack, Stage
 from envlab.llm.model import record
 from envlab.rigger import ladders
 from envlab.rigger.case import Case
-from envlab.rigger.probes import verb
+from envlab.rigger.probes import Prober, changes_of, verb
 from envlab.rigger.talk import Talk, prompt
 from envlab.rollout.policy import action_schema
 from envlab.rollout.templates import clip
@@ -22,6 +22,7 @@ from envlab.rollout.templates import clip
 Ladder = tuple[list[Stack], int]
 DONE = "done"
 MAX_EXPLORED = 6
+PREVIEWS = 3  # seeds, since a Contract may act at random
 CODE_TOKENS = 300
 
 
@@ -67,17 +68,38 @@ def explore(case: Case, talk: Talk) -> Ladder:
 
 
 def from_library(case: Case, talk: Talk) -> Ladder:
+    base, win = case.too_easy or case.base, case.easy_win
     used = {c.name for past in case.past for c in past.stack.components if isinstance(c, Contract)}
     contracts = {name: c for name, c in library().items() if name not in used} or library()
+    seen = sorted({verb(action) for action in case.seen_actions})[:30]
+    needed = sorted({verb(action) for action in win.sent}) if win else seen
+    if win:
+        biting = {name: c for name, c in contracts.items() if _bites(case, c, win, needed + seen)}
+        contracts = biting or contracts
     outlines = {name: outline(contract.source, name) for name, contract in contracts.items()}
     name = talk.ask(prompt("library", outlines=outlines), choices=tuple(contracts))
-    params, verbs = outlines[name].params, sorted({verb(a) for a in case.seen_actions})[:30]
-    values = {}
+    params, values = outlines[name].params, {}
     if params:
-        schema = record(**{key: _schema(param, verbs) for key, param in params.items()})
+        # The first verb says which actions the Contract is about, so it must be one of the win's.
+        lists = iter([needed, *[seen] * len(params)])
+        verbs = {key: next(lists) for key, param in params.items() if param.verb}
+        schema = record(**{key: _schema(p, verbs.get(key)) for key, p in params.items()})
         values = json.loads(talk.ask(prompt("params", params=params, verbs=verbs), schema=schema))
-    contract = contracts[name].model_copy(update={"params": values})
-    return ladders.strengths(case.too_easy or case.base, contract)
+    ladder, own = ladders.strengths(base, contracts[name].model_copy(update={"params": values}))
+    return ladder, own if case.too_easy else 0
+
+
+def _bites(case: Case, contract: Contract, win: Episode, verbs: list[str]) -> bool:
+    """Whether at full strength it touches the win before its end. If not, rollouts are wasted."""
+    params = outline(contract.source, contract.name).params
+    named = dict(zip([k for k, p in params.items() if p.verb], dict.fromkeys(verbs), strict=False))
+    ladder, _ = ladders.strengths(win.stack, contract.model_copy(update={"params": named}))
+    prober, layer = Prober(ladder[-1], case.source, None), f"{len(ladder[-1].components)} "
+    return any(
+        change.layer.startswith(layer) and (n < len(win.steps) or change.hook == "filter_action")
+        for seed in range(PREVIEWS)
+        for n, change in changes_of(prober.replay(win.sent, seed))
+    )
 
 
 def python(case: Case, talk: Talk) -> Ladder:
@@ -119,9 +141,9 @@ def reuse(case: Case, talk: Talk) -> Ladder:
     return ladders.strengths(case.too_easy or case.base, approved[chosen])
 
 
-def _schema(param: Param, verbs: list[str]) -> dict[str, Any]:
+def _schema(param: Param, verbs: list[str] | None) -> dict[str, Any]:
     if param.min is None or param.max is None:
-        return {"enum": verbs} if param.verb else {"type": "string", "maxLength": 60}
+        return {"enum": verbs} if verbs else {"type": "string", "maxLength": 60}
     if isinstance(param.default, int):
         return {"type": "integer", "minimum": param.min, "maximum": param.max}
     steps = (param.min + (param.max - param.min) * n / 10 for n in range(11))
@@ -150,9 +172,4 @@ WAYS = {
     "python": Way("write a new rule in Python", python, lambda case: case.too_easy),
     "chain": Way("add a second task", chain, lambda case: case.too_easy and case.partners),
     "reuse": Way("add a rule approved before", reuse, lambda case: case.too_easy and case.approved),
-}
-NEEDS = {  # without these, a way has nothing to work from
-    "prefix": ladders.open_prefixes,
-    "chain": lambda case: case.partners,
-    "reuse": lambda case: case.approved,
 }

@@ -59,6 +59,7 @@ class ModelPolicy:
             prompt.build(turn, examples, chat=chat, room=room, count=model.count),
             choices=tuple(dict.fromkeys(map(str, turn.admissible or ()))),
             schema=None if turn.admissible else action_schema(turn.tools),
+            begins=not turn.history,
             think=settings.think,
             max_tokens=written,
             temperature=settings.temperature,

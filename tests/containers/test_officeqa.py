@@ -2,9 +2,9 @@ import csv
 import io
 
 import pytest
+
 from envlab.adapters.officeqa import scoring
 from envlab.adapters.officeqa.adapter import OfficeQA
-
 from envlab.core.conformance import conform
 from envlab.core.errors import InputError
 from envlab.core.records import Action

@@ -4,9 +4,9 @@ import shutil
 
 import openpyxl
 import pytest
+
 from envlab.adapters.spreadsheetbench import workbooks
 from envlab.adapters.spreadsheetbench.adapter import INPUT, OUTPUT, SpreadsheetBench
-
 from envlab.core.conformance import conform
 from envlab.core.errors import InputError
 from envlab.core.records import Action

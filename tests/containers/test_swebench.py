@@ -3,9 +3,9 @@ import shlex
 
 import pyarrow
 import pytest
-from envlab.adapters.swebench.adapter import SUBMIT, SweBench
 from pyarrow import parquet
 
+from envlab.adapters.swebench.adapter import SUBMIT, SweBench
 from envlab.core.conformance import conform
 from envlab.core.errors import InputError
 from envlab.harness.game import play

@@ -1,0 +1,78 @@
+"""Two episodes side by side."""
+
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from itertools import zip_longest
+
+from rich.table import Table
+from rich.text import Text
+from textual.widget import Widget
+
+from envlab.tui import draw
+from envlab.tui.draw import Row
+from envlab.tui.page import BACK, Page
+from envlab.tui.widgets import Detail, Rows
+
+Pair = tuple[Row | None, Row | None]
+
+
+class CompareScreen(Page):
+    """Steps with the same action and answer stand level. The cursor starts where the two part."""
+
+    BINDINGS = [BACK]
+
+    def __init__(self, *numbers: int) -> None:
+        super().__init__()
+        self.numbers = numbers
+        self.pairs: list[Pair] = []
+
+    def body(self) -> Iterator[Widget]:
+        yield Rows()
+        yield Detail()
+
+    async def load(self) -> None:
+        if self.pairs:
+            return
+        both = [await self.lab.ask("episode", number) for number in self.numbers]
+        if not all(both):
+            return
+        self.pairs = align(both[0]["steps"], both[1]["steps"])
+        rows, width = self.query_one(Rows), (self.size.width - 12) // 2
+        rows.titles = ("", *(f"Episode {e['id']}, {e['outcome']}".ljust(width) for e in both))
+        same = [bool(a and b and _key(a) == _key(b)) for a, b in self.pairs]
+        cells = [
+            [Text("=" if equal else "≠"), *(_cell(step, width, equal) for step in pair)]
+            for pair, equal in zip(self.pairs, same, strict=True)
+        ]
+        rows.fill(enumerate(cells), same.index(False) if False in same else 0)
+        self.on_data_table_row_highlighted()
+
+    def on_data_table_row_highlighted(self) -> None:
+        if (index := self.query_one(Rows).selected) is not None:
+            grid = Table.grid(expand=True, padding=(0, 2))
+            for _ in self.numbers:
+                grid.add_column(ratio=1, overflow="fold")
+            grid.add_row(*(draw.plain(step["shown"] if step else "") for step in self.pairs[index]))
+            self.query_one(Detail).show(grid)
+
+
+def align(one: list[Row], other: list[Row]) -> list[Pair]:
+    a, b = ([_key(step) for step in steps] for steps in (one, other))
+    # The common start stays level, even where a later run of steps would match for longer.
+    level = next((n for n, (x, y) in enumerate(zip_longest(a, b)) if x != y), len(a))
+    pairs: list[Pair] = list(zip(one[:level], other[:level], strict=True))
+    for _, i, j, k, m in SequenceMatcher(None, a[level:], b[level:], autojunk=False).get_opcodes():
+        pairs += zip_longest(one[level:][i:j], other[level:][k:m])
+    return pairs
+
+
+def _key(step: Row) -> tuple[str, str]:
+    return step["action"], step["shown"]
+
+
+def _cell(step: Row | None, width: int, equal: bool) -> Text:
+    return (
+        draw.line(f"{step['n']}. {step['action']}", width, "" if equal else "bold")
+        if step
+        else Text()
+    )

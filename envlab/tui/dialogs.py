@@ -1,0 +1,58 @@
+"""Small questions, and the list of keys."""
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Vertical
+from textual.screen import ModalScreen
+from textual.widgets import Input, Static
+
+from envlab.tui import draw
+from envlab.tui.widgets import Pane
+
+
+class Confirm(ModalScreen[bool]):
+    """Only `y` says yes."""
+
+    BINDINGS = [Binding("y", "dismiss(True)", "Yes"), Binding("n,escape", "dismiss(False)", "No")]
+
+    def __init__(self, question: str) -> None:
+        super().__init__()
+        self.question = question
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog"):
+            yield Static(draw.plain(self.question))
+            yield Static(
+                "\n[@click=screen.dismiss(True)]y Yes[/]   [@click=screen.dismiss(False)]n No[/]"
+            )
+
+
+class Ask(ModalScreen[str | None]):
+    BINDINGS = [Binding("escape", "dismiss(None)", "Cancel")]
+
+    def __init__(self, question: str) -> None:
+        super().__init__()
+        self.question = question
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog"):
+            yield Static(draw.plain(self.question))
+            yield Input()
+            yield Static(draw.hint("Enter confirms, Esc cancels."))
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self.dismiss(event.value)
+
+
+class Help(ModalScreen[None]):
+    BINDINGS = [Binding("escape,question_mark,q", "dismiss", "Close")]
+
+    def __init__(self, about: str, keys: list[tuple[str, str]]) -> None:
+        super().__init__()
+        self.about, self.keys = about, keys
+
+    def compose(self) -> ComposeResult:
+        with Pane(classes="dialog"):
+            yield Static(Text(f"{self.about}\n"))
+            yield Static(draw.pairs(*((Text(key), Text(what)) for key, what in self.keys)))

@@ -1,0 +1,117 @@
+"""Records as things to draw. Outside text only ever becomes `Text`, so it is never parsed."""
+
+import difflib
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.syntax import Syntax
+from rich.table import Table
+from rich.text import Text
+from rich.tree import Tree
+
+from envlab.core.rate import Rate
+from envlab.core.text import printable
+from envlab.harness.stack import Chain, Contract, Stack, Stage
+
+Row = dict[str, Any]
+AXIS = 21  # characters from 0% to 100%
+MARKS = {"won": "✓", "lost": "✗", "truncated": "…", "error": "!", "accept": "✓", "approved": "✓"}
+COLOURS = {"✓": "green", "✗": "red", "…": "", "!": "bold red"}
+
+
+def plain(text: object, style: str = "") -> Text:
+    return Text(printable(str(text)), style)
+
+
+def line(text: object, width: int = 200, style: str = "") -> Text:
+    """On one line, for a cell."""
+    shown = plain(" ".join(str(text)[: 4 * width].split()), style)
+    shown.truncate(width, overflow="ellipsis")
+    return shown
+
+
+def short(task: str, width: int = 32) -> Text:
+    """A task's id. Of a path, the longest part is the one that tells tasks apart."""
+    name = task if len(task) <= width else max(task.split("/"), key=len)
+    half = width // 2
+    return line(name if len(name) <= width else f"{name[: half - 1]}…{name[-half:]}", width + 1)
+
+
+def marked(word: str) -> Text:
+    """An outcome, verdict or decision, with a sign that needs no colour."""
+    mark = MARKS.get(word, "✗")
+    return plain(f"{mark} {word.replace('_', ' ')}", COLOURS[mark])
+
+
+def hint(text: str) -> Text:
+    return plain(text, "italic")
+
+
+def section(title: str, *parts: RenderableType) -> Group:
+    return Group(plain(title, "bold underline"), *parts, Text())
+
+
+def pairs(*rows: tuple[RenderableType, ...]) -> Table:
+    grid = Table.grid(padding=(0, 1))
+    grid.add_column(no_wrap=True, style="bold")
+    for _ in range(max(map(len, rows), default=1) - 1):
+        grid.add_column(overflow="fold")
+    for row in rows:
+        grid.add_row(*row)
+    return grid
+
+
+def gauge(wins: int, n: int) -> Text:
+    """The rate as a dot and its interval as a bar, on an axis from 0 to 100%."""
+    rate, cells = Rate(wins, n), ["·"] * AXIS
+    if n:
+        low, high, at = (round(x * (AXIS - 1)) for x in (*rate.interval, wins / n))
+        cells[low : high + 1] = "━" * (high + 1 - low)
+        cells[at] = "●"
+    return Text(f"{''.join(cells)} {rate}")
+
+
+def listing(stack: Stack) -> str:
+    """Every component in full, as lines that can be compared."""
+    lines = []
+    for component in stack.components:
+        lines.append(f"# {component}")
+        if isinstance(component, Stage):
+            lines += [f"> {action}" for action in component.actions]
+        else:
+            body = component.source if isinstance(component, Contract) else listing(component.next)
+            lines += body.splitlines()
+    return printable("\n".join(lines))
+
+
+def components(stack: Stack, dark: bool) -> Group:
+    parts: list[RenderableType] = []
+    for component in stack.components:
+        parts.append(plain(component, "bold"))
+        if isinstance(component, Stage):
+            parts += [plain(f"{n:3}. {a}"[:2000]) for n, a in enumerate(component.actions, 1)]
+        elif isinstance(component, Contract):
+            parts.append(code(component.source.rstrip(), "python", dark))
+        else:
+            parts.append(tree(component.next))
+    return Group(*parts)
+
+
+def code(source: str, language: str, dark: bool) -> Syntax:
+    theme, numbered = "ansi_dark" if dark else "ansi_light", language == "python"
+    return Syntax(printable(source), language, theme=theme, word_wrap=True, line_numbers=numbered)
+
+
+def diff(before: str, after: str, dark: bool) -> Syntax:
+    lines = difflib.unified_diff(before.splitlines(), after.splitlines(), n=1, lineterm="")
+    return code("\n".join(line for line in list(lines)[2:] if line[:2] != "@@"), "diff", dark)
+
+
+def tree(stack: Stack, note: str = "") -> Tree:
+    root = Tree(Text.assemble(plain(f"{stack.benchmark} ", "bold"), short(stack.task, 44), note))
+    for component in stack.components:
+        if isinstance(component, Chain):
+            root.add(Text("Chain")).add(tree(component.next))
+        else:
+            root.add(plain(component))
+    return root

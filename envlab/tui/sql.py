@@ -1,0 +1,71 @@
+"""The SQL page."""
+
+import json
+from collections.abc import Iterator
+
+from textual import work
+from textual.binding import Binding
+from textual.widget import Widget
+from textual.widgets import Input, OptionList, Static
+
+from envlab.core.errors import EnvlabError
+from envlab.tui import draw
+from envlab.tui.page import Page
+from envlab.tui.widgets import Choices, Rows
+
+LIMIT = 500
+READY = {
+    "Outcomes by purpose": "SELECT purpose, outcome, count(*) AS n FROM episodes GROUP BY ALL ORDER BY ALL",
+    "Candidates": "SELECT id, attempt, way, verdict, decision, wins, rollouts, task FROM candidates ORDER BY id",
+    "Commonest actions": "SELECT action, count(*) AS n, count_if(refused) AS refused FROM steps GROUP BY action ORDER BY n DESC",
+    "Errors": "SELECT error_source, error, count(*) AS n FROM episodes WHERE outcome = 'error' GROUP BY ALL",
+    "Views and their columns": "SELECT table_name AS view, string_agg(column_name, ', ') AS columns FROM duckdb_columns() JOIN duckdb_views() ON table_oid = view_oid WHERE NOT duckdb_views.internal GROUP BY ALL ORDER BY ALL",
+}
+
+
+class SqlPage(Page):
+    """Read-only DuckDB SQL on this session. Pick a ready query, or press / and write one."""
+
+    AUTO_FOCUS = "Choices"
+    BINDINGS = [
+        Binding("slash", "app.focus('query')", "Write a query"),
+        Binding("escape", "app.focus('ready')", "Ready queries"),
+    ]
+
+    def body(self) -> Iterator[Widget]:
+        yield Choices(*READY, id="ready", compact=True)
+        yield Input(
+            placeholder="/ SELECT … FROM episodes", id="query", compact=True, select_on_focus=False
+        )
+        yield Static(draw.hint("Enter runs the query."), id="note")
+        yield Rows()
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self.query_one(Input).value = sql = READY[str(event.option.prompt)]
+        self._run(sql)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self._run(event.value)
+
+    @work(exclusive=True)
+    async def _run(self, sql: str) -> None:
+        note, table = self.query_one("#note", Static), self.query_one(Rows)
+        note.update(draw.hint("Running…"))
+        try:
+            rows = await self.lab.call("query", sql, LIMIT + 1)
+        except EnvlabError as error:
+            note.update(draw.line(f"! {error}", 300, "bold"))
+            return
+        table.titles, table.shown = (
+            tuple(str(draw.line(name, 40)) for name in (rows or [{}])[0]),
+            None,
+        )
+        cells = ([draw.line(_text(value), 120) for value in row.values()] for row in rows[:LIMIT])
+        table.fill(enumerate(cells))
+        note.update(
+            draw.hint(f"The first {LIMIT} rows." if len(rows) > LIMIT else f"{len(rows)} rows.")
+        )
+
+
+def _text(value: object) -> str:
+    return "" if value is None else value if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,197 @@
+"""The Start screen."""
+
+import asyncio
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from rich.console import Group
+from rich.text import Text
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Grid
+from textual.screen import Screen
+from textual.suggester import SuggestFromList
+from textual.widgets import Footer, Input, Label, ProgressBar, Static
+
+from envlab.core.errors import EnvlabError
+from envlab.lab import needs
+from envlab.lab.client import Client
+from envlab.lab.recipe import Recipe, load_recipe, recipes
+from envlab.llm.files import presets
+from envlab.runtime.benchmarks import installed
+from envlab.tui import draw
+from envlab.tui.threads import off_thread
+from envlab.tui.widgets import Choices
+
+if TYPE_CHECKING:
+    from envlab.tui.app import Lab
+
+FIELDS = {
+    "benchmark": "Benchmark",
+    "data": "Data folder",
+    "policy": "Policy",
+    "designer": "Designer",
+    "file": "Session file",
+}
+
+
+class StartScreen(Screen[None]):
+    """Open a recent session, or choose a recipe. Tab leads to its benchmark and models."""
+
+    BINDINGS = [
+        Binding("enter", "begin", "Open"),
+        Binding("d", "download", "Download the models"),
+        Binding("escape", "app.focus('choices')", "Back to the list", False),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.entries: list[Path | str] = [
+            *needs.recent()[:5],
+            *sorted(recipes(), key=lambda r: r != "demo"),
+        ]
+        self.absent: list[str] = []
+
+    def compose(self) -> ComposeResult:
+        yield Static(
+            Text.assemble(("envlab", "bold"), "  Open a session, or begin one from a recipe."),
+            id="tabs",
+        )
+        yield Choices(*map(_entry, self.entries), id="choices", compact=True)
+        known = {
+            "benchmark": list(installed()),
+            "policy": list(presets()),
+            "designer": list(presets()),
+        }
+        with Grid(id="form"):
+            for name, label in FIELDS.items():
+                yield Label(label)
+                yield Input(id=name, compact=True, suggester=SuggestFromList(known.get(name, [])))
+        yield Static(id="needs")
+        yield ProgressBar(show_eta=False)
+        yield Footer(compact=True, show_command_palette=False)
+
+    @property
+    def entry(self) -> Path | str:
+        return self.entries[self.query_one(Choices).highlighted or 0]
+
+    def on_option_list_option_highlighted(self) -> None:
+        self.query_one("#form").display = isinstance(entry := self.entry, str)
+        if isinstance(entry, str):
+            try:
+                recipe = load_recipe(entry)
+            except EnvlabError as error:
+                self._say(draw.plain(f"✗ {error}"))
+                return
+            benchmark, path = recipe.benchmark, needs.unused_path(entry)
+            values = (
+                benchmark.name,
+                benchmark.data,
+                recipe.policy.model,
+                recipe.designer.model,
+                path,
+            )
+            with self.prevent(Input.Changed):
+                for name, value in zip(FIELDS, values, strict=True):
+                    self.query_one(f"#{name}", Input).value = str(value or "")
+        self._check()
+
+    def on_input_changed(self) -> None:
+        self._check()
+
+    def on_option_list_option_selected(self) -> None:
+        self.action_begin()
+
+    def on_input_submitted(self) -> None:
+        self.action_begin()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return bool(self.absent) if action == "download" else True
+
+    @work(exclusive=True, group="open")
+    async def action_begin(self) -> None:
+        try:
+            entry = self.entry
+            recipe = None if isinstance(entry, Path) else self._recipe(entry)
+            if recipe and needs.absent_models(recipe):
+                raise EnvlabError("A model is not on disk. Press Esc, then d to download it.")
+            client = Client(Path(self._value("file") if recipe else entry), recipe)
+            self._say(draw.hint("Opening…"))
+            await off_thread(client.connect)
+        except EnvlabError as error:
+            self._say(draw.plain(f"✗ {error}"))
+        else:
+            cast("Lab", self.app).enter(client)
+
+    @work(exclusive=True, group="download")
+    async def action_download(self) -> None:
+        bar, app = self.query_one(ProgressBar), self.app
+
+        def show(what: str, done: int, total: int) -> None:
+            self._say(draw.plain(what))
+            bar.update(total=total or None, progress=done)
+
+        bar.display = True
+        try:
+            recipe = self._recipe(str(self.entry))
+            await off_thread(
+                needs.fetch_models, recipe, lambda *news: app.call_from_thread(show, *news)
+            )
+        except EnvlabError as error:
+            self._say(draw.plain(f"✗ {error}"))
+        else:
+            self._check()
+        bar.display = False
+
+    @work(exclusive=True, group="check")
+    async def _check(self) -> None:
+        self.absent = []
+        if isinstance(entry := self.entry, Path):
+            self._say(draw.hint("Enter opens it."))
+            return
+        self._say(draw.hint("Checking…"))
+        await asyncio.sleep(0.3)  # a check starts the benchmark, so wait for the keys to rest
+        try:
+            recipe = self._recipe(entry)
+            self.absent = needs.absent_models(recipe)
+            problems = await off_thread(needs.problems, recipe)
+        except EnvlabError as error:
+            problems = [str(error)]
+        problems += [f"{name} is not on disk. Press d to download it." for name in self.absent]
+        ready = [Text("✓ Nothing is missing. Enter begins.")]
+        self._say(*[draw.plain(f"✗ {problem}") for problem in problems] or ready)
+        self.refresh_bindings()
+
+    def _recipe(self, name: str) -> Recipe:
+        recipe, changes = load_recipe(name), []
+        if self._value("benchmark") != recipe.benchmark.name:  # its tasks and options go with it
+            changes += ["benchmark={}", f"tasks={{limit = {recipe.tasks.limit or 10}}}"]
+        keys = {"benchmark": "benchmark.name", "data": "benchmark.data"}
+        keys |= {"policy": "policy.model", "designer": "designer.model"}
+        given = {key: self._value(field) for field, key in keys.items() if self._value(field)}
+        if given.get("designer.model") == given.get("policy.model") == recipe.policy.model:
+            del given["designer.model"]  # so that it goes on sharing the policy's settings
+        changes += [
+            f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in given.items()
+        ]
+        return load_recipe(name, changes)
+
+    def _value(self, field: str) -> str:
+        return self.query_one(f"#{field}", Input).value.strip()
+
+    def _say(self, *lines: Text) -> None:
+        self.query_one("#needs", Static).update(Group(*lines))
+
+
+def _entry(entry: Path | str) -> Text:
+    if isinstance(entry, Path):
+        parts = "recent  ", entry.stem, str(entry.parent)
+    else:
+        try:
+            parts = "new     ", entry, load_recipe(entry).description
+        except EnvlabError:
+            parts = "new     ", entry, "has a mistake"
+    name = draw.plain(f"{parts[1]:17} ", "bold")
+    return Text.assemble(parts[0], name, draw.line(parts[2]), no_wrap=True, overflow="ellipsis")

@@ -1,0 +1,55 @@
+"""Lists and panes with the keys that every page shares."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.console import RenderableType
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import VerticalScroll
+from textual.widgets import DataTable, OptionList, Static
+
+VI = [Binding("j", "cursor_down", "Down", False), Binding("k", "cursor_up", "Up", False)]
+
+
+class Rows(DataTable[Text]):
+    """Rows with an id each. The cursor stays on its row when they are drawn again."""
+
+    BINDINGS = [*VI]
+
+    def __init__(self, *columns: str, id: str | None = None) -> None:
+        super().__init__(cursor_type="row", id=id)
+        self.titles = columns
+        self.shown: list[tuple[int, Sequence[Text]]] | None = None
+
+    @property
+    def selected(self) -> int | None:
+        return self.shown[self.cursor_row][0] if self.shown else None
+
+    def fill(self, rows: Iterable[tuple[int, Sequence[Text]]], select: int | None = None) -> None:
+        rows, keep = list(rows), self.selected if select is None else select
+        if rows != self.shown:
+            self.shown = rows
+            with self.prevent(DataTable.RowHighlighted):
+                self.clear(columns=True)
+                self.add_columns(*map(Text, self.titles))
+                self.add_rows(cells for _, cells in rows)
+        self.move_cursor(row=next((n for n, (key, _) in enumerate(rows) if key == keep), 0))
+
+
+class Choices(OptionList):
+    BINDINGS = [*VI]
+
+
+class Pane(VerticalScroll):
+    BINDINGS = [Binding("j", "scroll_down", "Down", False), Binding("k", "scroll_up", "Up", False)]
+
+
+class Detail(Pane):
+    """A pane that shows one thing."""
+
+    def compose(self) -> ComposeResult:
+        yield Static()
+
+    def show(self, content: RenderableType) -> None:
+        self.query_one(Static).update(content)

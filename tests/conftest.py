@@ -1,0 +1,20 @@
+import pytest
+from hypothesis import settings
+
+from envlab.runtime.benchmarks import Benchmarks
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def benchmarks():
+    with Benchmarks() as pool:
+        yield pool
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    """Each test works in an empty folder, and leaves the user's list of sessions alone."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))

@@ -1,0 +1,159 @@
+"""The model designer, with a scripted model. UPDATE_GOLDEN=1 rewrites the golden prompts."""
+
+import pytest
+
+from envlab import Chain, Contract, Decision, Stage
+from envlab.store.episodes import load_stack
+from tests.support import Scripted, assert_golden, do, hook, scripted_session
+from tests.test_rigger import perfect
+
+ONE = "tasks.limit=1"
+BLOCKING = (
+    "```python\n"
+    + hook(
+        "filter_action", "import random\nreturn Blocked('no') if random.random() < 0.1 else action"
+    ).source
+)
+
+
+def written(session):
+    rows = session.db.rows("FROM candidates ORDER BY id")
+    return [(row, load_stack(session.db, row["stack"]).components) for row in rows]
+
+
+def transcript(session):
+    """Each conversation at its longest: every earlier prompt is the start of a later one."""
+    calls = [
+        f"{c['prompt']}\n[assistant]\n{c['reply']}"
+        for c in session.db.rows("FROM calls ORDER BY id")
+    ]
+    return "\n\n=====\n\n".join(
+        c for c in calls if not any(o != c and o.startswith(c) for o in calls)
+    )
+
+
+def test_it_names_a_weakness_with_steps_that_exist_and_writes_a_stage():
+    model = Scripted("The agent wanders off. And then")
+    with scripted_session(model, ONE) as session:
+        session.run(
+            lambda card: Decision(reason="Start further back.") if card["attempt"] == 1 else None
+        )
+        [diagnosis] = session.db.rows("FROM diagnoses")
+        assert diagnosis["text"] == "The agent wanders off."
+        for episode, step in diagnosis["cites"]:
+            assert session.db.rows("FROM steps WHERE episode = ? AND n = ?", episode, step)
+        assert isinstance(written(session)[0][1][0], Stage)
+        assert "The user rejected it: Start further back." in transcript(session)
+        assert_golden("prefix.txt", transcript(session))
+
+
+def test_free_python_is_repaired_from_the_checkers_message():
+    model = Scripted(
+        "```python\ndef filter_actoin(action, env_state):\n    return action", BLOCKING
+    )
+    with scripted_session(
+        model, ONE, 'designer.ways=["python"]', "rigger.attempts=1", policy=perfect
+    ) as session:
+        session.run(None)
+        [(row, [contract])] = written(session)
+        assert "Blocked" in contract.source and row["rollouts"] > 0
+        assert_golden("python.txt", transcript(session))
+
+
+def test_a_reply_that_cannot_be_read_is_never_an_acceptance():
+    model = Scripted(*["```python\nREJECT, I would say ACCEPT"] * 3)
+    with scripted_session(
+        model, ONE, 'designer.ways=["python"]', "rigger.attempts=1", policy=perfect
+    ) as session:
+        assert session.run()["accepted"] == 0
+        assert [(row["verdict"], row["rollouts"]) for row, _ in written(session)] == [("syntax", 0)]
+
+
+def test_a_library_contract_is_tuned_by_search_and_can_be_reused():
+    model = Scripted("flaky_tools", '{"rate": 0.85}', "reuse")
+    changes = (
+        'tasks.ids=["train-0", "train-3"]',
+        'designer.ways=["library", "reuse"]',
+        "tasks.max_steps=10",
+    )
+
+    def patient(turn):
+        return (
+            perfect(turn)
+            if turn.task == "train-0"
+            else do(
+                "right"
+                if ("right: ice" in turn.observation and "Row 3" in turn.observation)
+                or "right: goal" in turn.observation
+                else "down"
+            )[0]
+        )
+
+    with scripted_session(model, *changes, policy=patient) as session:
+        session.run()
+        (row, [contract]), (second, components) = written(session)[:2]
+        assert (row["verdict"], row["attempt"], contract.name) == ("accept", 1, "flaky_tools")
+        assert len(row["trials"]) > 1 and contract.params["rate"] < 0.85
+        assert (second["way"], components[-1].name) == ("reuse", "flaky_tools")
+        assert_golden("library.txt", transcript(session))
+
+
+def test_a_stage_that_is_too_easy_is_combined_with_a_contract_that_would_bite():
+    def last_step_only(turn):
+        return do("down" if "down: goal" in turn.observation else "up")[0]
+
+    model = Scripted("prefix", "library", "flaky_tools")
+    with scripted_session(model, ONE, policy=last_step_only) as session:
+        session.run()
+        row, components = written(session)[1]
+    assert [type(c) for c in components] == [Stage, Contract] and row["verdict"] == "accept"
+    menu = next(r.choices for r in model.requests if "flaky_tools" in r.choices)
+    assert "drop_observations" not in menu  # nothing is observed before the winning step
+
+
+def test_it_can_play_a_stage_in_a_scratch_copy():
+    model = Scripted("right", "right", "done")
+    with scripted_session(model, ONE, 'designer.ways=["explore"]', "rigger.attempts=1") as session:
+        session.run(None)
+        [(row, _)] = written(session)
+        [stage] = load_stack(session.db, row["ladder"][row["first"]]).components
+        assert stage == Stage(actions=do("right", "right"), origin="designer")
+        assert_golden("explore.txt", transcript(session))
+
+
+def test_it_can_chain_into_a_training_task_of_another_benchmark():
+    changes = ONE, 'designer.ways=["chain"]', "rigger.attempts=1", 'chained=[{name = "taxi"}]'
+    with scripted_session(Scripted(), *changes, policy=perfect) as session:
+        session.run(None)
+        [(_, [chain])] = written(session)
+    assert isinstance(chain, Chain) and (chain.next.benchmark, chain.next.task[:5]) == (
+        "taxi",
+        "train",
+    )
+
+
+def test_the_users_own_weakness_reaches_the_designer():
+    changes = ONE, "rigger.objective=weakness", "rigger.weakness=It ignores holes."
+    with scripted_session(Scripted(), *changes) as session:
+        session.run()
+        assert "train this weakness: It ignores holes." in transcript(session)
+        assert session.db.row("FROM diagnoses")["weakness"] == "It ignores holes."
+
+
+@pytest.mark.parametrize("context", [1024, 1500])
+def test_every_prompt_fits_the_context(context):
+    model = Scripted()
+    changes = (
+        ONE,
+        "tasks.max_steps=200",
+        f"designer.context={context}",
+        'designer.ways=["library", "python", "explore"]',
+    )
+    with scripted_session(model, *changes, policy=lambda turn: do("up " * 2000)[0]) as session:
+        session.run()
+    assert len(model.requests) > 8
+    for request in model.requests:
+        assert (
+            sum(model.count(m["content"]) + 8 for m in request.prompt) + request.max_tokens
+            <= context
+        )

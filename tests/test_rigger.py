@@ -1,0 +1,261 @@
+import itertools
+import subprocess
+import sys
+from pathlib import Path
+
+import duckdb
+import pytest
+
+from envlab import Decision, InputError, Session
+from envlab.core.errors import Cancelled
+from envlab.core.records import Task
+from envlab.harness.game import play
+from envlab.lab import reading
+from envlab.lab.client import query
+from envlab.rigger import validation
+from envlab.rigger.evidence import findings
+from envlab.store.episodes import Rollout, load_episode, load_stack, save_rollout
+from tests.support import CROSSING, LAKE, ROOT, do, hook, lake_session, skater, until
+
+
+def column(session, sql):
+    return [next(iter(row.values())) for row in session.db.rows(sql)]
+
+
+def test_findings_cite_the_steps_that_show_them(benchmarks):
+    played = [CROSSING, do("right", "up", "up", "up"), do("jump", "hop", "down")]
+    episodes = {n: play(LAKE, actions, benchmarks) for n, actions in enumerate(played, 1)}
+    assert {finding.weakness: finding.cites for finding in findings(episodes)} == {
+        "loops": ((2, 4),),
+        "no_effect": ((2, 2), (3, 1)),
+        "no_recovery": ((3, 2),),
+        "stops_early": ((3, 3),),
+        "out_of_steps": ((2, 4),),
+        "wrong_turn": ((2, 2), (3, 1)),
+        "unchallenged": ((1, 6),),
+    }
+
+
+def test_an_iteration_can_stop_and_go_on_at_every_phase():
+    phases = []
+    for _ in range(4):
+        with lake_session("tasks.limit=1") as session:
+            session.advance(1)
+            phases += column(session, "SELECT phase FROM iterations")
+    assert phases == ["diagnose", "write", "validate", "review"]
+    with lake_session("tasks.limit=1") as session:
+        summary = session.run()
+        stepped = session.db.rows("SELECT seed, stack, outcome FROM episodes ORDER BY ALL")
+    with lake_session("tasks.limit=1", path="whole.duckdb") as session:
+        session.run()
+        assert session.db.rows("SELECT seed, stack, outcome FROM episodes ORDER BY ALL") == stepped
+    assert (summary["approved"], summary["done"]) == (1, 1)
+
+
+def test_validation_uses_fresh_rollouts_and_records_the_solution_as_such():
+    with lake_session() as session:
+        session.run()
+        seeds = column(session, "SELECT seed FROM episodes")
+        assert len(seeds) == len(set(seeds))
+        origins = "SELECT DISTINCT body->>'$.components[0].origin' FROM stacks JOIN candidates ON hash = stack"
+        assert "solution" in column(session, origins)
+    with lake_session("rigger.use_solutions=false", path="own.duckdb") as session:
+        session.run()
+        assert "solution" not in column(session, origins)
+        assert "the designer has nothing to try" in column(session, "SELECT closed FROM iterations")
+
+
+def test_hopeless_candidates_are_rejected_and_revisions_end_at_five():
+    with lake_session(
+        "designer.kind=random", "tasks.limit=1", "rigger.attempts=5", policy=lambda t: do("up")[0]
+    ) as s:
+        summary = s.run()
+        assert column(s, "SELECT attempt FROM candidates ORDER BY id") == [1, 2, 3, 4, 5]
+    assert (summary["accepted"], summary["done"]) == (0, 1)
+
+
+def perfect(turn):
+    return do("down" if "column 3" in turn.observation else "right")[0]
+
+
+def test_an_easy_task_is_made_harder_and_a_trivial_stack_is_not_accepted():
+    with lake_session(
+        "designer.kind=random", "tasks.limit=1", "rigger.attempts=5", policy=perfect
+    ) as session:
+        session.run()
+        trials = [t for row in session.db.rows("FROM candidates") for t in row["trials"]]
+    assert any(t["verdict"] == "too_easy" for t in trials)
+    assert all(0 < t["wins"] < t["n"] for t in trials if t["verdict"] == "accept")
+
+
+def test_a_task_that_meets_the_objective_is_skipped():
+    turns = itertools.count()
+
+    def every_other(turn):
+        return do("down")[0] if not turn.history and next(turns) % 2 else perfect(turn)
+
+    with lake_session("tasks.limit=1", policy=every_other) as session:
+        assert session.run()["candidates"] == 0
+        assert column(session, "SELECT closed FROM iterations") == ["meets the objective as it is"]
+
+
+def test_an_error_is_not_a_loss_and_a_failing_model_parks_the_task():
+    def broken(turn):
+        raise RuntimeError("no luck")
+
+    with lake_session("tasks.limit=1", policy=broken) as session:
+        [failed] = session.run()["failed"]
+        assert "The model failed" in failed["error"] and "no luck" in failed["error"]
+        assert set(column(session, "SELECT (outcome, error_source) FROM episodes")) == {
+            ("error", "model")
+        }
+        assert reading.iterations(session.db)[0]["n"] == 0
+        session.workshop.policy.function = skater
+        session.retry()
+        assert session.run()["approved"] == 1
+
+
+def test_a_win_that_fails_the_audit_is_no_acceptance(monkeypatch):
+    monkeypatch.setattr(validation, "wins_bare", lambda episode, source: False)
+    with lake_session("tasks.limit=1") as session:
+        assert session.run()["accepted"] == 0
+        assert "audit_failed" in column(session, "SELECT verdict FROM candidates")
+
+
+def test_held_out_tasks_stay_held_out(benchmarks):
+    for change in ("tasks.split=test", 'tasks.ids=["test-1"]'):
+        with pytest.raises(InputError, match="held out"):
+            lake_session(change)
+    assert not Path("lake.duckdb").exists()
+    with lake_session() as session, pytest.raises(duckdb.ConstraintException):
+        save_rollout(
+            session.db, Rollout(play(LAKE, [], benchmarks)), Task("t", "test", True), "baseline"
+        )
+
+
+def test_the_verdict_never_decides_by_itself():
+    with lake_session() as session:
+        assert session.run(None)["waiting"] == 3
+        assert session.run(lambda card: None)["approved"] == 0
+        session.run(lambda card: Decision(reason="no") if card["id"] == 1 else None)
+        assert session.db.row("FROM candidates WHERE id = 1")["decision"] == "rejected"
+
+
+def test_decisions_overrides_and_undo():
+    with lake_session("tasks.limit=1") as session:
+        session.run(None)
+        review = session.review
+        trivial = review.submit(
+            1, LAKE.wrap(hook("filter_observation", "return Observation('x')")), "mine"
+        )
+        broken = review.submit(1, LAKE.wrap(hook("filter_action", "pass")), "mine")
+        session.run(None)
+        with pytest.raises(InputError, match="override"):
+            review.approve(trivial)
+        with pytest.raises(InputError, match="cannot be approved"):
+            review.approve(broken, override=True)
+        review.approve(trivial, override=True)
+        assert column(session, "SELECT override FROM candidates ORDER BY id") == [
+            False,
+            True,
+            False,
+        ]
+        assert column(session, "SELECT phase FROM iterations") == ["done"]
+        review.undo(trivial)
+        assert column(session, "SELECT phase FROM iterations") == ["review"]
+        assert column(session, "SELECT decision FROM decisions ORDER BY id") == ["approved", None]
+
+
+def test_a_later_round_builds_on_the_approved_stack():
+    with lake_session("tasks.limit=1", "rigger.rounds=2") as session:
+        session.run()
+        [approved] = column(session, "SELECT stack FROM candidates WHERE decision = 'approved'")
+        assert column(session, "SELECT base FROM iterations ORDER BY round") == [
+            LAKE.hash,
+            approved,
+        ]
+
+
+def test_a_baseline_is_reused_only_for_the_same_policy():
+    with lake_session("tasks.limit=1") as session:
+        session.advance(1)
+        before = session.summary()["episodes"]
+        session.advance(session.review.begin(LAKE, ""))
+        assert session.summary()["episodes"] == before
+    with lake_session("tasks.limit=1", policy=perfect) as session:
+        session.advance(session.review.begin(LAKE, ""))
+        assert session.summary()["episodes"] == before + 4
+
+
+def test_tasks_can_be_rigged_side_by_side():
+    with lake_session() as one, lake_session("rigger.parallel_tasks=3", path="b.duckdb") as three:
+        one.run(), three.run()
+        sql = "SELECT task, stack, verdict, wins FROM candidates ORDER BY ALL"
+        assert one.db.rows(sql) == three.db.rows(sql)
+
+
+def test_cancelling_keeps_the_finished_episodes():
+    def impatient(turn):
+        if session.summary()["episodes"] == 2:
+            session.workshop.live.cancel()
+        return skater(turn)
+
+    with lake_session(policy=impatient) as session:
+        with pytest.raises(Cancelled):
+            session.run()
+        assert session.summary()["episodes"] >= 2
+        assert column(session, "SELECT DISTINCT phase FROM iterations") == ["observe"]
+
+
+def test_the_record_is_whole(benchmarks):
+    odd = hook(
+        "filter_observation", "return Observation(observation.text + ' [/] \\x00 é', {'k': [1]})"
+    )
+    with lake_session("tasks.limit=1") as session:
+        session.run(None)
+        session.review.submit(1, stack := LAKE.wrap(odd), "")
+        session.run(None)
+        row = session.db.row("FROM episodes WHERE stack = ?", stack.hash)
+        stored = load_episode(session.db, row["id"])
+        assert stored == play(stack, stored.sent, benchmarks, seed=row["seed"], max_steps=6)
+        assert load_stack(session.db, row["stack"]) == stack
+
+
+def test_finished_work_survives_kill_9():
+    code = f"""
+import sys, time
+sys.path.insert(0, {str(ROOT)!r})
+from tests.support import lake_session, skater
+with lake_session(path=sys.argv[1]) as session:
+    def slow(turn):
+        if not turn.history:
+            print(session.summary()["episodes"], session.summary()["approved"], flush=True)
+        return skater(turn)
+    session.rigger.sampler.policy.function = slow
+    session.run()
+"""
+    for episodes in (3, 11, 25):
+        with subprocess.Popen(
+            [sys.executable, "-c", code, "killed.duckdb"], stdout=subprocess.PIPE
+        ) as run:
+            seen = until(
+                lambda run=run, least=episodes: (
+                    (s := [*map(int, run.stdout.readline().split())])[0] >= least and s
+                )
+            )
+            run.kill()
+        [found] = query(Path("killed.duckdb"), "SELECT count(*) AS n FROM episodes")
+        assert found["n"] >= seen[0]
+    sql = "SELECT seed, outcome, length, (SELECT count(*) FROM steps WHERE episode = id) FROM episodes ORDER BY ALL"
+    with lake_session(path="killed.duckdb") as resumed, lake_session() as whole:
+        assert resumed.run()["approved"] == whole.run()["approved"] == 3
+        assert resumed.db.rows(sql) == whole.db.rows(sql)
+
+
+def test_resuming_with_another_recipe_is_refused():
+    lake_session().close()
+    with pytest.raises(InputError, match="another policy.temperature"):
+        lake_session("policy.temperature=0.5")
+    lake_session("policy.threads=1").close()
+    with Session("lake.duckdb") as session:
+        assert session.recipe.policy.threads == 1

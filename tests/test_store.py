@@ -1,0 +1,86 @@
+from contextlib import closing
+from pathlib import Path
+
+import duckdb
+import pytest
+
+from envlab import InputError
+from envlab.core.records import Task
+from envlab.harness.game import play
+from envlab.store import database
+from envlab.store.database import Database
+from envlab.store.episodes import Reply, Rollout, load_prompt, save_rollout
+from tests.support import HAND, WIN
+
+PATH = Path("s.duckdb")
+
+
+@pytest.fixture
+def db():
+    with closing(Database(PATH, create=True)) as opened:
+        yield opened
+
+
+def test_prompts_come_back_exactly(db, benchmarks):
+    prompts = ["task\n>", "task\n> a\n雪\n>", "task\n[left out]\n>", "other"]
+    rollout = Rollout(
+        play(HAND, WIN, benchmarks), replies=[Reply("", "raw \ud800", p) for p in prompts]
+    )
+    number = save_rollout(db, rollout, Task(HAND.task, "train", False), "manual")
+    assert [load_prompt(db, number, n) for n in (1, 2, 3, 4)] == prompts
+    assert db.row("SELECT reply FROM steps")["reply"] == "raw ?"
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "DELETE FROM meta",
+        "SELECT 1; DROP TABLE meta",
+        "COPY meta TO 'out.csv'",
+        "ATTACH 'out.csv'",
+        "FROM read_text('notes.txt')",
+        "SET enable_external_access = true",
+        "INSTALL httpfs",
+        "EXPLAIN ANALYZE DELETE FROM meta",
+        "SELECT nonsense FROM",
+    ],
+)
+def test_a_query_can_only_read_the_session(db, sql):
+    Path("notes.txt").write_text("private")
+    with pytest.raises(InputError):
+        db.query(sql)
+    assert db.get("format") == 1 and not Path("out.csv").exists()
+
+
+def test_an_endless_query_is_stopped(db, monkeypatch):
+    monkeypatch.setattr(database, "QUERY_SECONDS", 0.1)
+    with pytest.raises(InputError, match="limit"):
+        db.query("SELECT sum(hash(range)) FROM range(1000000000000)")
+
+
+def test_a_failed_transaction_stores_nothing(db):
+    with pytest.raises(KeyError), db.transaction():
+        db.set("half", 1)
+        raise KeyError
+    assert db.get("half") is None
+
+
+def test_an_older_format_is_migrated_and_a_newer_one_refused(monkeypatch):
+    Database(PATH, create=True).close()
+    with monkeypatch.context() as later:
+        later.setattr(database, "MIGRATIONS", ["ALTER TABLE call ADD COLUMN extra INTEGER"])
+        with closing(Database(PATH)) as db:
+            assert (db.get("format"), db.rows("SELECT extra FROM call")) == (2, [])
+    with pytest.raises(InputError, match="newer envlab"):
+        Database(PATH)
+
+
+def test_another_file_is_refused_and_left_alone():
+    PATH.write_text("my notes")
+    with duckdb.connect("other.duckdb") as other:
+        other.execute("CREATE TABLE mine (x INTEGER)")
+    for path in (PATH, Path("other.duckdb")):
+        before = path.read_bytes()
+        with pytest.raises(InputError, match="not an envlab session"):
+            Database(path, create=True)
+        assert path.read_bytes() == before
