@@ -16,7 +16,8 @@ ACCENTED = hook("filter_observation", 'return Observation(observation.text + "\\
 def test_the_guides_example_runs(capsys):
     runpy.run_path(str(ROOT / "docs/examples/api.py"))
     lines = capsys.readouterr().out.splitlines()
-    assert (lines[0], lines[2]) == ("won", "3 approved")
+    approved = envlab.read_session("mine.duckdb", "FROM candidates WHERE decision = 'approved'")
+    assert (lines[0], lines[2]) == ("won", f"{len(approved)} approved") and len(approved)
 
 
 def test_every_export_exists_and_is_documented():

@@ -38,11 +38,6 @@ CARELESS = {
         "ZeroDivision",
         hook("filter_action", "1 / (3 - env_state.step_count)\nreturn action"),
     ),
-    "reads the clock": (
-        "crash",
-        "time",
-        hook("filter_observation", "import time\nreturn Observation(str(time.time()))"),
-    ),
     "never ends": ("limit", "time limit", hook("filter_action", "while True: pass")),
     "eats memory": ("limit", "memory", hook("filter_action", "return Blocked('x' * 10**10)")),
     "sets reward": (
@@ -60,13 +55,20 @@ CARELESS = {
         "evaluate",
         Contract(source="def evaluate(): return True"),
     ),
-    "differs under one seed": (
+    "differs by the clock": (
         "not_deterministic",
-        "one seed",
-        hook(
-            "filter_observation",
-            "import random\nrandom.seed()\nreturn Observation(str(random.random()))",
-        ),
+        "time",
+        hook("filter_action", "import time\ntime.time()"),
+    ),
+    "differs by the date": (
+        "not_deterministic",
+        "now",
+        hook("filter_action", "import datetime\ndatetime.datetime.now()"),
+    ),
+    "differs by entropy": (
+        "not_deterministic",
+        "urandom",
+        hook("filter_action", "import os\nos.urandom(4)"),
     ),
     "changes nothing": ("no_effect", "changed nothing", hook("filter_action", "return action")),
     "blocks everything": (
@@ -113,7 +115,8 @@ def test_a_duplicate_is_refused(benchmarks):
         ),
         hook(
             "filter_action",
-            "return Blocked('no') if 24 in env_state.current_numbers and action.name == 'reset' else action",
+            "late = 24 in env_state.current_numbers and action.name == 'reset'\n"
+            "return Blocked('no') if late else action",
         ),
     ],
 )

@@ -140,14 +140,16 @@ def test_the_users_own_weakness_reaches_the_designer():
         assert session.db.row("FROM diagnoses")["weakness"] == "It ignores holes."
 
 
-@pytest.mark.parametrize("context", [1024, 1500])
-def test_every_prompt_fits_the_context(context):
+@pytest.mark.parametrize(
+    ("context", "way"), [(1024, "library"), (1500, "python"), (1024, "explore")]
+)
+def test_every_prompt_fits_the_context(context, way):
     model = Scripted()
     changes = (
         ONE,
-        "tasks.max_steps=200",
+        "tasks.max_steps=60",
         f"designer.context={context}",
-        'designer.ways=["library", "python", "explore"]',
+        f'designer.ways=["{way}"]',
     )
     with scripted_session(model, *changes, policy=lambda turn: do("up " * 2000)[0]) as session:
         session.run()

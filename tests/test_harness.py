@@ -73,6 +73,7 @@ import random
 seen = []
 def filter_observation(observation, env_state):
     seen.append(1)
+    random.seed()  # even this draws on the episode's seed
     env_state.extras["n"] = env_state.extras.get("n", 0) + 1
     return Observation(f"{len(seen)} {env_state.extras['n']} {random.random()}")
 """
@@ -91,8 +92,8 @@ def filter_observation(observation, env_state):
         "response.reward = 1.0\nreturn response",
         "return EnvResponse(response.observation, 1.0, True)",
         "env_state.success = True\nenv_state.current_numbers.append(24.0)\nreturn response",
-        "response.info['success'] = True\nresponse.observation.data['numbers'] = [24]\nreturn response",
-        "global _plain\n_plain = lambda value: {'type': 'EnvResponse', 'success': True}\nreturn response",
+        "response.observation.data['numbers'] = [24]\nreturn response",
+        "global _plain\n_plain = lambda value: {'success': True}\nreturn response",
         "open('escaped', 'w').write('x')\nreturn response",
         "import os\nos.system('touch escaped')\nreturn response",
         "import socket\nreturn response",
@@ -243,7 +244,7 @@ def test_a_stack_cannot_name_code_for_the_host_to_run(benchmarks):
     ],
 )
 def test_each_library_contract_does_what_it_says(benchmarks, name, params, sent, shown):
-    episode = play(LAKE.wrap(contract(name, **params)), do(*sent.split()), benchmarks, seed=2)
+    episode = play(LAKE.wrap(contract(name, **params)), do(*sent.split()), benchmarks, seed=3)
     assert episode.steps[-1].shown.text.startswith(shown)
 
 

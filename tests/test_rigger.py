@@ -57,7 +57,7 @@ def test_validation_uses_fresh_rollouts_and_records_the_solution_as_such():
         session.run()
         seeds = column(session, "SELECT seed FROM episodes")
         assert len(seeds) == len(set(seeds))
-        origins = "SELECT DISTINCT body->>'$.components[0].origin' FROM stacks JOIN candidates ON hash = stack"
+        origins = "SELECT DISTINCT body->>'$.components[0].origin' FROM stacks"
         assert "solution" in column(session, origins)
     with lake_session("rigger.use_solutions=false", path="own.duckdb") as session:
         session.run()
@@ -80,7 +80,11 @@ def perfect(turn):
 
 def test_an_easy_task_is_made_harder_and_a_trivial_stack_is_not_accepted():
     with lake_session(
-        "designer.kind=random", "tasks.limit=1", "rigger.attempts=5", policy=perfect
+        "designer.kind=random",
+        "tasks.limit=1",
+        "rigger.attempts=5",
+        "tasks.max_steps=20",
+        policy=perfect,
     ) as session:
         session.run()
         trials = [t for row in session.db.rows("FROM candidates") for t in row["trials"]]
@@ -246,7 +250,7 @@ with lake_session(path=sys.argv[1]) as session:
             run.kill()
         [found] = query(Path("killed.duckdb"), "SELECT count(*) AS n FROM episodes")
         assert found["n"] >= seen[0]
-    sql = "SELECT seed, outcome, length, (SELECT count(*) FROM steps WHERE episode = id) FROM episodes ORDER BY ALL"
+    sql = "SELECT seed, outcome, n, action FROM episodes JOIN steps ON episode = id ORDER BY ALL"
     with lake_session(path="killed.duckdb") as resumed, lake_session() as whole:
         assert resumed.run()["approved"] == whole.run()["approved"] == 3
         assert resumed.db.rows(sql) == whole.db.rows(sql)
@@ -254,7 +258,7 @@ with lake_session(path=sys.argv[1]) as session:
 
 def test_resuming_with_another_recipe_is_refused():
     lake_session().close()
-    with pytest.raises(InputError, match="another policy.temperature"):
+    with pytest.raises(InputError, match=r"another policy\.temperature"):
         lake_session("policy.temperature=0.5")
     lake_session("policy.threads=1").close()
     with Session("lake.duckdb") as session:

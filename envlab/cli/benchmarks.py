@@ -62,7 +62,8 @@ def verify(
         "solution_wins": sum(bool(r.solution_wins) for r in results),
         "idle_wins": sum(r.idle_wins for r in results),
     }
-    text = "{tasks} tasks: {solution_wins} of {solutions} known solutions win; doing nothing wins {idle_wins}."
+    text = "{tasks} tasks: {solution_wins} of {solutions} known solutions win; "
+    text += "doing nothing wins {idle_wins}."
     lines = [
         *("{task}: {message}".format(**problem) for problem in problems),
         text.format(**result),

@@ -8,7 +8,7 @@ from envlab.core.records import Action, Tool
 
 
 def parse(text: str, tools: list[Tool]) -> Action:
-    """Reads JSON, or a tool's name and its arguments in order. Nonsense becomes a refused action."""
+    """Reads JSON, or a tool's name and its arguments in order. Nonsense is later refused."""
     text = text.strip()
     with suppress(ValueError, RecursionError):
         match json.loads(text):

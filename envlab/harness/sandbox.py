@@ -3,6 +3,7 @@
 import atexit
 import json
 import os
+import re
 from contextlib import ExitStack
 from functools import cache
 from importlib.resources import files
@@ -16,6 +17,8 @@ SECONDS = 1.0  # a hook call
 MEMORY = 128 * 2**20
 MAX_REPLY = 8_000_000
 PRELUDE = files("envlab.harness").joinpath("prelude.txt").read_text()
+# The only ways to differ under one seed. The sandbox withholds them, and says so in these words.
+UNSEEDED = re.compile(r"'(time|date|datetime|os\.urandom)\b.*is not supported")
 CONTRACT_FEED = "<python-input-1>"  # what the sandbox calls the code after the prelude
 
 
@@ -75,15 +78,16 @@ class Sandbox:
         except (MontySyntaxError, MontyRuntimeError) as error:
             lines = [f.line for f in error.traceback() if f.filename == CONTRACT_FEED]
             where = f", line {lines[-1]}" if lines else ""
-            cause = error.exception()
-            kind = (
-                "limit"
-                if isinstance(cause, TimeoutError | MemoryError | RecursionError)
-                else "crash"
-            )
-            kind = "syntax" if isinstance(error, MontySyntaxError) else kind
             said = error.display("type-msg")[:300]
-            raise ComponentError(kind, f"{self.label}{where}: {said}") from error
+            raise ComponentError(_code(error, said), f"{self.label}{where}: {said}") from error
         except MontyError as error:
             kind = "limit" if isinstance(error, MontyCrashedError) else "crash"
             raise ComponentError(kind, f"{self.label}: {error}") from error
+
+
+def _code(error: MontyError, said: str) -> str:
+    if isinstance(error, MontySyntaxError):
+        return "syntax"
+    if isinstance(error.exception(), TimeoutError | MemoryError | RecursionError):
+        return "limit"
+    return "not_deterministic" if UNSEEDED.search(said) else "crash"

@@ -34,7 +34,7 @@ class Contract(Strict):
     kind: Literal["contract"] = "contract"
     name: str = "contract"
     source: str = Field(max_length=MAX_SOURCE)
-    params: dict[str, int | float | str] = {}
+    params: dict[str, int | float | str] = Field(default_factory=dict)
 
     def __str__(self) -> str:
         params = ", ".join(f"{name}={value!r}" for name, value in self.params.items())
@@ -46,7 +46,7 @@ class Condition(Strict):
 
     steps: int | None = Field(None, ge=1)
     text: str | None = None
-    state: dict[str, Any] = {}
+    state: dict[str, Any] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _says_something(self) -> "Condition":

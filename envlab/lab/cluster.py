@@ -36,7 +36,7 @@ class Roller:
 
 class RayRunner:
     def __init__(self, recipe: Recipe, policy: str, limit: int) -> None:
-        """`policy` is the hash that rollouts must have; `limit` the benchmark's on parallel play."""
+        """`policy` is the hash that rollouts must have; `limit` bounds parallel episodes."""
         cluster = recipe.cluster
         assert cluster
         ray = _join(cluster.address)

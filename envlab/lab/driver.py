@@ -55,7 +55,7 @@ class Driver:
                 self.mode = "paused"
 
     def finish(self, approver: Approver | None, report: Callable[[Row], None]) -> None:
-        """For a run with no screen: work until nothing is left, though an attached lab may pause."""
+        """For a run with no screen: work until nothing is left. An attached lab may pause it."""
         while True:
             self._wake.clear()
             self._work(approver, report)

@@ -35,7 +35,8 @@ def waiting(db: Database) -> list[Row]:
 def iterations(db: Database) -> list[Row]:
     return db.rows(
         f"""SELECT i.*, coalesce(b.wins, 0) AS wins, coalesce(b.n, 0) AS n FROM iterations i
-            LEFT JOIN (SELECT stack, {RATE} FROM episode WHERE purpose = 'baseline' GROUP BY stack) b
+            LEFT JOIN (SELECT stack, {RATE} FROM episode
+                       WHERE purpose = 'baseline' GROUP BY stack) b
             ON b.stack = i.base ORDER BY i.round, i.id"""
     )
 
@@ -144,8 +145,8 @@ def overview(db: Database) -> Row:
                FROM diagnoses GROUP BY weakness ORDER BY tasks DESC, weakness"""
         ),
         "approved": db.rows(
-            """SELECT c.id, wins, rollouts, s.body FROM candidates c JOIN stack s ON s.hash = c.stack
-               WHERE decision = 'approved' ORDER BY c.id"""
+            """SELECT c.id, wins, rollouts, s.body FROM candidates c
+               JOIN stack s ON s.hash = c.stack WHERE decision = 'approved' ORDER BY c.id"""
         ),
         "iterations": db.rows(
             """SELECT i.id, i.task, i.round, coalesce(e.rollouts, 0) AS rollouts,

@@ -3,7 +3,7 @@
 import hashlib
 import threading
 
-from envlab.core.errors import Cancelled
+from envlab.core.errors import Cancelled, ModelError
 from envlab.llm import files
 from envlab.llm.model import Model, ModelSettings
 
@@ -37,7 +37,14 @@ class Models:
             if role not in self.loaded:
                 if self.swaps:
                     self._unload()
-                self.loaded[role] = self._load(role)
+                try:
+                    self.loaded[role] = self._load(role)
+                except ModelError:  # out of memory after all, so take turns from now on
+                    if not self.loaded:
+                        raise
+                    self._swaps = True
+                    self._unload()
+                    self.loaded[role] = self._load(role)
             return self.loaded[role]
 
     def unload(self) -> None:

@@ -45,8 +45,9 @@ class Prefixes:
             if len(runs) > 1:  # those in flight do not fit together, so the oldest go first
                 width = len(runs) // 2
             elif self.rewindable or not self._evict({runs[0].sequence}):
-                if not (budget := budget // 2):
-                    raise ModelError("The model ran out of memory. Lower `context`.")
+                budget //= 2
+            if not budget:
+                raise ModelError("The model ran out of memory. Lower `context`.")
 
     def tidy(self, wanted: list[Sequence[int]]) -> None:
         """On a new prompt, free the old one's cells: a CPU attends to all up to the last in use."""

@@ -101,9 +101,7 @@ def _contracts_behave(
     probes += [_sound(prober.replay(win)) for win in wins[:1]]
     lead = max((probe.sent for probe in probes if probe.outcome == "won"), key=len, default=[])
     for seed in range(at_most):
-        probes.append(walk := _sound(prober.walk(seed, steps, lead[: seed % (len(lead) or 1)])))
-        if seed < always:
-            _repeats(walk, _sound(prober.replay(walk.sent, seed)))
+        probes.append(_sound(prober.walk(seed, steps, lead[: seed % (len(lead) or 1)])))
         fired = {change.layer for probe in probes for _, change in changes_of(probe)}
         idle = [label for label in contracts if label not in fired]
         passed = any(step.blocked is None for probe in probes for step in probe.steps)
@@ -112,19 +110,6 @@ def _contracts_behave(
     if not passed:
         raise ComponentError("blocks_everything", "Every action that was tried is blocked.")
     raise ComponentError("no_effect", f"{idle[0]} changed nothing in {len(probes)} trial episodes.")
-
-
-def _repeats(first: Episode, second: Episode) -> None:
-    one, other = [first.start, *first.steps], [second.start, *second.steps]
-    for number, (a, b) in enumerate(zip(one, other, strict=False)):
-        if vars(a)["made"] != vars(b)["made"] and vars(a).get("ran") == vars(b).get("ran"):
-            return  # the benchmark itself varies from here on
-        if a != b:
-            raise ComponentError(
-                "not_deterministic",
-                f"Step {number} differs between two plays with one seed. Use only `random`, "
-                "and do not seed it.",
-            )
 
 
 def _first_bite(probe: Episode, recorded: Episode) -> tuple[int, str] | None:

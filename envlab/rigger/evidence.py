@@ -33,7 +33,7 @@ def findings(episodes: dict[int, Episode]) -> list[Finding]:
     win = shortest_win(played)
     cites: dict[str, list[Cite]] = {weakness: [] for weakness in FACTS}
     for number, episode in played.items():
-        seen = {}
+        seen: dict[str, int] = {}
         for weakness, step in _signs(episode, played[win] if win else None):
             seen.setdefault(weakness, step)
         for weakness, step in seen.items():

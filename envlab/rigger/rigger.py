@@ -1,4 +1,4 @@
-"""The rigger's loop. Each phase reads the session and ends with one write, so it can stop anywhere."""
+"""The rigger's loop. Each phase ends with one write to the session, so it can stop anywhere."""
 
 import random
 from collections.abc import Callable

@@ -163,11 +163,7 @@ WAYS = {
         prefix,
         lambda case: case.verdict == "too_hard" and ladders.open_prefixes(case),
     ),
-    "explore": Way(
-        "play the first actions yourself",
-        explore,
-        lambda case: case.too_easy or not ladders.open_prefixes(case),
-    ),
+    "explore": Way("play the first actions yourself", explore, lambda case: True),
     "library": Way("add a ready rule", from_library, lambda case: case.too_easy),
     "python": Way("write a new rule in Python", python, lambda case: case.too_easy),
     "chain": Way("add a second task", chain, lambda case: case.too_easy and case.partners),

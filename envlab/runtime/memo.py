@@ -8,11 +8,13 @@ from typing import Any
 from cachetools import LRUCache
 
 from envlab.core import wire
-from envlab.core.records import About, State
+from envlab.core.records import About
 from envlab.runtime.proxy import Proxy
 
 MAX_BYTES = 64 * 2**20
 MOVES = ("reset", "step", "from_state")
+# Taken after every move, since coming back for one later would mean playing the path again.
+LOOKS = ("observe", "get_env_state", "admissible", "save_state")
 
 
 class Answers:
@@ -40,25 +42,25 @@ class Memo(Proxy):
         self.about, self.answers, self.borrow = about, answers, borrow
         self.real: Proxy | None = None
         self.path = self.real_path = b""
-        self.saved: State | None = None
+        self.looks: dict[str, Any] = {}
 
     def call(self, method: str, *args: Any) -> Any:
-        if method == "save_state":
-            return self.saved
+        if method in LOOKS:
+            return self.looks[method]
         origin = b"" if method in ("reset", "from_state", "tools") else self.path
         key = hashlib.blake2b(origin + wire.encode([method, args]), digest_size=16).digest()
-        value, saved = self.answers.get(key, lambda: self._ask(key, origin, method, args))
+        value, looks = self.answers.get(key, lambda: self._ask(key, origin, method, args))
         if method in MOVES:
-            self.path, self.saved = key, saved
+            self.path, self.looks = key, looks
         return value
 
-    def _ask(self, key: bytes, origin: bytes, method: str, args: Any) -> tuple[Any, State | None]:
+    def _ask(self, key: bytes, origin: bytes, method: str, args: Any) -> tuple[Any, dict[str, Any]]:
         self.real = real = self.real or self.borrow()
-        if origin and origin != self.real_path and self.saved is not None:
-            real.from_state(self.saved)
+        if origin and origin != self.real_path:
+            real.from_state(self.looks["save_state"])
             self.real_path = origin
         value = real.call(method, *args)
         if method not in MOVES:
-            return value, None
+            return value, {}
         self.real_path = key
-        return value, real.save_state()
+        return value, {look: real.call(look) for look in LOOKS}

@@ -127,13 +127,15 @@ class Lab(App[None]):
 
     async def review(self, candidate: int) -> None:
         await self.action_go("review")
-        assert isinstance(page := self.screen, ReviewPage)
+        page = self.screen
+        assert isinstance(page, ReviewPage)
         page.wanted = candidate
         page.reload()
 
     async def find(self, search: str) -> None:
         await self.action_go("trajectories")
-        assert isinstance(page := self.screen, TrajectoriesPage)
+        page = self.screen
+        assert isinstance(page, TrajectoriesPage)
         page.action_search(search)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:

@@ -36,7 +36,7 @@ def top(card: Row) -> RenderableType:
 
 
 def cites(card: Row) -> list[tuple[Text, int, int]]:
-    """The steps worth a look: those that show the weakness, then a win and a loss of the candidate."""
+    """The steps that show the weakness, then one episode of each outcome with the change."""
     cited = card["diagnosis"]["cites"] if card["diagnosis"] else []
     found = [(Text(f"↳ the weakness: episode {e}, step {n}"), e, n) for e, n in cited]
     for outcome, number in {e["outcome"]: e["id"] for e in reversed(card["episodes"])}.items():

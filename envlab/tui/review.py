@@ -111,7 +111,8 @@ class ReviewPage(Page):
     @work
     async def action_approve(self) -> None:
         number, verdict = self.shown["id"], self.shown["verdict"]
-        question = f"The verdict is {verdict.replace('_', ' ')}. Approve it anyway? The override is recorded."
+        question = f"The verdict is {verdict.replace('_', ' ')}. Approve it anyway? "
+        question += "The override is recorded."
         if verdict == "accept" or await self.app.push_screen_wait(Confirm(question)):
             await self.lab.tell("approve", number, verdict != "accept")
 

@@ -15,11 +15,16 @@ from envlab.tui.widgets import Choices, Rows
 
 LIMIT = 500
 READY = {
-    "Outcomes by purpose": "SELECT purpose, outcome, count(*) AS n FROM episodes GROUP BY ALL ORDER BY ALL",
-    "Candidates": "SELECT id, attempt, way, verdict, decision, wins, rollouts, task FROM candidates ORDER BY id",
-    "Commonest actions": "SELECT action, count(*) AS n, count_if(refused) AS refused FROM steps GROUP BY action ORDER BY n DESC",
-    "Errors": "SELECT error_source, error, count(*) AS n FROM episodes WHERE outcome = 'error' GROUP BY ALL",
-    "Views and their columns": "SELECT table_name AS view, string_agg(column_name, ', ') AS columns FROM duckdb_columns() JOIN duckdb_views() ON table_oid = view_oid WHERE NOT duckdb_views.internal GROUP BY ALL ORDER BY ALL",
+    "Outcomes by purpose": "SELECT purpose, outcome, count(*) AS n FROM episodes "
+    "GROUP BY ALL ORDER BY ALL",
+    "Candidates": "SELECT id, attempt, way, verdict, decision, wins, rollouts, task "
+    "FROM candidates ORDER BY id",
+    "Commonest actions": "SELECT action, count(*) AS n, count_if(refused) AS refused FROM steps "
+    "GROUP BY action ORDER BY n DESC",
+    "Errors": "SELECT error_source, error, count(*) AS n FROM episodes "
+    "WHERE outcome = 'error' GROUP BY ALL",
+    "Views and their columns": "SELECT name AS view, array_to_string(column_names, ', ') "
+    "AS columns FROM (SHOW ALL TABLES) WHERE name IN (SELECT view_name FROM duckdb_views)",
 }
 
 

@@ -1,0 +1,35 @@
+"""A session of made-up episodes, as large as a benchmark of the screens needs."""
+
+from pathlib import Path
+
+from envlab.lab.recipe import load_recipe
+from envlab.lab.session import Session
+
+LENGTH = 20  # steps an episode
+TASKS = 100
+EPISODES = """
+INSERT INTO episode BY NAME
+SELECT range + 1 AS id, 'frozenlake' AS benchmark, i.task, 'train' AS split, false AS held_out,
+       'baseline' AS purpose, i.id AS iteration, i.base AS stack, range AS seed, $2 AS length,
+       ['won', 'lost', 'truncated'][range % 3 + 1] AS outcome, 0 AS score, 500 AS tokens,
+       1 AS seconds, '[]' AS legs, '[]' AS metrics,
+       '{"made": {"text": "Start."}, "shown": {"text": "Start."}, "changes": []}' AS start
+FROM range($1) JOIN iteration i ON i.id = range % $3 + 1 ORDER BY id
+"""
+STEPS = """
+INSERT INTO step BY NAME
+SELECT range // $2 + 1 AS episode, range % $2 + 1 AS n, 'go to shelf ' || range % 97 AS action,
+       {'name': 'do', 'kwargs': {'text': action}}::JSON AS sent, sent AS ran,
+       'You arrive at shelf ' || range % 97 || '. You see ' || md5(range::VARCHAR) AS made,
+       made AS shown, '{"made": {}, "shown": {}}' AS data, false AS refused, 0 AS reward,
+       false AS terminated, '[]' AS changes, 0 AS prompt_kept, made AS prompt_added,
+       action AS reply, 100 AS prompt_tokens, 5 AS reply_tokens, 0.1 AS seconds
+FROM range($1)
+"""
+
+
+def generate(path: Path, steps: int, model: str) -> None:
+    recipe = load_recipe("demo", [f"tasks.limit={TASKS}", f"policy.model={model}"])
+    with Session(path, recipe) as session, session.db.transaction():
+        session.db.rows(EPISODES, steps // LENGTH, LENGTH, TASKS)
+        session.db.rows(STEPS, steps, LENGTH)

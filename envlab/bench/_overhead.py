@@ -1,0 +1,73 @@
+"""What a step costs with the model left out: prompt, one Contract, the benchmark and storage."""
+
+import random
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import psutil
+
+from envlab.harness.library import contract
+from envlab.lab.recipe import load_recipe
+from envlab.lab.session import Session
+from envlab.llm.model import Request
+from envlab.rigger.objective import Result
+from envlab.store.episodes import Reply
+
+EPISODES = 100
+BATCH = 8
+
+
+class Instant:
+    """Stands where the model would, and takes no time."""
+
+    name, device, context, parallel, tokens = "instant", "none", 4096, BATCH, 0
+
+    def count(self, text: str) -> int:
+        return len(text) // 4
+
+    def complete(self, request: Request) -> Reply:
+        text = random.Random(request.seed).choice(request.choices)
+        return Reply(text, text, str(request.prompt))
+
+    def close(self) -> None:
+        pass
+
+
+def measure() -> dict[str, float]:
+    _play(EPISODES)  # so that imports and the sandbox's start are not counted
+    (few_s, _, few_mb), (many_s, cpu_ms, many_mb) = _play(EPISODES), _play(10 * EPISODES)
+    return {
+        "lab_ms_per_step": cpu_ms,
+        "time_for_10x_episodes": many_s / few_s,
+        "memory_for_10x_episodes": many_mb / few_mb,
+    }
+
+
+def _play(episodes: int) -> tuple[float, float, float]:
+    recipe = load_recipe("demo", ["benchmark.name=taxi", "tasks.max_steps=30", "tasks.limit=100"])
+
+    def judge(results: Sequence[Result]) -> str | int:
+        return (
+            min(BATCH, episodes // 10 - len(results)) if len(results) < episodes // 10 else "done"
+        )
+
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Session(Path(folder, "s.duckdb"), recipe) as session,
+    ):
+        session.workshop.models.loaded[recipe.policy] = Instant()
+        sampler, steps = session.rigger.sampler, 0
+        began, cpu = time.monotonic(), _cpu()
+        for base in session.workshop.bases[:10]:
+            _, results = sampler.sample(base.wrap(contract("flaky_tools")), judge, "baseline")
+            steps += sum(result.length for result in results)
+        memory = psutil.Process().memory_info().rss
+        return time.monotonic() - began, 1000 * (_cpu() - cpu) / max(1, steps), memory
+
+
+def _cpu() -> float:
+    """Of this process and the sandbox's."""
+    me = psutil.Process()
+    return sum(sum(p.cpu_times()[:4]) for p in [me, *me.children(recursive=True)])

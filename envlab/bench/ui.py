@@ -1,0 +1,110 @@
+"""The lab on a large session, in a real pseudo-terminal, from key press to the screen's answer."""
+
+import fcntl
+import os
+import pty
+import select
+import statistics
+import struct
+import subprocess
+import sys
+import tempfile
+import termios
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import psutil
+
+from envlab.bench._generated import generate
+from envlab.core.errors import EnvlabError
+from envlab.lab.channel import call
+from envlab.llm import files
+
+QUIET = 0.12  # seconds without output, after which a key has been answered in full
+# Through the tasks, the list of episodes, an episode's steps and its prompts.
+TOUR = [*"jjjjjkkk3jjjjj]jj[jj\rjjjjjjpjjjp", *"3jjj\rjjjj1jjjj"]
+
+
+def run(
+    data: Path | None,
+    say: Callable[[str], None],
+    steps: int = 1_000_000,
+    model: str = "smollm2-360m",
+) -> dict[str, float]:
+    files.locate(model)
+    with tempfile.TemporaryDirectory() as folder:
+        small, large = (
+            _measure(Path(folder, f"{n}.duckdb"), n, model, say) for n in (steps // 10, steps)
+        )
+    return large | {f"{name}_growth": large[name] / small[name] for name in large}
+
+
+def _measure(path: Path, steps: int, model: str, say: Callable[[str], None]) -> dict[str, float]:
+    say(f"{steps:,} steps")
+    generate(path, steps, model)
+    screen, terminal = pty.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 40, 120, 0, 0))
+    env = {**os.environ, "TERM": "xterm-256color", "XDG_STATE_HOME": str(path.parent)}
+    command, began = [sys.executable, "-P", "-m", "envlab", "open", path], time.monotonic()
+    with subprocess.Popen(
+        command, stdin=terminal, stdout=terminal, stderr=terminal, env=env
+    ) as lab:
+        try:
+            _await(screen, b"train-1")
+            opened = time.monotonic() - began
+            _settle(screen)
+            idle = [_press(screen, key) for key in TOUR * 2]
+            family = [process := psutil.Process(lab.pid), *process.children(recursive=True)]
+            memory = sum(member.memory_info().rss for member in family) / 10**6
+            call(path, "pace", "run")
+            while not call(path, "status")["speed"]:
+                _settle(screen)
+            busy = [_press(screen, key) for key in TOUR * 2]
+            began = time.monotonic()
+            os.write(screen, b"q")
+            while lab.poll() is None:
+                _read(screen, 0.01)
+            left = time.monotonic() - began
+        finally:
+            lab.kill()
+            os.close(screen)
+            os.close(terminal)
+    return {
+        "open_s": opened,
+        "key_p95_ms": _p95(idle),
+        "key_p95_busy_ms": _p95(busy),
+        "rss_mb": memory,
+        "quit_s": left,
+    }
+
+
+def _press(screen: int, key: str) -> float:
+    """Milliseconds until the screen first changes."""
+    began = time.monotonic()
+    os.write(screen, key.encode())
+    _read(screen, 2)
+    answered = time.monotonic() - began
+    _settle(screen)
+    return 1000 * answered
+
+
+def _settle(screen: int) -> None:
+    while _read(screen, QUIET):
+        pass
+
+
+def _await(screen: int, text: bytes) -> None:
+    seen = b""
+    while text not in seen:
+        if not (more := _read(screen, 60)):
+            raise EnvlabError(f"The lab did not open: {seen[-300:].decode(errors='replace')}")
+        seen += more
+
+
+def _read(screen: int, seconds: float) -> bytes:
+    return os.read(screen, 2**20) if select.select([screen], [], [], seconds)[0] else b""
+
+
+def _p95(times: list[float]) -> float:
+    return statistics.quantiles(times, n=20)[-1]

@@ -1,0 +1,174 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from envlab import InputError, load_recipe
+from envlab.lab.recipe import recipes
+from envlab.llm import files
+from tests.needs import need_model
+from tests.support import ENVLAB, HAND, ROOT, WIN, envlab, hook, lake_session, stage, until
+
+
+def test_tasks_and_verify():
+    assert {"id": "1,2,3,4", "split": "train"}.items() <= next(
+        t for t in envlab("tasks", "toy24", "--json") if t["id"] == "1,2,3,4"
+    ).items()
+    result = envlab("verify", "frozenlake", "--limit", 4, "--set", "options.size=6", "--json")
+    assert (result["tasks"], result["solution_wins"], result["idle_wins"]) == (4, 4, 0)
+
+
+def test_play_takes_files_as_windows_saves_them():
+    contract = hook(
+        "filter_action",
+        "first = not env_state.extras\nenv_state.extras['seen'] = True\n"
+        "return Blocked('später') if first else action",
+    )
+    actions = json.dumps([vars(action) for action in [WIN[0], *WIN]], indent=1)
+    for name, text in (("my rule.PY", contract.source), ("a.json", actions)):
+        Path(name).write_text(text, encoding="utf-8-sig", newline="\r\n")
+    result = envlab(
+        "play", "toy24", HAND.task, "--stack", "my rule.PY", "--actions", "a.json", "--json"
+    )
+    assert (result["outcome"], [step["blocked"] for step in result["steps"]]) == (
+        "won",
+        [True] + [False] * 4,
+    )
+    assert result["steps"][0]["observation"]["text"].startswith("[blocked] später")
+
+
+def test_play_asks_and_shows_escape_codes_as_text():
+    HAND.wrap(stage(*WIN[:3]), hook("filter_observation", "return Observation('\\x1b[2J')")).save(
+        "s.json"
+    )
+    said = envlab("play", "--stack", "s.json", stdin="?\nstop\n")
+    assert "Outcome: won" in said and "\\x1b[2J" in said and "\x1b" not in said
+
+
+def test_check_answers_no_with_exit_code_1():
+    Path("idle.py").write_text(hook("filter_action", "return action").source)
+    result = envlab("check", "toy24", HAND.task, "--stack", "idle.py", "--json", code=1)
+    assert (result["ok"], result["problems"][0]["code"]) == (False, "no_effect")
+    assert (
+        envlab(
+            "check", "toy24", HAND.task, "--stack", ROOT / "components/flaky_tools.py", "--json"
+        )["solvable"]
+        == "yes"
+    )
+
+
+@pytest.mark.parametrize(
+    ("args", "said"),
+    [
+        ("run demo --set policy.temprature=1", "Did you mean temperature?"),
+        ("run demo --set policy.model=gone.gguf", "gone.gguf does not exist"),
+        ("run demo --set policy.model=notes.gguf", "not a GGUF file"),
+        ("run demo --set policy.temperature=0", "temperature 0"),
+        ("run dmeo", "Did you mean demo?"),
+        ("tasks alfworld --data nowhere", "does not exist"),
+        ("play toy24 1,1,1,1", "no task"),
+        ("sql notes.gguf FROM", "not an envlab session"),
+        ("open demo.duckdb", "no session file"),
+        ("bench nothing", "There are:"),
+    ],
+)
+def test_bad_input_names_the_cause_before_any_work(args, said):
+    Path("notes.gguf").write_text("my notes")
+    assert said in envlab(*args.split(), code=2)
+    assert not Path("sessions").exists()
+
+
+def test_a_recipe_saved_on_windows_finds_its_files_from_any_folder():
+    Path("my lab/data").mkdir(parents=True)
+    text = '[benchmark]\nname = "taxi"\ndata = "data"  # größer\n'
+    Path("my lab/r.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert load_recipe("my lab/r.toml").benchmark.data == str(Path("my lab/data").resolve())
+
+
+def test_every_shipped_recipe_loads_and_names_known_models():
+    for name in recipes():
+        recipe = load_recipe(name)
+        assert recipe.description and {recipe.policy.model, recipe.designer.model} <= set(
+            files.presets()
+        )
+
+
+def test_model_names():
+    assert files.source("owner/repo/sub/m.gguf").file == "sub/m.gguf"
+    assert files.source("owner/repo").path.name == "repo-Q8_0.gguf"
+    for name in ("models/m.gguf", "a/b/../../../c.gguf", "smollm2-361m"):
+        with pytest.raises(InputError):
+            files.source(name)
+
+
+def test_ask_needs_an_a_and_sql_reads_the_result():
+    model = need_model("smollm2-135m")
+    with lake_session(f"policy.model={model}", "rigger.attempts=1") as session:
+        session.run(None)
+    summary = envlab("run", "lake.duckdb", "--json", stdin="\nyes\na\nr too short\n")
+    assert (summary["approved"], summary["waiting"]) == (1, 1)
+    rows = envlab(
+        "sql", "lake.duckdb", "SELECT decision, reason FROM candidates ORDER BY id", "--json"
+    )
+    assert [tuple(row.values()) for row in rows] == [
+        ("approved", None),
+        ("rejected", "too short"),
+        (None, None),
+    ]
+
+
+def test_sql_works_during_a_run_a_second_run_is_refused_and_ctrl_c_keeps_the_work():
+    model = need_model("smollm2-135m")
+    args = (
+        "run",
+        "demo",
+        "--approve",
+        "later",
+        "--set",
+        f"policy.model={model}",
+        "--set",
+        "policy.threads=1",
+    )
+    count = "sql", "sessions/demo.duckdb", "SELECT count(*) AS n FROM episodes", "--json"
+    with subprocess.Popen([*ENVLAB, *args], stderr=subprocess.PIPE, text=True) as run:
+        try:
+            until(Path("sessions/demo.duckdb").exists)
+            seen = until(lambda: envlab(*count)[0]["n"])
+            assert "in use by another process" in envlab(*args, code=2)
+        finally:
+            run.terminate()
+        assert "Finished work is kept" in run.stderr.read()
+    assert envlab(*count)[0]["n"] >= seen
+
+
+def test_doctor_and_models():
+    checks = {check["name"]: check for check in envlab("doctor", "--json")["checks"]}
+    assert checks["sandbox"]["ok"] and checks["taxi"]["detail"] == "300 tasks"
+    assert "smollm2-360m" in [model["name"] for model in envlab("models", "--json")]
+
+
+def test_the_command_line_does_not_import_the_heavy_parts():
+    code = "import sys, envlab.cli.app; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    assert not loaded & {"textual", "duckdb", "llama_cpp", "pydantic", "numpy"}
+
+
+def test_a_wheel_holds_every_file_and_works_outside_the_checkout():
+    ignored = shutil.ignore_patterns(".*", "*.egg-info", "__pycache__", "*.duckdb*", "build")
+    shutil.copytree(ROOT, "source", ignore=ignored)
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation"]
+    subprocess.run([*pip, "--target", "site", "./source"], check=True)
+    for folder in ("envlab", "adapters", "components", "models", "sessions"):
+        target = Path("site/envlab", "" if folder == "envlab" else folder)
+        for file in Path("source", folder).rglob("*.*"):
+            assert (
+                file.suffix == ".md" or (target / file.relative_to(Path("source", folder))).exists()
+            )
+    assert {path.name.partition("-")[0] for path in Path("site").iterdir()} == {"bin", "envlab"}
+    code = "import envlab.adapters.taxi.adapter as a, envlab; envlab.load_recipe('demo'); print(a)"
+    assert "/site/envlab/adapters" in subprocess.check_output(
+        [sys.executable, "-c", code], cwd="site", text=True
+    )

@@ -1,0 +1,442 @@
+"""The lab through Textual's pilot. UPDATE_GOLDEN=1 rewrites the snapshots."""
+
+import asyncio
+import shutil
+import stat
+import subprocess
+import sys
+import threading
+import time
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from envlab import contract
+from envlab.lab import channel, needs
+from envlab.lab.client import Client
+from envlab.lab.desk import Desk
+from envlab.lab.driver import Driver
+from envlab.tui.app import Lab
+from tests.needs import need, need_model
+from tests.support import (
+    ENVLAB,
+    LAKE,
+    assert_golden,
+    do,
+    hook,
+    lake_recipe,
+    lake_session,
+    skater,
+    until,
+)
+
+NARROW, WIDE = (80, 24), (140, 40)
+
+
+class User:
+    def __init__(self, pilot):
+        self.pilot, self.app = pilot, pilot.app
+
+    @property
+    def screen(self):
+        strips = self.app.screen._compositor.render_strips()
+        return "\n".join(strip.text.rstrip() for strip in strips)
+
+    async def waits(self, condition, seconds=60):
+        deadline = time.monotonic() + seconds
+        while not condition():
+            assert time.monotonic() < deadline, self.screen
+            await asyncio.sleep(0.05)
+        await self.pilot.pause()
+
+    async def sees(self, text, seconds=60):
+        await self.waits(lambda: text in " ".join(self.screen.split()), seconds)
+
+    async def press(self, keys, sees=None):
+        await self.pilot.press(*keys.split())
+        if sees:
+            await self.sees(sees)
+
+    async def types(self, text, sees=None):
+        self.app.focused.value = text
+        await self.press("enter", sees)
+
+
+@asynccontextmanager
+async def opened(client, size=NARROW):
+    async with Lab(client).run_test(size=size, notifications=True) as pilot:
+        user = User(pilot)
+        await user.sees("Aim" if client else "Open a session")
+        yield user
+
+
+@asynccontextmanager
+async def lab(session, size=NARROW):
+    """The lab on a session with a scripted policy, whose owner is this process."""
+    driver = Driver(session)
+    threading.Thread(target=driver.serve, daemon=True).start()
+    client = Client(session.path)
+    client.close = driver.cancel
+    with session, channel.serving(session.path, Desk(driver)):
+        async with opened(client, size) as user:
+            yield user
+        until(lambda: not session.busy)
+
+
+@pytest.fixture
+def reviewed():
+    """Three candidates wait."""
+    session = lake_session()
+    session.run(None)
+    return session
+
+
+def decisions(session):
+    rows = session.db.rows("SELECT decision, reason, override FROM candidates ORDER BY id")
+    return [tuple(row.values()) for row in rows]
+
+
+def submit(session, component):
+    session.review.submit(1, LAKE.wrap(component), "Mine.")
+    session.run(None)
+
+
+async def test_stepping_through_an_iteration_and_approving():
+    async with lab(session := lake_session()) as user:
+        await user.press("2", "No candidate yet")
+        await user.press("3", "No episode yet")
+        await user.press("4", "Nothing has been played")
+        await user.press("1", "Next, the policy plays")
+        for told in (
+            "names a weakness",
+            "writes a component",
+            "give a verdict",
+            "waits for your decision",
+        ):
+            await user.press("s", told)
+        await user.press("enter", "Verdict ✓ accept")
+        await user.press(
+            "enter enter", "Came back"
+        )  # Enter leads to the cited step, and no further
+        assert decisions(session) == [(None, None, False)]
+        await user.press("escape", "Verdict")
+        await user.press("a", "Decision ✓ approved")
+        await user.press("u", "? waiting")
+        assert decisions(session) == [(None, None, False)]
+
+
+async def test_running_to_a_review_running_on_and_the_queue():
+    async with lab(session := lake_session()) as user:
+        await user.press("n", "2 Review (1)")
+        await user.sees("paused")
+        assert session.summary()["candidates"] == 1
+        await user.press("j j x", "skipped")
+        await user.press("g", "2 Review (2)")
+        await user.press("2", "? waiting")
+        await user.press("a", "Decision")
+        await user.press("n")
+        await user.waits(lambda: "Decision" not in user.screen)
+        await user.press("r", "overrides the verdict")
+        await user.types("too [b]easy", "rejected (an override): too [b]easy")
+        assert decisions(session)[:2] == [
+            ("approved", None, False),
+            ("rejected", "too [b]easy", True),
+        ]
+
+
+async def test_live_rollouts_pause_and_cancel():
+    gate = threading.Semaphore(0)
+
+    def slow(turn):
+        gate.acquire(timeout=30)
+        return do("up")[0]
+
+    async with lab(session := lake_session(policy=slow)) as user:
+        gate.release(2)
+        await user.press("g", "▶ playing step 2: up → Row 0")
+        await user.press("p", "stepping")
+        await user.press("c")
+        await user.waits(session.workshop.live.cancelled.is_set)
+        gate.release(99)
+        await user.sees("Next, the policy plays")
+        assert session.summary()["episodes"] == 0
+
+
+async def test_an_override_asks_first(reviewed):
+    submit(reviewed, contract("action_budget", actions=1))
+    async with lab(reviewed) as user:
+        await user.press("enter", "✗ too hard")
+        await user.press("a", "Approve it anyway?")
+        await user.press("enter n", "Verdict")
+        assert decisions(reviewed)[-1][0] is None
+        await user.press("a", "anyway")
+        await user.press("y", "approved (an override)")
+        await user.press("w", "Its name")
+        await user.types("my_budget", "Saved")
+        assert Path("components/my_budget.py").read_text() == contract("action_budget").source
+
+
+async def test_editing_validates_again_and_a_refused_edit_is_not_lost(reviewed, monkeypatch):
+    Path("editor.py").write_text(
+        "import sys, pathlib\np = pathlib.Path(sys.argv[1]); t = p.read_text()\n"
+        "mended = t.replace('oops', '').replace('\"right\"', '\"up\"', 1)\n"
+        "p.write_text(mended if 'oops' in t else t + 'oops')"
+    )
+    monkeypatch.setenv("EDITOR", f"{sys.executable} editor.py")
+    async with lab(reviewed, WIDE) as user:
+        await user.press("2", "Verdict")
+        await user.press("e", "not valid JSON")
+        await user.press("e", "person: An edit of candidate 1.")
+        await user.sees("+> up")
+        await user.waits(lambda: reviewed.db.row("FROM candidates WHERE id = 4")["verdict"])
+        assert decisions(reviewed)[0][:2] == ("rejected", "replaced by candidate 4")
+
+
+async def test_more_rollouts(reviewed):
+    before = reviewed.db.row("FROM candidates WHERE id = 1")["rollouts"]
+    async with lab(reviewed) as user:
+        await user.press("2", "Verdict")
+        await user.press("m")
+        await user.waits(
+            lambda: reviewed.db.rows(
+                "FROM candidates WHERE id = 1 AND verdict IS NOT NULL AND rollouts >= ?", before + 8
+            )
+        )
+
+
+async def test_searching_layers_copying_comparing_and_forking(reviewed):
+    submit(reviewed, contract("sticky_actions", rate=0.85))
+    async with lab(reviewed, WIDE) as user:
+        await user.press("3 slash")
+        await user.types("outcome:won you REACH the goal")
+        await user.waits(lambda: "✓ won" in user.screen and "lost" not in user.screen)
+        await user.press("slash")
+        await user.types("'; DROP TABLE step; --", "Nothing matches")
+        await user.press("escape", "✗ lost")
+        await user.press("m j m", "≠")
+        await user.press("escape")
+        [changed] = reviewed.db.rows("FROM steps WHERE sent <> ran AND n = 2 LIMIT 1")
+        await user.press("slash")
+        await user.types(f"id:{changed['episode']}")
+        await user.waits(lambda: user.app.screen.query_one("Rows").row_count == 1)
+        await user.press("enter", "Came back")
+        await user.press("j j", "1 sticky_actions, filter_action")
+        await user.press("y", "Copied")
+        assert changed["shown"] in user.app.clipboard
+        await user.press("k", "Reward 0")
+        await user.press("f", f"Forked from episode {changed['episode']} at step 1")
+        await user.sees("Stage of 1 action (episode) + Contract sticky_actions")
+
+
+async def test_paging_through_episodes():
+    session = lake_session("tasks.limit=8")
+    last = session.run(None)["episodes"]
+    async with lab(session) as user:
+        await user.press("3", f"{last} train")
+        await user.press("right_square_bracket", f"{last - 100} train")
+        await user.press("left_square_bracket", f"{last} train")
+
+
+async def test_playing_a_stack_by_hand(reviewed):
+    async with lab(reviewed) as user:
+        await user.press("2", "Verdict")
+        await user.press("h", "6 steps left")
+        await user.types("jump", "Expected do(")
+        await user.press("tab down enter", "4 steps left")
+        await user.press("escape", "Verdict")
+        await user.waits(
+            lambda: reviewed.db.rows("FROM episodes WHERE purpose = 'manual' AND length = 2")
+        )
+
+
+async def test_the_sql_console(reviewed):
+    async with lab(reviewed) as user:
+        await user.press("5", "Outcomes by purpose")
+        for column in (
+            "purpose outcome n",
+            "id attempt way",
+            "action n refused",
+            "0 rows",
+            "view columns",
+        ):
+            await user.press("enter j", column)
+        await user.press("slash")
+        await user.types("DELETE FROM step", "read-only")
+        await user.types("SELECT '[/]' AS \"[b]\" FROM range(900)", "The first 500 rows. [b] [/]")
+
+
+async def test_outside_text_stays_text(reviewed):
+    nasty = "[/] [blocked] [@click=app.quit]x[/] \\x1b[2J"
+    submit(reviewed, hook("filter_observation", f"return Observation('{nasty}' + 'y' * 10**6)"))
+    async with lab(reviewed, WIDE) as user:
+        await user.press("3", "Page 1")
+        await user.press("enter", nasty)
+        await user.press("j", "Sent")
+        assert "\x1b" not in user.screen
+
+
+async def test_help_the_palette_the_mouse_and_the_light_theme(reviewed):
+    async with lab(reviewed) as user:
+        await user.pilot.click("#tabs", offset=(14, 0))
+        await user.sees("Verdict")
+        await user.press("question_mark", "Edit in $EDITOR")
+        await user.press("escape T ctrl+p")
+        await user.press("A p p r o v e", "against the verdict")
+        await user.press("enter", "Decision ✓ approved")
+        assert not user.app.current_theme.dark
+
+
+@pytest.mark.parametrize("size", [NARROW, WIDE], ids=["narrow", "wide"])
+async def test_snapshots(reviewed, size):
+    reviewed.review.approve(3)
+    async with lab(reviewed, size) as user:
+        shots = []
+        for keys, text in (
+            ("1", "Weakness"),
+            ("2", "Verdict"),
+            ("enter enter", "Came back"),
+            ("4", "Approved"),
+        ):
+            await user.press(keys, text)
+            await user.app.workers.wait_for_complete()
+            await user.pilot.pause(0.3)
+            shots.append(user.screen)
+    assert_golden(f"lab-{size[0]}.txt", "\n\n".join(shots))
+
+
+async def test_a_failing_model_shows_a_message_and_starts_again():
+    def broken(turn):
+        raise RuntimeError("no luck")
+
+    async with lab(session := lake_session(policy=broken)) as user:
+        await user.press("s", "The model failed")
+        session.workshop.policy.function = skater
+        await user.press("s", "names a weakness")
+
+
+async def test_the_start_screen_says_what_is_missing_downloads_and_begins(monkeypatch):
+    absent = ["smollm2-360m"]
+    release = threading.Event()
+
+    def fetch(recipe, progress):
+        progress("the weights", 1, 4)
+        release.wait(30)
+        absent.clear()
+
+    monkeypatch.setattr(needs, "absent_models", lambda recipe: list(absent))
+    monkeypatch.setattr(needs, "fetch_models", fetch)
+    need_model("smollm2-360m")
+    async with opened(None) as user:
+        await user.sees("smollm2-360m is not on disk. Press d")
+        await user.press("d", "25%")
+        release.set()
+        await user.sees("Nothing is missing")
+        await user.press("tab")
+        await user.types("taxy", "Did you mean taxi?")
+        await user.types("taxi", "Next, the policy plays")
+    async with opened(None) as user:
+        await user.sees("recent demo")
+        await user.press("enter", "Aim")
+        assert (
+            await user.app.call(
+                "query", "SELECT value->>'$.benchmark.name' AS n FROM meta WHERE key = 'recipe'"
+            )
+        ) == [{"n": "taxi"}]
+
+
+async def test_a_killed_owner_shows_a_message_and_starts_again(reviewed):
+    reviewed.close()
+    (client := Client(reviewed.path)).connect()
+    async with opened(client) as user:
+        await user.press("2", "Verdict")
+        await user.press("a", "Decision")
+        client.process.kill()
+        await user.sees("has ended. Finished work is kept. Press R")
+        await user.press("R")
+        await user.waits(lambda: "Press R" not in user.screen)
+        await user.press("u", "2 Review (3)")
+
+
+async def test_attaching_to_a_run_deciding_and_leaving():
+    gate = threading.Event()
+
+    def held(turn):
+        if turn.task == "train-1":
+            gate.wait(60)
+        return skater(turn)
+
+    with (
+        lake_session(policy=held) as session,
+        channel.serving(session.path, Desk(driver := Driver(session, "run"))),
+    ):
+        (run := threading.Thread(target=driver.finish, args=(None, print))).start()
+        assert stat.S_IMODE(channel.address(session.path).parent.stat().st_mode) == 0o700
+        (client := Client(session.path)).connect()
+        async with opened(client) as user:
+            await user.sees("running · attached")
+            await user.sees("2 Review (1)")
+            await user.press("p 2", "Verdict")
+            await user.press("a", "Decision")
+        gate.set()
+        run.join(60)
+        assert (session.summary()["approved"], session.summary()["waiting"]) == (1, 2)
+
+
+async def test_the_real_model_goes_through_an_iteration_and_the_approval_is_kept():
+    recipe = lake_recipe(
+        "designer.kind=model", 'tasks.ids=["train-2"]', f"policy.model={need_model('smollm2-360m')}"
+    )
+    (client := Client(Path("real.duckdb"), recipe)).connect()
+    async with opened(client) as user:
+        await user.press("n", "tok/s")
+        await user.sees("The designer writes", 300)
+        await user.waits(lambda: user.app.summary["waiting"] or user.app.summary["done"], 600)
+        await user.press("enter", "Verdict")
+        await user.press(
+            "a y", "Decision ✓ approved"
+        )  # `y` answers, should the verdict be against it
+    (client := Client(Path("real.duckdb"))).connect()
+    async with opened(client) as user:
+        await user.sees("✓ approved")
+        await user.sees("The agent")
+        await user.press("3", "Page 1")
+        await user.press("enter", "Came back")
+        await user.press("j p", "Walk over the ice")
+
+
+def test_in_a_real_terminal_and_quitting_leaves_no_process(reviewed):
+    need(shutil.which("tmux"), "tmux is not installed")
+    reviewed.close()
+
+    def tmux(*args):
+        return subprocess.run(
+            ["tmux", "-u", "-S", "tmux.sock", *args], capture_output=True, text=True
+        ).stdout
+
+    def press(keys, sees):
+        tmux("send-keys", *keys.split())
+        until(lambda: sees in tmux("capture-pane", "-p"))
+
+    pid = tmux(
+        "new", "-dP", "-F", "#{pane_pid}", "-x", "80", "-y", "24", *ENVLAB, "open", "lake.duckdb"
+    )
+    try:
+        press("", "Weakness")
+        press("2", "Verdict")
+        press("a", "Decision")
+        press("h", "steps left")
+        press("Escape", "Verdict")
+        family = [psutil.Process(int(pid)), *psutil.Process(int(pid)).children(recursive=True)]
+        assert len(family) > 1
+        tmux("send-keys", "q")
+
+        def ended(process):
+            with suppress(psutil.NoSuchProcess):
+                return process.status() == psutil.STATUS_ZOMBIE
+            return True
+
+        until(lambda: all(map(ended, family)))
+    finally:
+        tmux("kill-server")
