@@ -69,7 +69,7 @@ def lake_session(*changes, path="lake.duckdb", policy=skater):
 class Scripted:
     """A designer model. It gives its lines in order, and then the first reply that is allowed."""
 
-    name, device, context, parallel, tokens = "scripted", "none", 1500, 1, 0
+    device, context, parallel, tokens = "none", 1500, 1, 0
 
     def __init__(self, *lines):
         self.lines, self.requests = list(lines), []

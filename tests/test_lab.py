@@ -272,7 +272,8 @@ async def test_outside_text_stays_text(reviewed):
     submit(reviewed, hook("filter_observation", f"return Observation('{nasty}' + 'y' * 10**6)"))
     async with lab(reviewed, WIDE) as user:
         await user.press("3", "Page 1")
-        await user.press("enter", nasty)
+        await user.press("enter", "Shown [/] [blocked] [@click=app.quit]x[/]")
+        await user.sees("\\x1b[2Jyyy")
         await user.press("j", "Sent")
         assert "\x1b" not in user.screen
 

@@ -85,7 +85,7 @@ class Toy24(Replayed):
     )
 
     def tasks(self) -> list[Task]:
-        held = {hand: zlib.crc32(hand.encode()) % 5 == 0 for hand in hands()}
+        held = {hand: zlib.crc32(hand.encode()) % 5 == 4 for hand in hands()}
         return [Task(hand, "test" if out else "train", out) for hand, out in held.items()]
 
     def tools(self) -> list[Tool]:

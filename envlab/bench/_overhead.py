@@ -22,7 +22,7 @@ BATCH = 8
 class Instant:
     """Stands where the model would, and takes no time."""
 
-    name, device, context, parallel, tokens = "instant", "none", 4096, BATCH, 0
+    device, context, parallel, tokens = "none", 4096, BATCH, 0
 
     def count(self, text: str) -> int:
         return len(text) // 4

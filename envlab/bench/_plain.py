@@ -2,7 +2,8 @@
 
 import json
 
-from llama_cpp import Llama, LlamaGrammar
+from llama_cpp import Llama
+from llama_cpp.llama_grammar import LlamaGrammar
 
 from envlab.llm import devices, files
 from envlab.llm.model import THINK_CLOSE, THINK_OPEN, ModelSettings, Request
@@ -12,7 +13,7 @@ from envlab.store.episodes import Reply
 class Plain:
     """Keeps llama-cpp-python's own prefix cache, and its defaults but for plain sampling."""
 
-    name, device, parallel, tokens = "plain", "plain", 1, 0
+    device, parallel, tokens = "plain", 1, 0
 
     def __init__(self, settings: ModelSettings) -> None:
         threads, self.context = settings.threads or devices.default_threads(), settings.context

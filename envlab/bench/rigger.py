@@ -34,7 +34,7 @@ def run(
     )
     recipe = load_recipe("alfworld-small", changes)
     # One engine for all arms: they draw the same seeds, so it remembers what they have in common.
-    models, figures = Models(recipe.policy, recipe.designer), {}
+    models, figures = Models(recipe.policy, recipe.designer), dict[str, float]()
     try:
         for arm in arms:
             kind = [] if arm == "bare" else [f"designer.kind={arm}"]

@@ -30,7 +30,7 @@ def run(
         f"policy.model={model}",
         *[f"benchmark.data={data}"] * bool(data),
     ]
-    figures = {}
+    figures: dict[str, float] = {}
     for suffix, think, limit in (("", 0, steps), ("_thinking", THINK, thinking_steps)):
         recipe = load_recipe(
             "alfworld-small", [*changes, f"policy.think={think}", f"tasks.max_steps={limit}"]

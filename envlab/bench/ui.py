@@ -46,7 +46,7 @@ def _measure(path: Path, steps: int, model: str, say: Callable[[str], None]) -> 
     screen, terminal = pty.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 40, 120, 0, 0))
     env = {**os.environ, "TERM": "xterm-256color", "XDG_STATE_HOME": str(path.parent)}
-    command, began = [sys.executable, "-P", "-m", "envlab", "open", path], time.monotonic()
+    command, began = [sys.executable, "-P", "-m", "envlab", "open", str(path)], time.monotonic()
     with subprocess.Popen(
         command, stdin=terminal, stdout=terminal, stderr=terminal, env=env
     ) as lab:

@@ -46,7 +46,7 @@ def doctor(
     """Check this machine, and say how to get what is missing."""
     from envlab.lab.doctor import examine
 
-    found = list(examine(model, data and str(data)))
+    found = list(examine(model, str(data) if data else None))
     lines = [f"{'ok' if f.ok else 'missing':8}{f.name:18}{f.detail}" for f in found]
     ok = all(finding.ok for finding in found if finding.required)
     show({"ok": ok, "checks": found}, as_json, "\n".join(lines), ok=ok)

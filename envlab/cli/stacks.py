@@ -38,11 +38,11 @@ def play(
     as_json: Json = False,
 ) -> None:
     """Play a list of actions, or be asked for each."""
-    from envlab.core.records import Action
     from envlab.harness import game
     from envlab.harness.files import read_json, validate
+    from envlab.harness.stack import Stage
 
-    listed = actions and validate(list[Action], read_json(actions), actions)
+    listed = validate(Stage, {"actions": read_json(actions)}, actions).actions if actions else None
     with _opened(name, task, file, data, changes) as (stack, benchmarks):
         if listed is None:
             episode = _by_hand(stack, benchmarks, max_steps, seed)

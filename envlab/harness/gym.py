@@ -58,7 +58,7 @@ class StackEnv(gymnasium.Env[str, str]):
     ) -> tuple[str, dict[str, Any]]:
         super().reset(seed=seed)
         self._held.close()
-        stack = self.stacks[self.np_random.integers(len(self.stacks))]
+        stack = self.stacks[int(self.np_random.integers(len(self.stacks)))]
         episode = Episode(stack, int(self.np_random.integers(2**31)))
         self._game = game = self._held.enter_context(begin(episode, self.source, self.max_steps))
         instructions = self.source.about(stack.benchmark).instructions

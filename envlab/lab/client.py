@@ -56,7 +56,7 @@ class Client:
     def close(self) -> None:
         if self.attached:
             with suppress(Gone):
-                self("pace", "run")  # leaving never leaves a run paused
+                self("leave")
         self._stop()
 
     def _stop(self) -> None:

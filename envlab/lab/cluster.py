@@ -1,5 +1,6 @@
 """Rollouts on Ray. Workers keep their model loaded; only the session's owner stores results."""
 
+import logging
 import os
 from collections.abc import Iterator
 from itertools import cycle
@@ -91,7 +92,7 @@ def _join(address: str) -> Any:
         # With statistics and dashboard off, Ray still starts an API server, and that asks cloud
         # metadata addresses where it runs. Rollouts do not need it.
         with patch("ray._private.node.Node.start_api_server"):
-            ray.init(address, logging_level="error", log_to_driver=False, **local)
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **local)
     except ConnectionError as error:
         raise InputError(f"No Ray cluster answers at {address}.") from error
     return ray

@@ -28,6 +28,7 @@ class Desk:
             "status": driver.status,
             "objective": lambda: str(self.session.workshop.objective),
             "pace": driver.pace,
+            "leave": driver.leave,
             "cancel": driver.cancel,
             "retry": driver.retry,
             "advance": self.advance,

@@ -17,6 +17,7 @@ WINDOW = 10  # seconds over which tokens a second are measured
 class Driver:
     def __init__(self, session: Session, mode: Mode = "paused") -> None:
         self.session, self.mode = session, mode
+        self.unattended = mode == "run"
         self.error: str | None = None
         self._asked: set[int] = set()  # iterations that get one phase even while paused
         self._wake = threading.Event()
@@ -26,6 +27,11 @@ class Driver:
     def pace(self, mode: Mode) -> None:
         self.mode = mode
         self._wake.set()
+
+    def leave(self) -> None:
+        """An attached lab has gone, and must not leave a night's run paused."""
+        if self.unattended:
+            self.pace("run")
 
     def step(self, iteration: int) -> None:
         self._asked.add(iteration)

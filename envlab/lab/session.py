@@ -54,7 +54,7 @@ class Session:
         self.busy: dict[int, str] = {}  # the phase of each iteration in hand
         try:
             if db is None or not db.get("recipe"):
-                self.workshop.require_tasks()
+                self.workshop.require()
             self.db = db = db or Database(self.path, create=True)
             self.review = Review(db, self.recipe.rigger)
             self._begin()
@@ -66,7 +66,7 @@ class Session:
 
     @cached_property
     def rigger(self) -> Rigger:
-        self.workshop.require_tasks()
+        self.workshop.require()
         return self.workshop.rigger(self.db)
 
     def run(

@@ -85,8 +85,12 @@ class Workshop:
             self.runner.parallel // TASK_WIDTH if wide else 1
         )
 
+    def require(self) -> None:
+        """Everything that can be found wrong before any work starts."""
+        self.models.hashes()
+        self.require_tasks()
+
     def require_tasks(self) -> None:
-        """Everything but the models that can be found wrong before any work starts."""
         recipe = self.recipe
         limit = recipe.tasks.max_steps or self.benchmarks.about(recipe.benchmark.name).max_steps
         self.objective.require(1.0 if self.act else recipe.policy.temperature, limit)
@@ -94,10 +98,10 @@ class Workshop:
 
     def rigger(self, db: Database) -> Rigger:
         hashes = self.models.hashes()
-        if changed := [
-            n for n, known in (db.get("models") or {}).items() if hashes.get(n, known) != known
-        ]:
-            raise InputError(f"{changed[0]} has changed since this session began. Use a new --db.")
+        earlier = db.get("models") if db.rows("SELECT 1 FROM episode LIMIT 1") else None
+        for name, known in (earlier or {}).items():
+            if hashes.get(name, known) != known:
+                raise InputError(f"{name} has changed since this session began. Use a new --db.")
         db.set("models", hashes)
         seed, watch = self.recipe.seed, self.live.watch
         sampler = Sampler(db, self.benchmarks, self.policy, self.runner, seed, watch)

@@ -42,7 +42,7 @@ def convert(folder: Path, target: Path, quant: str) -> None:
             small = Path(scratch) / "small.gguf"
             params = llama_cpp.llama_model_quantize_default_params()
             params.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{quant}")
-            if llama_cpp.llama_model_quantize(bytes(whole), bytes(small), ctypes.byref(params)):  # type: ignore[arg-type]
+            if llama_cpp.llama_model_quantize(bytes(whole), bytes(small), ctypes.byref(params)):
                 raise InputError(f"Could not quantise {target.name}. {native.last_error()}")
         small.replace(target)  # so that an interrupted conversion leaves no half file
 

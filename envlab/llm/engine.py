@@ -36,9 +36,15 @@ class Job:
 
 
 class Engine:
+    weights: Weights
+    vocabulary: Vocabulary
+    native: Context
+    context: int
+    parallel: int
+
     def __init__(self, settings: ModelSettings, twin: "Engine | None" = None) -> None:
         """With `twin`, use its weights and keep a cache apart. Close this one first."""
-        self.name, self.owns_weights = Path(settings.model).name, twin is None
+        self.owns_weights = twin is None
         threads = settings.threads or devices.default_threads()
         if twin:
             self.weights, self.vocabulary = twin.weights, twin.vocabulary

@@ -44,11 +44,13 @@ class Request:
 class Model(Protocol):
     """Safe to call from many threads, which is how rollouts are batched."""
 
-    name: str
     context: int
     device: str  # for people: "CPU, 2 threads"
     parallel: int  # requests worth having in flight
-    tokens: int  # computed so far
+
+    @property
+    def tokens(self) -> int:
+        """Computed so far."""
 
     def count(self, text: str) -> int: ...
 

@@ -93,6 +93,7 @@ class Context:
         if not context:
             raise Full(last_error())
         self.context, self.sequences = context, sequences
+        self.width = llama.llama_n_batch(context)  # less than BATCH in a small context
         memory = llama.llama_get_memory(context)
         vocab = llama.llama_model_get_vocab(weights.model)
         assert memory and vocab

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envlab.core.errors import ModelError
-from envlab.llm.native import BATCH, Context, Full, Logits, Run
+from envlab.llm.native import Context, Full, Logits, Run
 
 NEW_PROMPT = 128  # so many unknown tokens at once mean another task
 
@@ -25,7 +25,7 @@ class Prefixes:
 
     def advance(self, wanted: list[Sequence[int]]) -> list[Logits | None]:
         """One batch towards the logits after each token list. None: ask again."""
-        budget, width = BATCH, len(wanted)
+        budget, width = self.context.width, len(wanted)
         while True:
             runs = self._plan(wanted[:width], budget)
             while True:

@@ -44,8 +44,15 @@ class Dossier:
         return [
             Past(
                 load_stack(self.db, row["stack"]),
-                *(row[name] for name in ("way", "verdict", "detail", "reason")),
-                [self._trial(row["id"], trial) for trial in row["trials"]],
+                row["way"],
+                row["verdict"],
+                row["detail"],
+                row["reason"],
+                [
+                    self._trial(row["id"], trial)
+                    for trial in row["trials"]
+                    if trial["verdict"] != "duplicate"
+                ],
                 fired(self.db, row["id"], row["stack"]),
             )
             for row in self.db.rows(sql, self.iteration["id"])

@@ -23,6 +23,8 @@ PLAYED = {
     "too_easy": "too easy for",
     "undecided": "too close to call for",
 }
+# A strength at which a component does nothing, or stops everything, still points the way.
+POINTERS = {"no_effect": "too_easy", "already_won": "too_easy", "blocks_everything": "too_hard"}
 
 
 @dataclass
@@ -50,13 +52,7 @@ class Validation:
             rung = candidate["first"] if rung is None else rung  # the checks call it a duplicate
             trial, report = self._try(load_stack(db, ladder[rung]))
             trials.append(trial)
-            # A strength at which it does nothing, or stops everything, still points the way.
-            pointers = {
-                "no_effect": "too_easy",
-                "already_won": "too_easy",
-                "blocks_everything": "too_hard",
-            }
-            verdicts[rung] = pointers.get(trial["verdict"], trial["verdict"])
+            verdicts[rung] = POINTERS.get(trial["verdict"]) or trial["verdict"]
         return self._columns(trials, report)
 
     def _try(self, stack: Stack) -> tuple[Row, Report]:

@@ -3,7 +3,7 @@
 import json
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ CONFIG: dict[str, Any] = {
     "threads": 2,
 }
 QUERY_SECONDS = 30
+DISK_ERRORS = (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException)
 
 
 class Busy(InputError):
@@ -61,14 +62,11 @@ class Database:
                 yield
                 self._writer.commit()
                 self.version += 1
-            except (
-                duckdb.IOException,
-                duckdb.TransactionException,
-                duckdb.FatalException,
-            ) as error:
-                raise EnvlabError(f"Cannot write to {self.path}: {error}") from error
-            except BaseException:
-                self._writer.rollback()
+            except BaseException as error:
+                with suppress(duckdb.Error):  # a failed commit has rolled back already
+                    self._writer.rollback()
+                if isinstance(error, DISK_ERRORS):
+                    raise EnvlabError(f"Cannot write to {self.path}: {error}") from error
                 raise
             finally:
                 self._owner = 0

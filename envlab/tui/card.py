@@ -36,10 +36,11 @@ def top(card: Row) -> RenderableType:
 
 
 def cites(card: Row) -> list[tuple[Text, int, int]]:
-    """The steps that show the weakness, then one episode of each outcome with the change."""
+    """The steps that show the weakness, then a win and another episode with the change."""
     cited = card["diagnosis"]["cites"] if card["diagnosis"] else []
     found = [(Text(f"↳ the weakness: episode {e}, step {n}"), e, n) for e, n in cited]
-    for outcome, number in {e["outcome"]: e["id"] for e in reversed(card["episodes"])}.items():
+    for episode in {e["outcome"] == "won": e for e in reversed(card["episodes"])}.values():
+        number, outcome = episode["id"], episode["outcome"]
         found.append((Text(f"↳ with the change: episode {number}, {outcome}"), number, 0))
     return found
 

@@ -45,9 +45,9 @@ class EpisodeScreen(Page):
         if self.episode or not (episode := await self.lab.ask("episode", self.number)):
             return  # a finished episode never changes
         self.episode = episode
-        facts = f" · {episode['purpose']} · {Stack.model_validate(episode['body'])}"
+        facts = f"· {episode['purpose']} · {Stack.model_validate(episode['body'])}"
         title = Text.assemble(f"Episode {self.number} ", draw.marked(episode["outcome"]), " · ")
-        title += draw.short(episode["task"], 24) + draw.line(facts)
+        title += draw.short(episode["task"], 24) + Text(" ") + draw.line(facts)
         if episode["error"]:
             title += draw.plain(
                 f"\n! The {episode['error_source']} failed: {episode['error'][:300]}"

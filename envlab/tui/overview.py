@@ -49,7 +49,7 @@ def _overview(overview: Row, played: list[Row]) -> RenderableType:
         )
         for row in overview["weaknesses"]
     ]
-    stacks = [
+    stacks: list[RenderableType] = [
         draw.tree(Stack.model_validate(row["body"]), f"  {words.rate(row, 'rollouts')}")
         for row in overview["approved"][-SHOWN:]
     ]

@@ -76,6 +76,9 @@ class Page(Screen[None]):
                 _status(status, lab.summary, lab.client is not None and lab.client.attached),
             )
 
+    def action_focus_on(self, name: str) -> None:
+        self.query_one(f"#{name}").focus()
+
     def action_scroll_pane(self, direction: int) -> None:
         for pane in self.query(Pane):
             pane.scroll_relative(y=direction * max(1, pane.size.height // 2), animate=False)

@@ -44,7 +44,7 @@ class ReviewPage(Page):
         Binding("h", "play", "Play", tooltip="Play this stack by hand"),
         Binding("t", "trajectories", "Episodes", False, tooltip="List this candidate's episodes"),
         Binding("w", "save", "Save", False, tooltip="Save an approved Contract to the library"),
-        Binding("escape", "app.focus('list')", "Back to the list", False),
+        Binding("escape", "focus_on('list')", "Back to the list", False),
     ]
     shown: Row = {}
     waiting: list[int] = []

@@ -33,8 +33,8 @@ class SqlPage(Page):
 
     AUTO_FOCUS = "Choices"
     BINDINGS = [
-        Binding("slash", "app.focus('query')", "Write a query"),
-        Binding("escape", "app.focus('ready')", "Ready queries"),
+        Binding("slash", "focus_on('query')", "Write a query"),
+        Binding("escape", "focus_on('ready')", "Ready queries"),
     ]
 
     def body(self) -> Iterator[Widget]:

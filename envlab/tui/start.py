@@ -43,7 +43,7 @@ class StartScreen(Screen[None]):
     BINDINGS = [
         Binding("enter", "begin", "Open"),
         Binding("d", "download", "Download the models"),
-        Binding("escape", "app.focus('choices')", "Back to the list", False),
+        Binding("escape", "back", "Back to the list", False),
     ]
 
     def __init__(self) -> None:
@@ -106,6 +106,9 @@ class StartScreen(Screen[None]):
 
     def on_input_submitted(self) -> None:
         self.action_begin()
+
+    def action_back(self) -> None:
+        self.query_one(Choices).focus()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         return bool(self.absent) if action == "download" else True

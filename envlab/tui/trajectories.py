@@ -22,7 +22,7 @@ class TrajectoriesPage(Page):
 
     AUTO_FOCUS = "Rows"
     BINDINGS = [
-        Binding("slash", "app.focus('search')", "Search", tooltip="Filter, and search the steps"),
+        Binding("slash", "focus_on('search')", "Search", tooltip="Filter, and search the steps"),
         Binding("m", "mark", "Compare", tooltip="Mark two episodes, to see them side by side"),
         Binding("right_square_bracket", "turn(1)", "Older", tooltip="The next page"),
         Binding("left_square_bracket", "turn(-1)", "Newer", tooltip="The page before"),
