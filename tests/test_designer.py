@@ -2,9 +2,9 @@
 
 import pytest
 
-from envlab import Chain, Contract, Decision, Stage
+from envlab import Chain, Contract, Decision, Stage, contract
 from envlab.store.episodes import load_stack
-from tests.support import Scripted, assert_golden, do, hook, scripted_session
+from tests.support import HAND, Scripted, assert_golden, do, hook, scripted_session
 from tests.test_rigger import perfect
 
 ONE = "tasks.limit=1"
@@ -55,8 +55,8 @@ def test_free_python_is_repaired_from_the_checkers_message():
         model, ONE, 'designer.ways=["python"]', "rigger.attempts=1", policy=perfect
     ) as session:
         session.run(None)
-        [(row, [contract])] = written(session)
-        assert "Blocked" in contract.source and row["rollouts"] > 0
+        [(row, [rule])] = written(session)
+        assert "Blocked" in rule.source and row["rollouts"] > 0
         assert_golden("python.txt", transcript(session))
 
 
@@ -91,9 +91,9 @@ def test_a_library_contract_is_tuned_by_search_and_can_be_reused():
 
     with scripted_session(model, *changes, policy=patient) as session:
         session.run()
-        (row, [contract]), (second, components) = written(session)[:2]
-        assert (row["verdict"], row["attempt"], contract.name) == ("accept", 1, "flaky_tools")
-        assert len(row["trials"]) > 1 and contract.params["rate"] < 0.85
+        (row, [rule]), (second, components) = written(session)[:2]
+        assert (row["verdict"], row["attempt"], rule.name) == ("accept", 1, "flaky_tools")
+        assert len(row["trials"]) > 1 and rule.params["rate"] < 0.85
         assert (second["way"], components[-1].name) == ("reuse", "flaky_tools")
         assert_golden("library.txt", transcript(session))
 
@@ -109,6 +109,17 @@ def test_a_stage_that_is_too_easy_is_combined_with_a_contract_that_would_bite():
     assert [type(c) for c in components] == [Stage, Contract] and row["verdict"] == "accept"
     menu = next(r.choices for r in model.requests if "flaky_tools" in r.choices)
     assert "drop_observations" not in menu  # nothing is observed before the winning step
+
+
+def test_an_approved_contract_is_offered_for_reuse_once():
+    changes = 'tasks.ids=["train-0"]', 'designer.ways=["reuse"]', "tasks.max_steps=30"
+    with scripted_session(Scripted(), *changes, policy=perfect) as session:
+        other = session.review.begin(HAND, "")
+        number = session.review.submit(other, HAND.wrap(contract("vague_errors")), "")
+        session.db.update("candidate", number, verdict="accept")
+        session.review.approve(number)
+        session.run(wanted=lambda iteration: iteration == 1)
+        assert [row["way"] for row, _ in written(session)] == ["manual", "reuse"]
 
 
 def test_it_can_play_a_stage_in_a_scratch_copy():

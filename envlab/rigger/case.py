@@ -94,6 +94,16 @@ class Case:
         return self.episodes.get(shortest_win(self.episodes) or 0)
 
     @property
+    def used(self) -> set[str]:
+        """The names of the Contracts that this iteration has tried."""
+        components = (c for past in self.past for c in past.stack.components)
+        return {component.name for component in components if isinstance(component, Contract)}
+
+    @property
+    def reusable(self) -> list[Contract]:
+        return [contract for contract in self.approved if contract.name not in self.used]
+
+    @property
     def seen_actions(self) -> list[Action]:
         played = [action for episode in self.episodes.values() for action in episode.sent]
         return played + [action for win in self.wins for action in win.actions]

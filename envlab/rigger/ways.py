@@ -69,8 +69,7 @@ def explore(case: Case, talk: Talk) -> Ladder:
 
 def from_library(case: Case, talk: Talk) -> Ladder:
     base, win = case.too_easy or case.base, case.easy_win
-    used = {c.name for past in case.past for c in past.stack.components if isinstance(c, Contract)}
-    contracts = {name: c for name, c in library().items() if name not in used} or library()
+    contracts = {name: c for name, c in library().items() if name not in case.used} or library()
     seen = sorted({verb(action) for action in case.seen_actions})[:30]
     needed = sorted({verb(action) for action in win.sent}) if win else seen
     if win:
@@ -136,7 +135,7 @@ def chain(case: Case, talk: Talk) -> Ladder:
 
 
 def reuse(case: Case, talk: Talk) -> Ladder:
-    approved = {str(contract): contract for contract in case.approved[-6:]}
+    approved = {str(contract): contract for contract in case.reusable[-6:]}
     chosen = talk.ask(prompt("choose", what="rule", names=approved), choices=tuple(approved))
     return ladders.strengths(case.too_easy or case.base, approved[chosen])
 
@@ -167,5 +166,5 @@ WAYS = {
     "library": Way("add a ready rule", from_library, lambda case: case.too_easy),
     "python": Way("write a new rule in Python", python, lambda case: case.too_easy),
     "chain": Way("add a second task", chain, lambda case: case.too_easy and case.partners),
-    "reuse": Way("add a rule approved before", reuse, lambda case: case.too_easy and case.approved),
+    "reuse": Way("add a rule approved before", reuse, lambda case: case.too_easy and case.reusable),
 }
