@@ -246,3 +246,33 @@ def test_alfworld_pull_unpacks_the_games(monkeypatch):
     adapter.AlfWorld.pull(Path("data"), lambda *progress: None)
     monkeypatch.setenv("ALFWORLD_DATA", "data")
     assert [task.id for task in adapter.AlfWorld().tasks()] == ["train/pick-Mug/trial"]
+
+
+def guess_with(old, new):
+    source = (ROOT / "docs/examples/guess.py").read_text()
+    assert old in source
+    Path("guess.py").write_text(source.replace(old, new))
+
+
+def test_an_adapter_that_shares_its_saved_state_cannot_spoil_the_cache():
+    guess_with('list(saved["guesses"])', 'saved["guesses"]')
+    with Benchmarks(Benchmark(name="guess.py")) as pool:
+        tries = [[Action("guess", {"number": n})] for n in (1, 7, 2)]
+        outcomes = [play(Stack(benchmark="guess", task="7"), t, pool).outcome for t in tries]
+    assert outcomes == ["truncated", "won", "truncated"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        (
+            'Observation("I have a number.")',
+            '"I have a number."',
+            "reset() must return Observation",
+        ),
+        ("success=won", "success=__import__('numpy').bool_(won)", "holds a numpy.bool"),
+    ],
+)
+def test_verify_explains_a_wrong_return_value(old, new, said):
+    guess_with(old, new)
+    assert said in envlab("verify", "guess.py", "--limit", 1, code=1)

@@ -172,3 +172,15 @@ def test_a_wheel_holds_every_file_and_works_outside_the_checkout():
     assert "/site/envlab/adapters" in subprocess.check_output(
         [sys.executable, "-c", code], cwd="site", text=True
     )
+
+
+def test_another_benchmark_replaces_a_recipes_adapter_file():
+    Path("r.toml").write_text('[benchmark]\nname = "guess.py"\n')
+    assert load_recipe("r.toml").benchmark.adapter == str(Path("guess.py").resolve())
+    assert load_recipe("r.toml", ["benchmark.name=taxi"]).benchmark.adapter is None
+
+
+def test_a_session_may_have_any_name():
+    with lake_session(f"policy.model={need_model('smollm2-135m')}", path="night.db") as session:
+        session.run()
+    assert envlab("run", "night.db", "--json")["approved"] == 3

@@ -237,7 +237,7 @@ def test_a_stack_cannot_name_code_for_the_host_to_run(benchmarks):
         ("action_budget", {"actions": 1}, "up right", "[blocked] You are out of energy."),
         ("sticky_actions", {"rate": 0.85}, "right left", "Row 0, column 2"),
         ("truncate_observations", {"keep": 0.1}, "right", "Row 0,…"),
-        ("redact_words", {"rate": 0.85}, "right", "??? ???"),
+        ("redact_words", {"rate": 0.85}, "right", "Row ???, ??? ???"),
         ("delay_observations", {"steps": 1}, "right right", "Row 0, column 1"),
         ("drop_observations", {"rate": 0.9}, "right", "No answer."),
         ("vague_errors", {}, "jump", "Error."),

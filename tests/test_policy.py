@@ -3,7 +3,7 @@ from itertools import pairwise
 
 import pytest
 
-from envlab import Action, Chain, Parameter, Tool, Turn, roll_out
+from envlab import Action, Chain, InputError, Parameter, Tool, Turn, roll_out
 from envlab.rollout import prompt
 from envlab.rollout.examples import Examples
 from tests.needs import need_model
@@ -77,3 +77,8 @@ def test_a_real_model_acts_with_the_tools_of_the_task_that_it_is_in(style):
     [episode] = roll_out(LAKE.wrap(Chain(next=HAND, when={"steps": 1})), recipe=recipe)
     assert episode.sent[0].name == "do" and episode.sent[1].name in ("combine", "reset", "stop")
     assert not any(step.refused for step in episode.steps)
+
+
+def test_instructions_that_fill_the_context_are_refused():
+    with pytest.raises(InputError, match=r"policy\.context"):
+        build(replace(TURN, instructions="word " * 999))

@@ -6,8 +6,8 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from envlab import Decision, InputError, Session
-from envlab.core.errors import Cancelled
+from envlab import Decision, InputError, Session, contract
+from envlab.core.errors import Cancelled, ComponentError
 from envlab.core.records import Task
 from envlab.harness.game import play
 from envlab.lab import reading
@@ -263,3 +263,46 @@ def test_resuming_with_another_recipe_is_refused():
     lake_session("policy.threads=1").close()
     with Session("lake.duckdb") as session:
         assert session.recipe.policy.threads == 1
+
+
+def test_undoing_and_approving_again_brings_the_next_round_back():
+    with lake_session("tasks.limit=1", "rigger.rounds=2") as session:
+        session.run(None)
+        session.review.approve(1), session.review.undo(1), session.review.approve(1)
+        assert column(session, "SELECT phase FROM iterations ORDER BY id") == [
+            "done",
+            "done",
+            "observe",
+        ]
+
+
+def test_a_crash_in_a_rollout_is_kept_with_its_action_and_is_not_forgotten_on_resume():
+    stack = LAKE.wrap(hook("filter_action", "return 1 / 0"))
+    with lake_session(policy=perfect) as session:
+        for judge in (lambda results: 1, lambda results: "accept"):
+            with pytest.raises(ComponentError, match="ZeroDivision"):
+                session.rigger.sampler.sample(stack, judge, "validation", 1, 1)
+        assert session.db.rows("SELECT action, ran, reply FROM steps") == [
+            {"action": "right", "ran": None, "reply": "right"}
+        ]
+
+
+def test_every_played_episode_gives_a_finding(benchmarks):
+    [finding] = findings(
+        {
+            1: play(
+                LAKE.wrap(contract("block_action", word="right", times=1)),
+                do("right") + CROSSING,
+                benchmarks,
+            )
+        }
+    )
+    assert finding.weakness == "recovers"
+
+
+def test_a_new_policy_is_observed_before_it_is_diagnosed():
+    with lake_session("tasks.limit=1") as session:
+        session.advance(1)
+    with lake_session("tasks.limit=1", policy=lambda turn: do("up")[0]) as session:
+        assert session.run()["done"] == 1
+        assert column(session, "SELECT weakness FROM diagnoses") == ["loops"]

@@ -14,7 +14,7 @@ import pytest
 import requests
 
 from envlab import InputError, Session
-from envlab.core.errors import ModelError
+from envlab.core.errors import Cancelled, ModelError
 from envlab.llm import files, server
 from envlab.llm.model import ModelSettings, Request
 from tests.needs import need, need_model, need_module
@@ -103,7 +103,9 @@ def mock(monkeypatch):
         threading.Thread(target=http.serve_forever, args=(0.01,)).start()
         url = f"http://127.0.0.1:{http.server_port}/v1"
         yield (
-            server.Server(ModelSettings(url=url, timeout=1, api_key_env="MOCK_KEY")),
+            server.Server(
+                ModelSettings(url=url, timeout=1, api_key_env="MOCK_KEY"), threading.Event()
+            ),
             answers,
             keys,
         )
@@ -127,10 +129,19 @@ def test_a_refusal_or_endless_prose_is_the_models_error(mock, given, said):
     assert answers == []
 
 
+def test_cancelling_does_not_wait_for_a_stalled_server(mock):
+    model, answers, keys = mock
+    answers += [None] * 4
+    threading.Thread(target=lambda: (until(lambda: keys), model._stop.set())).start()
+    with pytest.raises(Cancelled):
+        model.complete(ASK)
+    assert len(answers) == 3
+
+
 def test_a_server_that_is_not_there_is_named():
     with socket.socket() as reserved, pytest.raises(InputError, match="No model server answers"):
         reserved.bind(("127.0.0.1", 0))  # ours, and not listening
-        server.Server(ModelSettings(url=f"http://127.0.0.1:{reserved.getsockname()[1]}/v1"))
+        server.Server(ModelSettings(url=f"http://127.0.0.1:{reserved.getsockname()[1]}/v1"), None)
 
 
 def test_a_killed_ray_worker_loses_and_doubles_no_episode():
@@ -142,7 +153,7 @@ def test_a_killed_ray_worker_loses_and_doubles_no_episode():
     with Session("s.duckdb", recipe) as session:
         sampler, killed = session.rigger.sampler, []
         ray, workers = sampler.runner.ray, sampler.runner.workers
-        first = ray.get(workers[0].pid.remote())
+        first = ray.get(workers[0].__ray_call__.remote(lambda _: os.getpid()))
         family = psutil.Process().children(recursive=True)
         assert not [p for p in family if "dashboard.py" in " ".join(p.cmdline())]
         assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
@@ -154,5 +165,5 @@ def test_a_killed_ray_worker_loses_and_doubles_no_episode():
         sampler.watch = kill_one
         sampler.sample(LAKE, lambda results: 12 - len(results) or "done", "baseline")
         seeds = [row["seed"] for row in session.db.rows("FROM episodes WHERE outcome <> 'error'")]
-        assert killed and ray.get(workers[0].pid.remote()) != first
+        assert killed and ray.get(workers[0].__ray_call__.remote(lambda _: os.getpid())) != first
         assert len(seeds) == len(set(seeds)) == session.summary()["episodes"] == 12

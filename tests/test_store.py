@@ -84,3 +84,15 @@ def test_another_file_is_refused_and_left_alone():
         with pytest.raises(InputError, match="not an envlab session"):
             Database(path, create=True)
         assert path.read_bytes() == before
+
+
+def test_a_query_gives_json_values(db):
+    [row] = db.query("SELECT histogram(DATE '2026-01-02') AS h, 1.5 AS d, 'nan'::DOUBLE AS n")
+    assert row == {"h": {"2026-01-02": 1}, "d": 1.5, "n": None}
+
+
+def test_the_log_of_a_deleted_session_does_not_spoil_a_new_one(db):
+    db.set("old", 1)
+    Path("new.duckdb.wal").write_bytes(Path(f"{PATH}.wal").read_bytes())
+    with closing(Database(Path("new.duckdb"), create=True)) as new:
+        assert new.get("old") is None

@@ -6,7 +6,7 @@ from envlab import InputError
 from envlab.bench import verdicts
 from envlab.core.rate import Rate
 from envlab.rigger.objective import Objective, Result
-from envlab.rigger.search import next_rung
+from envlab.rigger.search import earlier, next_rung
 from envlab.rigger.settings import RiggerSettings
 
 
@@ -83,3 +83,9 @@ def test_a_rate_leaves_errors_out_and_shows_its_interval():
     assert (
         str(Rate.of(["won", "lost", "truncated", "won", "lost", "error"])) == "2/5 = 40% (12–77%)"
     )
+
+
+def test_search_goes_round_a_rung_that_a_person_rejected():
+    known = earlier("abcd", {"a": "too_easy", "b": "accept"})
+    assert next_rung(4, 0, known) == 2
+    assert next_rung(4, 0, {**known, 2: "too_hard"}) is None

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from envlab.harness.stack import Stack
-from envlab.lab.recipe import load_recipe
+from envlab.lab.recipe import Recipe, load_recipe
 from envlab.lab.session import Session
 from envlab.llm.engine import Engine
 from envlab.rigger import ways
@@ -22,20 +22,22 @@ def run(
     say: Callable[[str], None],
     tries: int = 8,
     repairs: int = 1,
+    threads: int | None = None,
     models: Sequence[str] = ("smollm2-360m", "smollm2-1.7b"),
 ) -> dict[str, float]:
     figures: dict[str, float] = {"tries": tries}
     for model in models:
-        passed = _write(model, tries, repairs, say)
+        changes = [f"policy.model={model}", f"designer.repairs={repairs}"]
+        changes += [f"policy.threads={threads}"] * bool(threads)
+        recipe = load_recipe("demo", ["tasks.limit=1", "designer.kind=backplay", *changes])
+        passed = _write(recipe, tries, say)
         figures[f"{model}_at_once"] = sum(checks[0] for checks in passed)
         figures[f"{model}_after_repairs"] = sum(checks[-1] for checks in passed)
     return figures
 
 
-def _write(name: str, tries: int, repairs: int, say: Callable[[str], None]) -> list[list[bool]]:
+def _write(recipe: Recipe, tries: int, say: Callable[[str], None]) -> list[list[bool]]:
     """Each try's results, check by check. Every model gets the same FrozenLake diagnosis."""
-    changes = ["tasks.limit=1", "designer.kind=backplay", f"designer.repairs={repairs}"]
-    recipe = load_recipe("demo", [*changes, "policy.model=" + name])
     with (
         tempfile.TemporaryDirectory() as folder,
         Session(
@@ -55,7 +57,7 @@ def _write(name: str, tries: int, repairs: int, say: Callable[[str], None]) -> l
                 report = case.check(stack)
                 passed.append(not report.problems)
                 said = report.problems[0].message if report.problems else "passes"
-                say(f"{name}, try {seed}: {said}")
+                say(f"{recipe.designer.model}, try {seed}: {said}")
                 return report
 
             talk = Talk(model, recipe.designer, seed, lambda text: None, lambda *call: None)

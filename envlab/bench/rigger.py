@@ -55,7 +55,6 @@ def run(
 def _arm(session: Session, arm: str, say: Callable[[str], None]) -> dict[str, float]:
     db = session.db
     if arm != "bare":
-        session.retry()
         session.run(report=lambda row: say(f"{arm}: {row['task']}: {row['phase']}"))
     hits = 0
     for row in db.rows("FROM iterations ORDER BY id"):

@@ -57,10 +57,7 @@ def benchmark_recipe(name: str, data: Path | None, changes: Sequence[str] | None
 
     if name.endswith(".toml"):
         return recipe_of(name, data, [f"benchmark.{text}" for text in changes or ()])
-    settings = (
-        {"name": Path(name).stem, "adapter": name} if name.endswith(".py") else {"name": name}
-    )
-    benchmark = change(settings, [*(changes or ()), *_data_change(data, "")])
+    benchmark = change({"name": name}, [*(changes or ()), *_data_change(data, "")])
     return validate(Recipe, {"benchmark": benchmark}, "--set")
 
 

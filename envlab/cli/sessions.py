@@ -69,7 +69,6 @@ def run(
     approver = {Approve.ask: _ask, Approve.auto: auto, Approve.later: None}[approve]
     with Session(*_session(target, db, data, changes)) as session:
         needs.remember(session.path)
-        session.retry()
         driver = Driver(session, "run")
         try:
             with serving(session.path, Desk(driver)):
@@ -97,12 +96,13 @@ def sql(file: Path, query: str, as_json: Json = False) -> None:
 def _session(
     target: str, db: Path | None, data: Path | None, changes: list[str] | None
 ) -> "tuple[Path, Recipe | None]":
-    if target.endswith(".duckdb"):
+    path = Path(target).expanduser()
+    if path.suffix == ".duckdb" or (path.is_file() and path.suffix.lower() != ".toml"):
         if db or data or changes:
             raise InputError("--db, --data and --set go with a recipe, not with a session file.")
-        if not Path(target).expanduser().exists():
+        if not path.exists():
             raise InputError(f"There is no session file {target}.")
-        return Path(target), None
+        return path, None
     from envlab.lab import needs
 
     recipe, path = recipe_of(target, data, changes), db or needs.default_path(target)

@@ -6,8 +6,22 @@ import runpy
 from pathlib import Path
 from typing import Any
 
+from envlab.core import wire
 from envlab.core.environment import Environment
 from envlab.core.errors import BenchmarkError, EnvlabError, InputError
+from envlab.core.records import About, Evaluation, Observation, Transition
+
+RETURNS: dict[str, type] = {
+    "about": About,
+    "tasks": list,
+    "tools": list,
+    "reset": Observation,
+    "observe": Observation,
+    "step": Transition,
+    "evaluate": Evaluation,
+    "get_env_state": dict,
+    "save_state": dict,
+}
 
 
 def load(address: str) -> type[Environment]:
@@ -50,11 +64,20 @@ def create(adapter: type[Environment], data: str | None, options: dict[str, Any]
 
 def call(env: Environment, method: str, *args: Any) -> Any:
     try:
-        return env.about if method == "about" else getattr(env, method)(*args)
+        value = env.about if method == "about" else getattr(env, method)(*args)
     except EnvlabError:
         raise
     except Exception as error:
         raise blame(error) from error
+    if not isinstance(value, wanted := RETURNS.get(method, object)):
+        raise BenchmarkError(
+            f"{method}() must return {wanted.__name__}, not {type(value).__name__}."
+        )
+    try:
+        wire.encode(value)
+    except (TypeError, ValueError) as error:
+        raise BenchmarkError(f"What {method}() returns is not plain data: {error}.") from error
+    return value
 
 
 def blame(error: Exception) -> BenchmarkError:

@@ -31,6 +31,8 @@ def decode(line: bytes) -> Any:
 
 
 def _flatten(record: Any) -> dict[str, Any]:
+    if type(record) not in RECORDS.values():
+        raise TypeError(f"it holds a {type(record).__module__}.{type(record).__name__}")
     return {TAG: type(record).__name__} | {f.name: getattr(record, f.name) for f in fields(record)}
 
 

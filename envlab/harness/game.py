@@ -55,7 +55,14 @@ class Game:
         return self.top.active.env.admissible()
 
     def step(self, action: Action) -> Step:
-        self.episode.steps.append(step := self.top.step(action))
+        try:
+            step = self.top.step(action)
+        except Fault as fault:  # the record keeps the action that led to it
+            failed = Observation(f"[error] {fault}")
+            self.episode.steps.append(Step(action, None, failed, failed))
+            self.episode.legs = self.top.legs()
+            raise
+        self.episode.steps.append(step)
         return step
 
     def finish(self) -> Episode:

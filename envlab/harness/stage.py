@@ -1,5 +1,6 @@
 """Stage: start the episode elsewhere, by replaying ordinary actions."""
 
+import copy
 import json
 from collections.abc import MutableMapping
 from typing import Any
@@ -28,7 +29,7 @@ class StageLayer(Layer):
             leg.actions[:] = self.stage.actions
         else:
             start = self._replay()
-            self.snapshots[key] = (start, bare.env.save_state())
+            self.snapshots[key] = copy.deepcopy((start, bare.env.save_state()))
         return start
 
     def _replay(self) -> Start:

@@ -55,7 +55,7 @@ def make_env(
 
     if isinstance(source, Stack):
         stacks = [source]
-    elif Path(source).suffix == ".duckdb":
+    elif Path(source).suffix.lower() != ".json":
         stacks = [Stack.model_validate(row["body"]) for row in query(Path(source), APPROVED)]
         if not stacks:
             raise InputError(f"{source} has no approved stack yet.")

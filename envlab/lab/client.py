@@ -80,7 +80,7 @@ def query(path: Path, sql: str) -> list[dict[str, Any]]:
             return list(call(path, "query", sql))
         try:
             with closing(Database(path.expanduser(), read_only=True)) as db:
-                return list(json.loads(json.dumps(db.query(sql), default=str)))
+                return db.query(sql)
         except Busy:
             if time.monotonic() > deadline:
                 raise

@@ -24,15 +24,11 @@ class Roller:
     def __init__(self, recipe: Recipe) -> None:
         from envlab.lab.workshop import Workshop
 
-        self.workshop = Workshop(recipe.model_copy(update={"cluster": None}))
+        self.runner = Workshop(recipe.model_copy(update={"cluster": None})).runner
 
     def roll(self, stack: Stack, seed: int) -> Rollout:
-        runner = self.workshop.runner
-        assert isinstance(runner, Threads)
-        return runner.roll(stack, seed, lambda episode: None)
-
-    def pid(self) -> int:
-        return os.getpid()
+        assert isinstance(self.runner, Threads)
+        return self.runner.roll(stack, seed, lambda episode: None)
 
 
 class RayRunner:

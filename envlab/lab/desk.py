@@ -1,6 +1,8 @@
 """The commands that the owner of a session answers, whichever screen sends them."""
 
+import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -20,6 +22,7 @@ class Desk:
         self.driver, self.session, self.db = driver, driver.session, driver.session.db
         self.review = self.session.review
         self.hand: Hand | None = None
+        self._playing = threading.Lock()  # each command arrives on a thread of its own
         self.commands: dict[str, Callable[..., Any]] = {
             **{
                 name: partial(getattr(reading, name), self.db) for name in READS + READS_OF_EPISODES
@@ -44,7 +47,8 @@ class Desk:
         }
 
     def __call__(self, command: str, *args: Any) -> Any:
-        result = self.commands[command](*args)
+        with self._playing if command in ("play", "act") else nullcontext():
+            result = self.commands[command](*args)
         if command in ("approve", "reject", "undo", "skip"):  # each can leave new work to do
             self.driver.wake()
         return result

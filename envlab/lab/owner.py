@@ -20,7 +20,6 @@ def main() -> None:
         session = Session(path, recipe and Recipe.model_validate(recipe))
     except EnvlabError as error:
         sys.exit(str(error))
-    session.retry()
     driver = Driver(session)
     with serving(session.path, Desk(driver)):
         threading.Thread(target=driver.serve, daemon=True).start()

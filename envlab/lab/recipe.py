@@ -138,9 +138,7 @@ def _anchor(data: dict[str, Any], folder: Path) -> dict[str, Any]:
     for table in [*tables, *(chained if isinstance(chained, list) else [])]:
         if not isinstance(table, dict):
             continue
-        if str(table.get("name")).endswith(".py") and "adapter" not in table:
-            table["adapter"], table["name"] = table["name"], Path(table["name"]).stem
-        for key in ("data", "adapter", "model"):
+        for key in ("name", "data", "adapter", "model"):
             if isinstance(value := table.get(key), str) and "url" not in table:
                 path = folder / Path(value).expanduser()
                 if key == "data" or value.endswith(".py") or (key == "model" and path.is_file()):

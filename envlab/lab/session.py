@@ -58,6 +58,7 @@ class Session:
             self.db = db = db or Database(self.path, create=True)
             self.review = Review(db, self.recipe.rigger)
             self._begin()
+            self.retry()
         except BaseException:
             self.workshop.close()
             if db:
@@ -124,7 +125,7 @@ class Session:
 
     def retry(self) -> None:
         """Take up the iterations that an error stopped, with the models loaded afresh."""
-        if "models" in vars(self.workshop) and self.summary()["failed"] and not self.busy:
+        if self.summary()["failed"] and "models" in vars(self.workshop) and not self.busy:
             self.workshop.models.unload()
         for row in self.db.rows("SELECT id FROM iteration WHERE error IS NOT NULL"):
             self.db.update("iteration", row["id"], error=None)

@@ -54,7 +54,7 @@ class Workshop:
 
     @cached_property
     def models(self) -> Models:
-        return Models(*self.roles.values())
+        return Models(*self.roles.values(), stop=self.live.cancelled)
 
     @cached_property
     def policy(self) -> Policy:

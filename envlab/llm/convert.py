@@ -17,7 +17,6 @@ from envlab.llm import native
 
 # llama.cpp names its pre-tokenizers; these are the layouts of tokenizer.json that we can name.
 PRE_TOKENIZERS = {("Digits", "ByteLevel"): "smollm", ("ByteLevel",): "gpt-2"}
-QUANTS = {"BF16", "Q8_0", "Q5_K_M", "Q4_K_M", "Q4_0"}
 
 
 def check(folder: Path, name: str) -> None:

@@ -11,9 +11,9 @@ HEADROOM = 1.25  # a model's cache and buffers, over the size of its file
 
 
 class Models:
-    def __init__(self, *roles: ModelSettings) -> None:
+    def __init__(self, *roles: ModelSettings, stop: threading.Event | None = None) -> None:
         """Checks that the files are there. Nothing is loaded before it is asked for."""
-        self.roles = roles
+        self.roles, self.stop = roles, stop or threading.Event()
         self.paths = {role.model: files.locate(role.model) for role in roles if not role.url}
         self.loaded: dict[ModelSettings, Model] = {}
         self._swaps: bool | None = None
@@ -65,7 +65,7 @@ class Models:
         if role.url:
             from envlab.llm.server import Server
 
-            return Server(role)
+            return Server(role, self.stop)
         from envlab.llm.engine import Engine
 
         # One file is loaded once, but each role has its own cache, so neither evicts the other.

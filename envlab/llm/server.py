@@ -4,16 +4,20 @@ import json
 import os
 import threading
 import time
+from concurrent.futures import wait
+from functools import partial
 from typing import Any
 
 import jsonschema
 import requests
 
 from envlab.core.errors import Cancelled, InputError, ModelError
+from envlab.core.threads import in_background
 from envlab.llm.model import ModelSettings, Request, record
 from envlab.store.episodes import Reply
 
 PAUSES = (0.5, 2.0, 5.0)  # seconds before each retry
+POLL = 0.1
 PASSING = {408, 429, 500, 502, 503, 504}
 BYTES_A_TOKEN = 3  # servers share no way to count, so err on the safe side
 CONTINUE = "Continue this text. Give only what comes next.\n\n"
@@ -22,12 +26,13 @@ CONTINUE = "Continue this text. Give only what comes next.\n\n"
 class Server:
     parallel = 16
 
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: ModelSettings, stop: threading.Event) -> None:
+        """While `stop` is set, requests are abandoned."""
         assert settings.url
         self.settings, self.url = settings, settings.url.rstrip("/")
         self.name, self.context, self.tokens = settings.model, settings.context, 0
         self.device = f"server {self.url}"
-        self._closed = threading.Event()
+        self._stop = stop
         self._headers = {}
         if variable := settings.api_key_env:
             if variable not in os.environ:
@@ -48,7 +53,7 @@ class Server:
         began, schema, problem = time.monotonic(), _schema(request), ""
         body = self._body(request, schema)
         for attempt, pause in enumerate((0, *PAUSES)):
-            if self._closed.wait(pause):
+            if self._stop.wait(pause):
                 raise Cancelled
             try:
                 # A reply that was cut short would be cut again with the same seed and limit.
@@ -71,7 +76,7 @@ class Server:
         raise ModelError(f"{self.url} failed {len(PAUSES) + 1} times: {problem[:200]}")
 
     def close(self) -> None:
-        self._closed.set()
+        """It holds nothing open."""
 
     def _body(self, request: Request, schema: dict[str, Any] | None) -> dict[str, Any]:
         messages = request.prompt
@@ -90,7 +95,13 @@ class Server:
 
     def _post(self, body: dict[str, Any]) -> Any:
         url, timeout = f"{self.url}/chat/completions", self.settings.timeout
-        response = requests.post(url, json=body, headers=self._headers, timeout=timeout)
+        posted = in_background(
+            partial(requests.post, url, json=body, headers=self._headers, timeout=timeout)
+        )
+        while not wait([posted], POLL).done:
+            if self._stop.is_set():
+                raise Cancelled
+        response = posted.result()
         if not response.ok and response.status_code not in PASSING:
             raise ModelError(f"{url} refused ({response.status_code}): {response.text[:200]}")
         response.raise_for_status()

@@ -75,7 +75,7 @@ class Dossier:
         for episode in (episode for episode in episodes if episode.outcome == "won"):
             added = episode.stack.components[len(self.base.components) :]
             stages = [component for component in added if isinstance(component, Stage)]
-            if len(stages) == len(added):
+            if episode.stack == self.base.wrap(*stages):
                 own = [s.sent for s in episode.steps if s.blocked is None and not s.refused]
                 helped = any(stage.origin == "solution" for stage in stages)
                 actions = (*(a for stage in stages for a in stage.actions), *own)

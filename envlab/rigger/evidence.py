@@ -16,6 +16,7 @@ FACTS = {
     "out_of_steps": "runs out of steps",
     "wrong_turn": "leaves the path of its own win",
     "unchallenged": "wins without meeting a setback",
+    "recovers": "wins in spite of a setback",
 }
 LOOP = 3  # the same action and answer this often make a loop
 
@@ -83,8 +84,8 @@ def _signs(episode: Episode, win: Episode | None) -> Iterator[tuple[str, int]]:
         yield "stops_early" if episode.outcome == "lost" else "out_of_steps", last
         if win and (parted := parting(episode, win)):
             yield "wrong_turn", parted
-    elif not any(map(_failed, episode.steps)):
-        yield "unchallenged", last
+    else:
+        yield "recovers" if any(map(_failed, episode.steps)) else "unchallenged", last
 
 
 def _failed(step: Step) -> bool:

@@ -3,7 +3,7 @@
 from envlab.harness.outline import outline
 from envlab.harness.stack import Contract, Stack, Stage
 from envlab.rigger.case import Case
-from envlab.rigger.search import next_rung
+from envlab.rigger.search import earlier, next_rung
 
 RUNGS = 6
 
@@ -20,8 +20,7 @@ def open_prefixes(case: Case) -> list[list[Stack]]:
 
 
 def open_rung(case: Case, ladder: list[Stack], first: int) -> int | None:
-    trials = case.trials
-    known = {n: trials[s.hash].verdict for n, s in enumerate(ladder) if s.hash in trials}
+    known = earlier([s.hash for s in ladder], {key: t.verdict for key, t in case.trials.items()})
     return next_rung(len(ladder), first, known)
 
 

@@ -12,6 +12,7 @@ from envlab.store.database import Database, Row
 from envlab.store.episodes import load_stack, save_stack
 
 MORE = 8  # rollouts
+WITHDRAWN = "its base was withdrawn"
 
 
 @dataclass
@@ -34,10 +35,7 @@ class Review:
             if row["verdict"] != "accept" and not override:
                 raise InputError(f"The verdict is {row['verdict']}. Approving it is an override.")
             self._decide(row, "approved", None, by)
-            later = self.db.rows(
-                "FROM iteration WHERE task = ? AND round > ?", row["task"], row["round"]
-            )
-            if row["round"] < self.settings.rounds and not later:
+            if row["round"] < self.settings.rounds and not self._later(row):
                 kind = self._iteration(row["iteration"])["kind"]
                 self.begin(load_stack(self.db, row["stack"]), kind, row["round"] + 1)
 
@@ -52,9 +50,9 @@ class Review:
                 raise InputError(f"Candidate {candidate} has no decision to undo.")
             self.db.insert("decision", candidate=candidate, override=False, decided_by="person")
             self.db.update("iteration", row["iteration"], closed=None)
-            if row["decision"] == "approved":  # a round that builds on it has lost its footing
-                for later in self.db.rows("FROM iteration WHERE base = ?", row["stack"]):
-                    self.db.update("iteration", later["id"], closed="its base was withdrawn")
+            if row["decision"] == "approved":  # the rounds that build on it have lost their footing
+                for later in self._later(row):
+                    self.db.update("iteration", later["id"], closed=WITHDRAWN)
 
     def more(self, candidate: int) -> None:
         with self.db.transaction():
@@ -72,7 +70,7 @@ class Review:
                 raise InputError("Nothing was changed.")
             added = self.submit(row["iteration"], stack, f"An edit of candidate {candidate}.")
             if row["verdict"] and row["decision"] is None:
-                self._decide(row, "rejected", f"replaced by candidate {added}", "person")
+                self._decide(row, "rejected", f"replaced by candidate {added}", "edit")
             return added
 
     def submit(self, iteration: int, stack: Stack, rationale: str) -> int:
@@ -94,9 +92,13 @@ class Review:
             self.db.update("iteration", iteration, closed=None if row["closed"] else "skipped")
 
     def _decide(self, row: Row, decision: str, reason: str | None, by: str) -> None:
-        override = (decision == "approved") != (row["verdict"] == "accept")
+        override = by != "edit" and (decision == "approved") != (row["verdict"] == "accept")
         columns = {"decision": decision, "reason": reason, "override": override, "decided_by": by}
         self.db.insert("decision", candidate=row["id"], **columns)
+
+    def _later(self, row: Row) -> list[Row]:
+        sql = "FROM iteration WHERE task = ? AND round > ? AND closed IS DISTINCT FROM ?"
+        return self.db.rows(sql, row["task"], row["round"], WITHDRAWN)
 
     def _undecided(self, candidate: int) -> Row:
         row = self._candidate(candidate)

@@ -34,7 +34,8 @@ class Rigger:
     def advance(self, iteration: Row) -> None:
         """Do the iteration's current phase."""
         dossier = Dossier(self.db, iteration, self.sampler.policy.hash)
-        getattr(self, iteration["phase"])(dossier)
+        observed = iteration["phase"] == "observe" or dossier.baseline  # not if the policy is new
+        getattr(self, iteration["phase"] if observed else "observe")(dossier)
 
     def observe(self, dossier: Dossier) -> None:
         number, judge = dossier.iteration["id"], self.objective.judge_base

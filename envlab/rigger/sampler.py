@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, islice
 
 from envlab.core.errors import BenchmarkError, ComponentError, ModelError
 from envlab.harness.stack import Stack
@@ -36,33 +36,27 @@ class Sampler:
     ) -> tuple[str, list[Result]]:
         """Goes on from the rollouts that the session holds. A candidate's are its own."""
         task, errors = self.benchmarks.task(stack.benchmark, stack.task), 0
-        sql = """SELECT outcome, length FROM episode WHERE stack = ? AND policy = ?
-                 AND purpose = ? AND candidate IS NOT DISTINCT FROM ? ORDER BY id"""
-        key = save_stack(self.db, stack)
+        sql = """SELECT outcome, length, error_source, error_code, error FROM episode
+                 WHERE stack = ? AND policy = ? AND purpose = ? AND candidate IS NOT DISTINCT FROM ?
+                 ORDER BY id"""
+        key, links = save_stack(self.db, stack), {"iteration": iteration, "candidate": candidate}
         while True:
             rows = self.db.rows(sql, key, self.policy.hash, purpose, candidate)
+            for row in rows:
+                if row["error_source"] == "component":
+                    raise ComponentError(row["error_code"], row["error"])
+            if errors >= PATIENCE:
+                fault = ModelError if rows[-1]["error_source"] == "model" else BenchmarkError
+                raise fault(rows[-1]["error"])
             results = [Result(r["outcome"], r["length"]) for r in rows if r["outcome"] != "error"]
             if isinstance(verdict := judge(results), str):
                 return verdict, results
-            used = {
-                row["seed"] for row in self.db.rows("SELECT seed FROM episode WHERE stack = ?", key)
-            }
-            drawn = (seed_of(self.seed, key, purpose, n) for n in count())
-            fresh = (seed for seed in drawn if seed not in used)
-            failed = None
-            for rollout in self.runner.run(
-                stack, [next(fresh) for _ in range(verdict)], self.watch
-            ):
-                save_rollout(
-                    self.db, rollout, task, purpose, iteration=iteration, candidate=candidate
-                )
-                episode = rollout.episode
-                errors = errors + 1 if episode.error else 0
-                if episode.error_source == "component" or (errors >= PATIENCE and not failed):
-                    failed = episode
-            if failed and failed.error_source == "component":
-                raise ComponentError(failed.error_code or "", failed.error or "")
-            if failed:
-                raise (ModelError if failed.error_source == "model" else BenchmarkError)(
-                    failed.error
-                )
+            for rollout in self.runner.run(stack, self._seeds(key, purpose, verdict), self.watch):
+                save_rollout(self.db, rollout, task, purpose, **links)
+                errors = errors + 1 if rollout.episode.error else 0
+
+    def _seeds(self, stack: str, purpose: Purpose, wanted: int) -> list[int]:
+        """The next ones in a fixed order that no episode of this stack has had."""
+        used = {r["seed"] for r in self.db.rows("SELECT seed FROM episode WHERE stack = ?", stack)}
+        drawn = (seed_of(self.seed, stack, purpose, n) for n in count())
+        return list(islice((seed for seed in drawn if seed not in used), wanted))

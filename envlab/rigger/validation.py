@@ -13,7 +13,7 @@ from envlab.rigger.dossier import Dossier
 from envlab.rigger.objective import Objective, Result
 from envlab.rigger.probes import Proof
 from envlab.rigger.sampler import Sampler
-from envlab.rigger.search import MAX_TRIALS, next_rung
+from envlab.rigger.search import MAX_TRIALS, earlier, next_rung
 from envlab.store.database import Row
 from envlab.store.episodes import load_episode, load_stack
 
@@ -41,9 +41,8 @@ class Validation:
         if candidate["at_least"]:  # a person asked for more rollouts of the final strength
             trial, report = self._try(load_stack(db, candidate["stack"]))
             return self._columns([*candidate["trials"][:-1], trial], report)
-        ladder, earlier = candidate["ladder"], self.dossier.past()
-        known = {t.stack.hash: t.verdict for past in earlier for t in past.trials}
-        verdicts = {rung: known[key] for rung, key in enumerate(ladder) if key in known}
+        ladder, past = candidate["ladder"], self.dossier.past()
+        verdicts = earlier(ladder, {t.stack.hash: t.verdict for one in past for t in one.trials})
         trials: list[Row] = []
         while len(trials) < MAX_TRIALS:
             rung = next_rung(len(ladder), candidate["first"], verdicts)

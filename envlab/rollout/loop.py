@@ -76,9 +76,9 @@ class Threads:
             while not game.over:
                 watch(episode)
                 action, reply = self.policy.act(turn_of(game, self.source))
+                rollout.replies.append(reply)
                 with self._core(game):
                     game.step(action)
-                rollout.replies.append(reply)
             game.finish()
         rollout.seconds = time.monotonic() - began
         return rollout

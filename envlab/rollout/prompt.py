@@ -4,12 +4,14 @@ import json
 from collections.abc import Callable
 from functools import lru_cache
 
+from envlab.core.errors import InputError
 from envlab.core.records import Action, Tool
 from envlab.llm.model import Message, Prompt
 from envlab.rollout.templates import clip, render
 from envlab.rollout.turn import Turn
 
 BLOCK = 4  # steps are dropped in blocks, so that the prompt's start stays cached between drops
+LEAST_ROOM = 24  # tokens for the task and one step
 TURN_TOKENS = 12  # allowed for the marks around one step
 
 
@@ -31,6 +33,8 @@ def build(
     if chat and turn.admissible:
         menu = "\nActions: " + clip("; ".join(map(str, turn.admissible)), room // 5, count)
     room -= count(preamble) + count(menu) + 3 * TURN_TOKENS
+    if room < LEAST_ROOM:
+        raise InputError("The instructions and tools fill the context. Raise policy.context.")
     first = clip(turn.first, room // 2, count)
     steps = [
         (clip(spell(action, free), room // 8, count), clip(seen, room // 3, count))

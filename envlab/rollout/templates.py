@@ -23,7 +23,7 @@ def _environment(package: str) -> Environment:
 
 def clip(text: str, tokens: int, count: Callable[[str], int]) -> str:
     """`text`, with its middle cut out if that is needed to fit `tokens`."""
-    keep = min(len(text), 8 * tokens)
+    keep = min(len(text), 8 * max(0, tokens))
     while True:
         half = keep // 2
         short = text if keep == len(text) else text[:half] + CUT + text[len(text) - half :]

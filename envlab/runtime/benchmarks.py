@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from cachetools import LRUCache
 from platformdirs import user_cache_path
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from envlab.core import loading
 from envlab.core.environment import Environment, Runtime
@@ -35,6 +35,13 @@ class Benchmark(Strict):
     options: dict[str, Any] = Field(default_factory=dict)
     image: str | None = None  # in place of the adapter's own; `{task}` stands for the task's id
     limits: Limits = Limits()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _file_as_name(cls, data: Any) -> Any:
+        if isinstance(data, dict) and str(name := data.get("name")).endswith(".py"):
+            return {"adapter": name, **data, "name": Path(str(name)).stem}
+        return data
 
     def address(self) -> str:
         wanted = self.adapter or self.name

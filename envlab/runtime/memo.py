@@ -1,5 +1,6 @@
 """Steps no deterministic benchmark twice: answers from a cache, and goes to it on a miss."""
 
+import copy
 import hashlib
 import threading
 from collections.abc import Callable
@@ -63,4 +64,5 @@ class Memo(Proxy):
         if method not in MOVES:
             return value, {}
         self.real_path = key
-        return value, {look: real.call(look) for look in LOOKS}
+        # Copied, since an adapter may go on changing what it handed out.
+        return copy.deepcopy((value, {look: real.call(look) for look in LOOKS}))

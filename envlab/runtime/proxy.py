@@ -1,5 +1,6 @@
 """An adapter behind one `call`, so that a runtime only has to carry calls."""
 
+import copy
 from abc import abstractmethod
 from typing import Any, cast
 
@@ -37,7 +38,7 @@ class Proxy(Environment):
         return cast(State, self.call("save_state"))
 
     def from_state(self, saved: State) -> None:
-        self.call("from_state", saved)
+        self.call("from_state", copy.deepcopy(saved))  # a cache keeps `saved`; an adapter may too
 
     def admissible(self) -> list[Action] | None:
         return cast(list[Action] | None, self.call("admissible"))

@@ -1,9 +1,11 @@
 """Opens a session file, brings it to the current format, and reads and writes rows."""
 
 import json
+import math
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from decimal import Decimal
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -117,7 +119,7 @@ class Database:
             self._writer.execute("INSERT INTO meta VALUES (?, ?)", [key, _storable(value)])
 
     def query(self, sql: str, limit: int | None = None) -> list[Row]:
-        """A user's query: one statement that only reads, within a time limit."""
+        """A user's query: one statement that only reads, within a time limit. Gives JSON values."""
         with self._writer.cursor() as cursor:
             timer = threading.Timer(QUERY_SECONDS, cursor.interrupt)
             try:
@@ -126,7 +128,7 @@ class Database:
                     raise InputError("The session is read-only here: give one SELECT statement.")
                 cursor.execute("BEGIN TRANSACTION READ ONLY")
                 timer.start()
-                return _fetch(cursor.execute(statements[0]), limit)
+                return list(_plain(_fetch(cursor.execute(statements[0]), limit)))
             except duckdb.InterruptException as error:
                 raise InputError(f"The query passed the limit of {QUERY_SECONDS} s.") from error
             except duckdb.Error as error:
@@ -163,7 +165,8 @@ def _create(path: Path) -> None:
     draft = path.with_name(f".{path.name}.new")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.unlink(missing_ok=True)
+        for stale in (draft, Path(f"{draft}.wal"), Path(f"{path}.wal")):  # of a deleted session
+            stale.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot create {path}: {error.strerror}.") from error
     with _connect(draft, False) as connection:
@@ -192,6 +195,16 @@ def _fetch(cursor: duckdb.DuckDBPyConnection, limit: int | None = None) -> list[
         }
         for row in (cursor.fetchall() if limit is None else cursor.fetchmany(limit))
     ]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float | Decimal):
+        return float(value) if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int | str) else str(value)
 
 
 def _storable(value: Any) -> Any:

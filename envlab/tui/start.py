@@ -174,8 +174,10 @@ class StartScreen(Screen[None]):
         keys = {"benchmark": "benchmark.name", "data": "benchmark.data"}
         keys |= {"policy": "policy.model", "designer": "designer.model"}
         given = {key: self._value(field) for field, key in keys.items() if self._value(field)}
-        if given.get("designer.model") == given.get("policy.model") == recipe.policy.model:
-            del given["designer.model"]  # so that it goes on sharing the policy's settings
+        if given.get("designer.model") == recipe.designer.model and (
+            given.get("policy.model") == recipe.policy.model
+        ):
+            del given["designer.model"]  # unchanged, so it may go on sharing the policy's settings
         changes += [
             f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in given.items()
         ]
