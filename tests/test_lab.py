@@ -231,11 +231,11 @@ async def test_searching_layers_copying_comparing_and_forking(reviewed):
 
 
 async def test_paging_through_episodes():
-    session = lake_session("tasks.limit=8")
+    session = lake_session()
     last = session.run(None)["episodes"]
     async with lab(session) as user:
         await user.press("3", f"{last} train")
-        await user.press("right_square_bracket", f"{last - 100} train")
+        await user.press("right_square_bracket", f"{last - 50} train")
         await user.press("left_square_bracket", f"{last} train")
 
 

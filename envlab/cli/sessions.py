@@ -1,5 +1,6 @@
 """Commands on a session: `open`, `run` and `sql`."""
 
+import gc
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -34,15 +35,18 @@ def open_lab(
     changes: Changes = None,
 ) -> None:
     """Open the lab. If a run holds the session, attach to it."""
+    from envlab.core.threads import in_background
     from envlab.lab.client import Client
 
     client = Client(*_session(target, db, data, changes)) if target else None
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise InputError("The lab needs a terminal. `envlab run` works without one.")
-    if client:
-        client.connect()
+    opening = client and in_background(client.connect)  # the two processes load side by side
     from envlab.tui.app import Lab
 
+    if opening:
+        opening.result()
+    gc.freeze()  # or each full collection walks all that was imported, and a key waits for it
     Lab(client).run()
 
 
@@ -57,7 +61,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run the rigger without a screen. The same --db again goes on where it stopped."""
-    from envlab.lab import needs
+    from envlab.lab import recent
     from envlab.lab.channel import serving
     from envlab.lab.desk import Desk
     from envlab.lab.driver import Driver
@@ -68,7 +72,7 @@ def run(
 
     approver = {Approve.ask: _ask, Approve.auto: auto, Approve.later: None}[approve]
     with Session(*_session(target, db, data, changes)) as session:
-        needs.remember(session.path)
+        recent.remember(session.path)
         driver = Driver(session, "run")
         try:
             with serving(session.path, Desk(driver)):
@@ -103,9 +107,9 @@ def _session(
         if not path.exists():
             raise InputError(f"There is no session file {target}.")
         return path, None
-    from envlab.lab import needs
+    from envlab.lab import needs, recent
 
-    recipe, path = recipe_of(target, data, changes), db or needs.default_path(target)
+    recipe, path = recipe_of(target, data, changes), db or recent.default_path(target)
     if needs.absent_models(recipe):
         if not path.exists() and (problems := needs.problems(recipe)):  # before a long download
             raise InputError(problems[0])

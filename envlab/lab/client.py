@@ -15,7 +15,7 @@ from envlab.lab.channel import Gone, call
 if TYPE_CHECKING:
     from envlab.lab.recipe import Recipe
 
-QUIT_SECONDS = 1.5
+QUIT_SECONDS = 1.2
 
 
 class Client:

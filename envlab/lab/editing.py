@@ -1,12 +1,15 @@
 """Stacks that a person makes: an edit of a component, or a fork of an episode."""
 
 import json
+from typing import TYPE_CHECKING
 
 from envlab.core.errors import InputError
 from envlab.core.records import Action
 from envlab.harness.files import validate
-from envlab.harness.game import Episode
 from envlab.harness.stack import Chain, Component, Contract, Stack, Stage
+
+if TYPE_CHECKING:
+    from envlab.harness.game import Episode
 
 PARAMS = "# params: "
 
@@ -42,7 +45,7 @@ def edited(stack: Stack, text: str) -> Stack:
     return validate(Stack, {**dict(stack), "components": (*inner, new)}, "The edit")
 
 
-def fork(episode: Episode, step: int) -> Stack:
+def fork(episode: "Episode", step: int) -> Stack:
     """A Stage that starts where `step` left the benchmark, under the episode's other components."""
     steps, components = episode.steps[:step], episode.stack.components
     moved = [n for n, s in enumerate(episode.steps, 1) for c in s.changes if c.hook == "handover"]

@@ -1,18 +1,12 @@
-"""What a recipe needs from this machine, and which sessions were open here before."""
+"""What a recipe needs from this machine."""
 
-from contextlib import closing, suppress
-from itertools import count
-from pathlib import Path
-
-from platformdirs import user_state_path
+from contextlib import closing
 
 from envlab.core.environment import Progress
 from envlab.core.errors import EnvlabError
 from envlab.lab.recipe import Recipe
 from envlab.lab.workshop import Workshop
 from envlab.llm import files
-
-RECENT = 20
 
 
 def absent_models(recipe: Recipe) -> list[str]:
@@ -35,29 +29,3 @@ def problems(recipe: Recipe) -> list[str]:
             except EnvlabError as error:
                 found.append(str(error))
     return found
-
-
-def default_path(recipe: str) -> Path:
-    return Path("sessions", f"{Path(recipe).stem}.duckdb")
-
-
-def unused_path(recipe: str) -> Path:
-    names = (f"{Path(recipe).stem}{f'-{n}' * (n > 1)}.toml" for n in count(1))
-    return next(path for path in map(default_path, names) if not path.exists())
-
-
-def recent() -> list[Path]:
-    listed = _list().read_text().splitlines() if _list().exists() else []
-    nearby = (path.resolve() for path in sorted(Path("sessions").glob("*.duckdb")))
-    return [path for path in dict.fromkeys([*map(Path, listed), *nearby]) if path.is_file()]
-
-
-def remember(path: Path) -> None:
-    paths = list(dict.fromkeys([path.resolve(), *recent()]))[:RECENT]
-    with suppress(OSError):  # only a convenience
-        _list().parent.mkdir(parents=True, exist_ok=True)
-        _list().write_text("".join(f"{path}\n" for path in paths))
-
-
-def _list() -> Path:
-    return user_state_path("envlab") / "recent.txt"

@@ -21,8 +21,13 @@ def main() -> None:
     except EnvlabError as error:
         sys.exit(str(error))
     driver = Driver(session)
+
+    def work() -> None:
+        os.nice(10)  # the screen goes first. On Linux this is for one thread and those it starts
+        driver.serve()
+
     with serving(session.path, Desk(driver)):
-        threading.Thread(target=driver.serve, daemon=True).start()
+        threading.Thread(target=work, daemon=True).start()
         print("ready", flush=True)
         os.dup2(2, 1)
         with suppress(KeyboardInterrupt):

@@ -125,9 +125,10 @@ class Session:
 
     def retry(self) -> None:
         """Take up the iterations that an error stopped, with the models loaded afresh."""
-        if self.summary()["failed"] and "models" in vars(self.workshop) and not self.busy:
+        stopped = self.db.rows("SELECT id FROM iteration WHERE error IS NOT NULL")
+        if stopped and "models" in vars(self.workshop) and not self.busy:
             self.workshop.models.unload()
-        for row in self.db.rows("SELECT id FROM iteration WHERE error IS NOT NULL"):
+        for row in stopped:
             self.db.update("iteration", row["id"], error=None)
 
     def summary(self) -> dict[str, Any]:
@@ -148,7 +149,8 @@ class Session:
             if not self.db.get("recipe"):
                 for task, base in zip(self.workshop.tasks, self.workshop.bases, strict=True):
                     self.review.begin(base, task.kind)
-            self.db.set("recipe", self.recipe.model_dump())
+            if self.db.get("recipe") != (recipe := self.recipe.model_dump(mode="json")):
+                self.db.set("recipe", recipe)
 
     def _ask(self, approver: Approver, asked: set[tuple[int, int]]) -> None:
         by = "auto" if approver is auto else "person"

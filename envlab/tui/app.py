@@ -12,7 +12,7 @@ from textual.screen import ModalScreen, Screen
 
 from envlab.core.errors import EnvlabError
 from envlab.core.text import printable
-from envlab.lab import needs
+from envlab.lab import recent
 from envlab.lab.channel import Gone
 from envlab.lab.client import Client
 from envlab.tui.dialogs import Help
@@ -21,7 +21,6 @@ from envlab.tui.page import TABS, Page
 from envlab.tui.review import ReviewPage
 from envlab.tui.rigger import RiggerPage
 from envlab.tui.sql import SqlPage
-from envlab.tui.start import StartScreen
 from envlab.tui.threads import off_thread
 from envlab.tui.trajectories import TrajectoriesPage
 
@@ -34,11 +33,17 @@ EVERYWHERE = [
 ]
 
 
+def _start() -> Screen[None]:
+    from envlab.tui.start import StartScreen  # it checks recipes, and so imports nearly everything
+
+    return StartScreen()
+
+
 class Lab(App[None]):
     TITLE = "envlab"
     CSS_PATH = "lab.tcss"
     MODES = {
-        "start": StartScreen,
+        "start": _start,
         "rigger": RiggerPage,
         "review": ReviewPage,
         "trajectories": TrajectoriesPage,
@@ -76,7 +81,7 @@ class Lab(App[None]):
     @work
     async def enter(self, client: Client) -> None:
         self.client = client
-        needs.remember(client.path)
+        recent.remember(client.path)
         self.objective = await self.ask("objective") or ""
         await self.poll()
         await self.switch_mode("rigger")
@@ -142,10 +147,9 @@ class Lab(App[None]):
         return self.client is not None if action in ("go", "restart") else True
 
     async def action_go(self, mode: str) -> None:
-        for _ in range(2):  # leave this page as it was opened, and arrive at that one likewise
-            while len(self.screen_stack) > 1:
-                await self.pop_screen()
-            await self.switch_mode(mode)
+        while len(self.screen_stack) > 1:
+            await self.pop_screen()
+        await self.switch_mode(mode)
 
     @work(exclusive=True, group="restart")
     async def action_restart(self) -> None:

@@ -10,7 +10,7 @@ from textual.containers import Container
 from textual.content import Content
 from textual.screen import Screen
 from textual.widget import Widget
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
 from envlab.tui import draw
 from envlab.tui.widgets import Pane
@@ -48,7 +48,7 @@ class Page(Screen[None]):
             yield from self.body()
         yield Static(id="alert")
         yield Static(id="status")
-        yield Footer(compact=True, show_command_palette=False)
+        yield Static(id="keys")  # Textual's Footer is a widget a key, built anew on each change
 
     def body(self) -> Iterator[Widget]:
         raise NotImplementedError
@@ -61,6 +61,7 @@ class Page(Screen[None]):
 
     def on_screen_resume(self) -> None:
         self.tick()
+        self.refresh_bindings()
         self.reload()
 
     def tick(self) -> None:
@@ -68,13 +69,25 @@ class Page(Screen[None]):
         lab, status = self.lab, self.lab.status
         self._put("#tabs", _tabs(lab.current_mode, lab.summary.get("waiting", 0)))
         problem = lab.trouble or status.get("error")
-        self.query_one("#alert").display = bool(problem)
+        self.query("#alert").set(display=bool(problem))
         self._put("#alert", draw.line(f"! {problem} Press R to start again.", 600))
         if status:
             self._put(
                 "#status",
                 _status(status, lab.summary, lab.client is not None and lab.client.attached),
             )
+
+    def refresh_bindings(self) -> None:
+        super().refresh_bindings()
+        if self.is_mounted:
+            live = [
+                key for _, key, enabled, _ in self.active_bindings.values() if key.show and enabled
+            ]
+            self._put("#keys", Content("  ").join(self._link(key) for key in live))
+
+    def _link(self, key: Binding) -> Content:
+        markup = f"[@click=app.simulate_key('{key.key}')][b]$key[/] $what[/]"
+        return Content.from_markup(markup, key=self.app.get_key_display(key), what=key.description)
 
     def action_focus_on(self, name: str) -> None:
         self.query_one(f"#{name}").focus()
@@ -84,8 +97,9 @@ class Page(Screen[None]):
             pane.scroll_relative(y=direction * max(1, pane.size.height // 2), animate=False)
 
     def _put(self, selector: str, content: Text | Content) -> None:
-        if (widget := self.query_one(selector, Static)).content != content:
-            widget.update(content, layout=selector == "#alert")
+        for widget in self.query(selector).results(Static):  # none, once the screen is closing
+            if widget.content != content:
+                widget.update(content, layout=selector == "#alert")
 
 
 def _tabs(current: str, waiting: int) -> Content:

@@ -16,7 +16,7 @@ from textual.suggester import SuggestFromList
 from textual.widgets import Footer, Input, Label, ProgressBar, Static
 
 from envlab.core.errors import EnvlabError
-from envlab.lab import needs
+from envlab.lab import needs, recent
 from envlab.lab.client import Client
 from envlab.lab.recipe import Recipe, load_recipe, recipes
 from envlab.llm.files import presets
@@ -49,7 +49,7 @@ class StartScreen(Screen[None]):
     def __init__(self) -> None:
         super().__init__()
         self.entries: list[Path | str] = [
-            *needs.recent()[:5],
+            *recent.sessions()[:5],
             *sorted(recipes(), key=lambda r: r != "demo"),
         ]
         self.absent: list[str] = []
@@ -85,7 +85,7 @@ class StartScreen(Screen[None]):
             except EnvlabError as error:
                 self._say(draw.plain(f"✗ {error}"))
                 return
-            benchmark, path = recipe.benchmark, needs.unused_path(entry)
+            benchmark, path = recipe.benchmark, recent.unused_path(entry)
             values = (
                 benchmark.name,
                 benchmark.data,
