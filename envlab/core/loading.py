@@ -74,7 +74,7 @@ def call(env: Environment, method: str, *args: Any) -> Any:
             f"{method}() must return {wanted.__name__}, not {type(value).__name__}."
         )
     try:
-        wire.encode(value)
+        wire.encode(value if method in RETURNS else None)  # the rest are for the host alone
     except (TypeError, ValueError) as error:
         raise BenchmarkError(f"What {method}() returns is not plain data: {error}.") from error
     return value

@@ -31,7 +31,9 @@ def top(card: Row) -> RenderableType:
     ]
     if found := card["diagnosis"]:
         name = draw.plain(f"{found['weakness'].replace('_', ' ')}. ", "bold")
-        rows.append((Text("Weakness"), name + draw.plain(f"{found['fact']} {found['text']}")))
+        rows.append(
+            (Text("Weakness"), Text.assemble(name, draw.plain(f"{found['fact']} {found['text']}")))
+        )
     return draw.pairs(*rows)
 
 

@@ -101,7 +101,7 @@ def _layers(step: Row) -> RenderableType:
         for change in step["changes"]:
             if (change["hook"] == "filter_action") == on_action:
                 by = draw.plain(f"{change['layer']}, {change['hook']}: ", "bold")
-                rows.append((Text("  ↓"), by + draw.line(change["after"], 120)))
+                rows.append((Text("  ↓"), Text.assemble(by, draw.line(change["after"], 120))))
 
     if step["n"]:
         rows.append((Text("Sent"), draw.plain(step["action"])))
