@@ -1,6 +1,7 @@
 """The lab through Textual's pilot. UPDATE_GOLDEN=1 rewrites the snapshots."""
 
 import asyncio
+import os
 import shutil
 import stat
 import subprocess
@@ -23,7 +24,7 @@ from tests.needs import need, need_model
 from tests.support import (
     ENVLAB,
     LAKE,
-    assert_golden,
+    ROOT,
     do,
     hook,
     lake_recipe,
@@ -235,7 +236,7 @@ async def test_paging_through_episodes():
     last = session.run(None)["episodes"]
     async with lab(session) as user:
         await user.press("3", f"{last} train")
-        await user.press("right_square_bracket", f"{last - 50} train")
+        await user.press("right_square_bracket", f"{last - 40} train")
         await user.press("left_square_bracket", f"{last} train")
 
 
@@ -293,18 +294,18 @@ async def test_help_the_palette_the_mouse_and_the_light_theme(reviewed):
 async def test_snapshots(reviewed, size):
     reviewed.review.approve(3)
     async with lab(reviewed, size) as user:
-        shots = []
-        for keys, text in (
-            ("1", "Weakness"),
-            ("2", "Verdict"),
-            ("enter enter", "Came back"),
-            ("4", "Approved"),
-        ):
-            await user.press(keys, text)
-            await user.app.workers.wait_for_complete()
-            await user.pilot.pause(0.3)
-            shots.append(user.screen)
-    assert_golden(f"lab-{size[0]}.txt", "\n\n".join(shots))
+        for name, keys in {
+            "rigger": "1",
+            "review": "2",
+            "step": "enter enter",
+            "overview": "4",
+        }.items():
+            await user.press(keys)
+            golden = ROOT / f"tests/golden/lab-{name}-{size[0]}.txt"
+            if os.environ.get("UPDATE_GOLDEN"):
+                await user.pilot.pause(2)
+                golden.write_text(user.screen + "\n")
+            await user.waits(lambda golden=golden: user.screen + "\n" == golden.read_text())
 
 
 async def test_a_failing_model_shows_a_message_and_starts_again():

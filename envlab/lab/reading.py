@@ -7,7 +7,7 @@ from envlab.rigger.dossier import fired
 from envlab.store.database import Database, Row
 from envlab.store.episodes import load_prompt
 
-PAGE = 50
+PAGE = 40
 CLIP = 20_000  # characters of one text that a screen gets
 RATE = "count(*) FILTER (outcome = 'won') AS wins, count(*) FILTER (outcome <> 'error') AS n"
 WAITING = """c.verdict = 'accept' AND c.decision IS NULL

@@ -79,7 +79,7 @@ class Page(Screen[None]):
 
     def refresh_bindings(self) -> None:
         super().refresh_bindings()
-        if self.is_mounted:
+        if self.is_mounted and self.is_active:
             live = [
                 key for _, key, enabled, _ in self.active_bindings.values() if key.show and enabled
             ]

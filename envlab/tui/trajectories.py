@@ -78,8 +78,9 @@ class TrajectoriesPage(Page):
         self._fill()
 
     async def action_turn(self, direction: int) -> None:
-        if direction < 0:
-            self.starts = self.starts[:-1]
-        elif self.episodes and await self.lab.ask("episodes", self.search, self.episodes[-1]["id"]):
-            self.starts += (self.episodes[-1]["id"],)
-        self.reload()
+        if not self.episodes:
+            return
+        starts = self.starts[:-1] if direction < 0 else (*self.starts, self.episodes[-1]["id"])
+        if episodes := await self.lab.ask("episodes", self.search, *starts[-1:]):
+            self.starts, self.episodes = starts, episodes
+            self._fill()
