@@ -32,7 +32,10 @@ class Rows(DataTable[Text]):
             self.shown = rows
             with self.prevent(DataTable.RowHighlighted):
                 self.clear(columns=True)
-                self.add_columns(*map(Text, self.titles))
+                # Left to the table, a width can arrive after the rows were drawn and cached.
+                for n, title in enumerate(map(Text, self.titles)):
+                    widths = (cells[n].cell_len for _, cells in rows)
+                    self.add_column(title, width=max([title.cell_len, *widths]))
                 self.add_rows(cells for _, cells in rows)
         self.move_cursor(row=next((n for n, (key, _) in enumerate(rows) if key == keep), 0))
 
