@@ -1,7 +1,14 @@
 """TextWorld's PDDL engine with its repeated parsing memoised. A test holds it to the plain one."""
 
 import copy
-from functools import lru_cache
+import fcntl
+import hashlib
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 import fast_downward
@@ -9,6 +16,8 @@ from alfworld.agents.environment.alfred_tw_env import AlfredDemangler
 from textworld import EnvInfos
 from textworld.envs.pddl import PddlEnv, logic, textgen
 from textworld.logic import Rule
+
+KEPT = 16  # translations of games
 
 
 def plain() -> Any:
@@ -22,7 +31,7 @@ def fast() -> Any:
 
 @lru_cache(1)
 def _memoise() -> None:
-    translate = lru_cache(16)(fast_downward.pddl2sas)
+    translate = lru_cache(KEPT)(partial(_translate_once, fast_downward.pddl2sas))
     parse = lru_cache(4096)(textgen._parse_and_convert)
 
     def copy_context(context: dict[str, Any]) -> dict[str, Any]:
@@ -35,3 +44,21 @@ def _memoise() -> None:
     textgen.copy_context = copy_context
     logic._parse_and_convert = lru_cache(16)(logic._parse_and_convert)
     Rule.parse_conjunctive_query = lru_cache(1024)(Rule.parse_conjunctive_query)
+
+
+def _translate_once(translate: Callable[[str, str], Any], domain: str, problem: str) -> Any:
+    """It is most of a game's load, so one worker does it and leaves it for the others."""
+    if not (folder := os.environ.get("ENVLAB_SHARED")):
+        return translate(domain, problem)
+    name = hashlib.sha256((domain + problem).encode()).hexdigest()
+    path = Path(folder, f"{int(name, 16) % KEPT}.sas")
+    sys.argv = ["translate.py", "domain", "task"]  # the translator reads these on import
+    with path.open("a+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        file.seek(0)
+        if (kept := file.read()).endswith(name.encode()):  # written last, so the rest is whole
+            return pickle.loads(kept)
+        translation = translate(domain, problem)
+        file.truncate(0)
+        file.write(pickle.dumps(translation) + name.encode())
+        return translation

@@ -34,6 +34,12 @@ class Episode:
     def sent(self) -> list[Action]:
         return [step.sent for step in self.steps]
 
+    @property
+    def handovers(self) -> list[int]:
+        """The steps at which a Chain moved on."""
+        steps = enumerate(self.steps, 1)
+        return [n for n, step in steps for change in step.changes if change.hook == "handover"]
+
 
 class Game:
     """A stack in play. `finish` asks the verifiers and completes `episode`."""

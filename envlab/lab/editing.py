@@ -48,7 +48,7 @@ def edited(stack: Stack, text: str) -> Stack:
 def fork(episode: "Episode", step: int) -> Stack:
     """A Stage that starts where `step` left the benchmark, under the episode's other components."""
     steps, components = episode.steps[:step], episode.stack.components
-    moved = [n for n, s in enumerate(episode.steps, 1) for c in s.changes if c.hook == "handover"]
+    moved = episode.handovers
     if episode.error or any(s.terminated for s in steps) or any(n <= step for n in moved):
         raise InputError("Fork a step before the first task ends, in an episode with no error.")
     played = sum(s.ran is not None for s in episode.steps[: min(moved, default=None)])

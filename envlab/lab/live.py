@@ -4,6 +4,8 @@ import threading
 from collections import deque
 from typing import Any
 
+from cachetools import LRUCache
+
 from envlab.core.errors import Cancelled
 from envlab.harness.game import Episode
 
@@ -13,13 +15,15 @@ SHOWN = 8  # rollouts
 class Live:
     def __init__(self) -> None:
         self.cancelled = threading.Event()
-        self.episodes: dict[int, Episode] = {}
+        self.episodes: LRUCache[int, Episode] = LRUCache(SHOWN)
+        self._lock = threading.Lock()
         self.written: deque[str] = deque(maxlen=12)
         self.draft = ""
 
     def watch(self, episode: Episode) -> None:
         self._guard()
-        self.episodes[episode.seed] = episode
+        with self._lock:
+            self.episodes[episode.seed] = episode
 
     def writing(self, text: str) -> None:
         self._guard()
@@ -33,11 +37,12 @@ class Live:
         self.cancelled.set()
 
     def begin_phase(self) -> None:
-        self.episodes, self.draft = {}, ""
+        self.episodes, self.draft = LRUCache(SHOWN), ""
         self.written.clear()
 
     def snapshot(self) -> dict[str, Any]:
-        rollouts = [_rollout(episode) for episode in list(self.episodes.values())[-SHOWN:]]
+        with self._lock:
+            rollouts = [_rollout(episode) for episode in self.episodes.values()]
         return {"rollouts": rollouts, "designer": [*self.written, *filter(None, [self.draft])]}
 
     def _guard(self) -> None:

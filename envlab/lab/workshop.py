@@ -18,6 +18,7 @@ from envlab.rigger.objective import Objective
 from envlab.rigger.rigger import Rigger
 from envlab.rigger.sampler import Sampler
 from envlab.rigger.talk import Talk
+from envlab.rollout.cores import Cores
 from envlab.rollout.examples import Examples
 from envlab.rollout.loop import Runner, Threads
 from envlab.rollout.policy import ModelPolicy
@@ -71,9 +72,17 @@ class Workshop:
 
             limit = self.benchmarks.about(self.recipe.benchmark.name).parallel
             return RayRunner(self.recipe, self.policy.hash, limit)
-        spare = (os.cpu_count() or 1) - (self.recipe.policy.threads or 0)
-        cores = max(1, spare if self.recipe.policy.threads else spare // 2)
-        return Threads(self.policy, self.benchmarks, self.recipe.tasks.max_steps, cores)
+        return Threads(self.policy, self.benchmarks, self.recipe.tasks.max_steps, self.cores)
+
+    @cached_property
+    def cores(self) -> Cores:
+        policy = self.recipe.policy
+        if self.act or policy.url:
+            return Cores(total := os.cpu_count() or 1, total)
+        from envlab.llm import devices  # loads llama.cpp
+
+        used = 0 if devices.gpus() else policy.threads or devices.default_threads()
+        return Cores(devices.cores(), devices.cores() - used)
 
     @property
     def width(self) -> int:

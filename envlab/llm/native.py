@@ -16,6 +16,7 @@ from envlab.core.errors import InputError, ModelError
 
 Logits = NDArray[np.float32]
 BATCH = 512
+CPU_SLICE = 64  # tokens computed together; more attend over more of each other's rollouts
 ALL_LAYERS = 999
 NO_ROOM = 1  # llama_decode's answer when the cache has too few free cells
 _errors: deque[str] = deque(maxlen=8)
@@ -83,12 +84,10 @@ class Context:
         _errors.clear()
         params = llama.llama_context_default_params()
         params.n_ctx, params.n_seq_max = cells, sequences
-        params.n_batch = params.n_ubatch = BATCH
+        params.n_batch, params.n_ubatch = BATCH, BATCH if weights.offloaded else CPU_SLICE
         params.n_threads = params.n_threads_batch = threads
         params.kv_unified = True  # sequences share the cells of a common prefix
         params.swa_full = True  # so that a sliding-window cache can be rewound
-        if not weights.offloaded:  # on a CPU it doubles the time of the small batches of a rollout
-            params.flash_attn_type = llama.LLAMA_FLASH_ATTN_TYPE_DISABLED
         context = llama.llama_init_from_model(weights.model, params)
         if not context:
             raise Full(last_error())

@@ -4,13 +4,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack, nullcontext
 from typing import Protocol
 
 from envlab.core.errors import Cancelled
 from envlab.harness.game import Episode, Game, begin, blamed
 from envlab.harness.layer import Source
 from envlab.harness.stack import Stack
+from envlab.rollout.cores import Cores
 from envlab.rollout.turn import Policy, Turn, seed_of
 from envlab.store.episodes import Rollout
 
@@ -28,13 +29,10 @@ class Runner(Protocol):
 
 
 class Threads:
-    """A thread an episode. While some wait for the model, the others step their benchmarks."""
+    """A thread an episode."""
 
-    def __init__(
-        self, policy: Policy, source: Source, max_steps: int | None, cores: int = 1
-    ) -> None:
-        self.policy, self.source, self.max_steps = policy, source, max_steps
-        self._cores = threading.Semaphore(cores)
+    def __init__(self, policy: Policy, source: Source, max_steps: int | None, cores: Cores) -> None:
+        self.policy, self.source, self.max_steps, self.cores = policy, source, max_steps, cores
         self._places: dict[str, threading.Semaphore] = {}
 
     @property
@@ -72,12 +70,18 @@ class Threads:
         episode, began = Episode(stack, seed), time.monotonic()
         rollout = Rollout(episode, self.policy.hash, self.policy.model)
         watch(episode)
-        with blamed(episode), begin(episode, self.source, self.max_steps) as game:
+        # Simulators compute, so they share the cores. Other benchmarks mostly wait.
+        simulated = all(self.source.about(part.benchmark).deterministic for part in stack.walk())
+        core = self.cores.for_simulator if simulated else nullcontext
+        with blamed(episode), ExitStack() as held:
+            with core():
+                game = held.enter_context(begin(episode, self.source, self.max_steps))
             while not game.over:
                 watch(episode)
-                action, reply = self.policy.act(turn_of(game, self.source))
+                with self.cores.for_model():
+                    action, reply = self.policy.act(turn_of(game, self.source))
                 rollout.replies.append(reply)
-                with self._core(game):
+                with core():
                     game.step(action)
             game.finish()
         rollout.seconds = time.monotonic() - began
@@ -89,14 +93,9 @@ class Threads:
     def _limit(self, name: str) -> int:
         return min(self.parallel, self.source.about(name).parallel)
 
-    def _core(self, game: Game) -> AbstractContextManager[object]:
-        """Simulators compute, so they share the spare cores. Other benchmarks mostly wait."""
-        return self._cores if game.top.active.env.about.deterministic else nullcontext()
-
 
 def turn_of(game: Game, source: Source) -> Turn:
     episode, stack = game.episode, game.episode.stack
-    moved = [n for n, s in enumerate(episode.steps, 1) for c in s.changes if c.hook == "handover"]
     return Turn(
         stack.benchmark,
         stack.task,
@@ -106,5 +105,5 @@ def turn_of(game: Game, source: Source) -> Turn:
         game.tools,
         game.admissible(),
         seed_of(episode.seed, len(episode.steps)),
-        max(moved, default=0),
+        max(episode.handovers, default=0),
     )

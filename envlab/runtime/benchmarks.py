@@ -1,5 +1,6 @@
 """Finds adapters, starts them where their settings say, and lends them to episodes."""
 
+import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, MutableMapping
@@ -85,6 +86,7 @@ class Benchmarks:
         self._tasks: dict[str, dict[str, Task]] = {}
         self._started: set[str] = set()
         self._lock = threading.Lock()
+        self._shared = tempfile.TemporaryDirectory(prefix="envlab-")
         self._closed = False
 
     def about(self, name: str) -> About:
@@ -169,7 +171,7 @@ class Benchmarks:
         if benchmark.image or benchmark.limits != Limits():
             raise InputError('`image` and `limits` need runtime = "container" under [benchmark].')
         if runtime == "worker":
-            return Worker(address, data, benchmark.options, adapter.deadline)
+            return Worker(address, data, benchmark.options, adapter.deadline, self._shared.name)
         return Inline(loading.create(adapter, data, benchmark.options))
 
     def close(self) -> None:
@@ -178,6 +180,7 @@ class Benchmarks:
             running, self._running = self._running, set()
         with ThreadPoolExecutor(16) as pool:
             list(pool.map(lambda env: env.close(), running))
+        self._shared.cleanup()
 
     def __enter__(self) -> Self:
         return self

@@ -12,7 +12,7 @@ from envlab.core import wire
 from envlab.core.records import About
 from envlab.runtime.proxy import Proxy
 
-MAX_BYTES = 64 * 2**20
+MAX_BYTES = 16 * 2**20
 MOVES = ("reset", "step", "from_state")
 # Taken after every move, since coming back for one later would mean playing the path again.
 LOOKS = ("observe", "get_env_state", "admissible", "save_state")

@@ -15,6 +15,7 @@ from envlab.core.errors import BenchmarkError, InputError
 from envlab.runtime.proxy import Proxy
 
 GRACE = 1.0  # seconds for a worker to tidy up before it is killed
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class Served(Proxy):
@@ -40,8 +41,9 @@ class Served(Proxy):
 
 class Worker(Served):
     def __init__(
-        self, address: str, data: str | None, options: dict[str, Any], seconds: float
+        self, address: str, data: str | None, options: dict[str, Any], seconds: float, shared: str
     ) -> None:
+        """`shared` is a scratch folder that the workers of one pool have in common."""
         self.seconds = seconds
         self.log = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
@@ -50,7 +52,7 @@ class Worker(Served):
             stdout=subprocess.PIPE,
             stderr=self.log,
             start_new_session=True,  # so that its own children end with it
-            env={**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+            env={**os.environ, **ONE_THREAD, "ENVLAB_SHARED": shared},
         )
         self.create(address, data, options)
 

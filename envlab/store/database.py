@@ -22,6 +22,7 @@ CONFIG: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "enable_external_access": False,  # a query can reach no file and no network
     "memory_limit": "512MB",
+    "checkpoint_threshold": "4MB",  # rows stay in memory, uncompressed, until a checkpoint
     "threads": 2,
 }
 QUERY_SECONDS = 30
