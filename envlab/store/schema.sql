@@ -8,7 +8,8 @@ CREATE TABLE iteration (
     id INTEGER, task VARCHAR, kind VARCHAR, round INTEGER, base VARCHAR, max_attempts INTEGER,
     baseline VARCHAR,  -- the verdict on the base, once it has been observed
     closed VARCHAR,    -- why it ended without an approval
-    error VARCHAR      -- what stopped it, until it is started again
+    error VARCHAR,     -- what stopped it, until it is started again
+    control VARCHAR    -- a control designer's name. Its candidates get verdicts, never decisions
 );
 
 CREATE TABLE episode (
@@ -16,6 +17,7 @@ CREATE TABLE episode (
     iteration INTEGER, candidate INTEGER, stack VARCHAR, policy VARCHAR, model VARCHAR, seed BIGINT,
     outcome VARCHAR, score DOUBLE, error_source VARCHAR, error_code VARCHAR, error VARCHAR,
     length INTEGER, tokens BIGINT, seconds DOUBLE, start JSON, legs JSON, metrics JSON,
+    skills JSON,  -- the ids of those that the policy was given
     created TIMESTAMP DEFAULT now(),
     CHECK (NOT held_out OR purpose IN ('evaluation', 'manual'))
 );
@@ -53,17 +55,58 @@ CREATE TABLE decision (
     decided_by VARCHAR, created TIMESTAMP DEFAULT now()
 );
 
+CREATE TABLE skill (
+    id INTEGER, arm VARCHAR, round INTEGER, form VARCHAR, title VARCHAR, applies VARCHAR,
+    text VARCHAR, stack VARCHAR, episodes JSON DEFAULT '[]', duplicate_of INTEGER,
+    enabled BOOLEAN DEFAULT true, edited BOOLEAN DEFAULT false
+);
+
+-- What an arm had learned after a round. The newest row of an arm and round stands.
+CREATE TABLE arm (
+    id INTEGER, name VARCHAR, round INTEGER, learner VARCHAR, stacks JSON,
+    rigging INTEGER, training INTEGER, knowledge JSON
+);
+
+-- The held-out episodes that a comparison counts. Arms with one policy share episodes.
+CREATE TABLE score (
+    arm VARCHAR, round INTEGER, split VARCHAR, kind VARCHAR, task VARCHAR, episode INTEGER
+);
+
+-- One step of GRPO. `run` names the adapter's folder.
+CREATE TABLE gradient (
+    id INTEGER, run VARCHAR, arm VARCHAR, round INTEGER, step INTEGER, wins INTEGER, n INTEGER,
+    groups INTEGER, useful INTEGER, loss DOUBLE, seconds DOUBLE
+);
+
 CREATE VIEW stacks AS FROM stack;
 CREATE VIEW episodes AS FROM episode;
 CREATE VIEW steps AS FROM step;
 CREATE VIEW calls AS FROM call;
 CREATE VIEW decisions AS FROM decision;
 
+CREATE VIEW gradients AS FROM gradient;
+
+CREATE VIEW arms AS
+FROM arm QUALIFY row_number() OVER (PARTITION BY name, round ORDER BY id DESC) = 1;
+
+CREATE VIEW scores AS
+SELECT s.*, e.seed, e.outcome, e.length FROM score s JOIN episode e ON e.id = s.episode;
+
+CREATE VIEW skills AS
+SELECT s.* EXCLUDE (duplicate_of), t.body->>'task' AS task, c.candidate, c.weakness
+FROM skill s
+LEFT JOIN stack t ON t.hash = s.stack
+LEFT JOIN (
+    SELECT c.stack, max(c.id) AS candidate, arg_max(d.weakness, c.id) AS weakness
+    FROM candidate c LEFT JOIN diagnosis d USING (iteration) GROUP BY c.stack
+) c ON c.stack = s.stack
+WHERE s.duplicate_of IS NULL;
+
 CREATE VIEW diagnoses AS
 SELECT d.*, i.task, i.round FROM diagnosis d JOIN iteration i ON i.id = d.iteration;
 
 CREATE VIEW candidates AS
-SELECT c.id, i.task, i.round, c.attempt, c.verdict, d.decision, d.reason,
+SELECT c.id, i.task, i.round, i.control, c.attempt, c.verdict, d.decision, d.reason,
        coalesce(d.override, false) AS override,
        coalesce(e.wins, 0) AS wins, coalesce(e.rollouts, 0) AS rollouts,
        c.* EXCLUDE (id, attempt, verdict)
@@ -84,7 +127,7 @@ SELECT i.*, coalesce(c.attempts, 0) AS attempts, coalesce(c.approved, false) AS 
         WHEN i.closed IS NOT NULL THEN 'done'
         WHEN i.baseline IS NULL THEN 'observe'
         WHEN c.unjudged THEN 'validate'
-        WHEN c.approved THEN 'done'
+        WHEN c.approved OR (c.waiting AND i.control IS NOT NULL) THEN 'done'
         WHEN c.waiting THEN 'review'
         WHEN i.id NOT IN (SELECT iteration FROM diagnosis) THEN 'diagnose'
         WHEN coalesce(c.attempts, 0) < i.max_attempts THEN 'write'
