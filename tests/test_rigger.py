@@ -114,7 +114,7 @@ def test_an_error_is_not_a_loss_and_a_failing_model_parks_the_task():
             ("error", "model")
         }
         assert reading.iterations(session.db)[0]["n"] == 0
-        session.workshop.policy.function = skater
+        session.rigger().sampler.policy.function = skater
         session.retry()
         assert session.run()["approved"] == 1
 
@@ -235,7 +235,7 @@ with lake_session(path=sys.argv[1]) as session:
         if not turn.history:
             print(session.summary()["episodes"], session.summary()["approved"], flush=True)
         return skater(turn)
-    session.rigger.sampler.policy.function = slow
+    session.rigger().sampler.policy.function = slow
     session.run()
 """
     for episodes in (3, 11, 25):
@@ -281,7 +281,7 @@ def test_a_crash_in_a_rollout_is_kept_with_its_action_and_is_not_forgotten_on_re
     with lake_session(policy=perfect) as session:
         for judge in (lambda results: 1, lambda results: "accept"):
             with pytest.raises(ComponentError, match="ZeroDivision"):
-                session.rigger.sampler.sample(stack, judge, "validation", 1, 1)
+                session.rigger().sampler.sample(stack, judge, "validation", 1, 1)
         assert session.db.rows("SELECT action, ran, reply FROM steps") == [
             {"action": "right", "ran": None, "reply": "right"}
         ]

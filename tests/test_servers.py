@@ -151,7 +151,7 @@ def test_a_killed_ray_worker_loses_and_doubles_no_episode():
         *changes, "policy.parallel=2", "cluster.address=local", "tasks.max_steps=3"
     )
     with Session("s.duckdb", recipe) as session:
-        sampler, killed = session.rigger.sampler, []
+        sampler, killed = session.rigger().sampler, []
         ray, workers = sampler.runner.ray, sampler.runner.workers
         first = ray.get(workers[0].__ray_call__.remote(lambda _: os.getpid()))
         family = psutil.Process().children(recursive=True)

@@ -26,11 +26,14 @@ GAMES_URL = "https://github.com/alfworld/alfworld/releases/download/0.4.0/json_2
 GAME = "game.tw-pddl"
 HELD_OUT = {"train": False, "valid_train": False, "valid_seen": True, "valid_unseen": True}
 BANNER = "-= Welcome to TextWorld, ALFRED! =-"
+GOAL = "Your task is to: "
 NOTHING = "Nothing happens."
 
 
 class AlfWorld(Replayed):
-    about = About("Complete a household task by typing commands.", 50, deterministic=True)
+    about = About(
+        "Complete a household task by typing commands.", 50, deterministic=True, goal=GOAL
+    )
     runtime = "worker"  # the engine can stall, and instances corrupt each other across threads
     deadline = 60
 
@@ -72,7 +75,7 @@ class AlfWorld(Replayed):
         self.game = self.engine.reset()
         self.effective = True
         text = self.game.feedback.removeprefix(BANNER).strip().replace("\n\n", "\n")
-        self.goal = text.rpartition("Your task is to: ")[2]
+        self.goal = text.rpartition(GOAL)[2]
         return Observation(text)
 
     def act(self, action: Action) -> Transition:

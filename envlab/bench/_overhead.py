@@ -58,7 +58,7 @@ def _play(episodes: int) -> tuple[float, float, float]:
         Session(Path(folder, "s.duckdb"), recipe) as session,
     ):
         session.workshop.models.loaded[recipe.policy] = Instant()
-        sampler, steps = session.rigger.sampler, 0
+        sampler, steps = session.rigger().sampler, 0
         began, cpu = time.monotonic(), _cpu()
         for base in session.workshop.bases[:10]:
             _, results = sampler.sample(base.wrap(contract("flaky_tools")), judge, "baseline")

@@ -48,7 +48,8 @@ def _write(recipe: Recipe, tries: int, say: Callable[[str], None]) -> list[list[
         session.advance(1)  # a policy that only ever goes left, into the wall
         session.advance(1)
         iteration = session.db.row("FROM iterations")
-        case = session.rigger.case(Dossier(session.db, iteration, session.workshop.policy.hash))
+        rigger = session.rigger()
+        case = rigger.case(Dossier(session.db, iteration, rigger.sampler.policy.hash))
 
         def attempt(seed: int) -> list[bool]:
             passed = []
@@ -60,7 +61,7 @@ def _write(recipe: Recipe, tries: int, say: Callable[[str], None]) -> list[list[
                 say(f"{recipe.designer.model}, try {seed}: {said}")
                 return report
 
-            talk = Talk(model, recipe.designer, seed, lambda text: None, lambda *call: None)
+            talk = Talk(model, recipe.designer, seed, model.complete)
             ways.python(replace(case, check=check), talk)
             return passed
 

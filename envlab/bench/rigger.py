@@ -8,7 +8,7 @@ from envlab.harness.stack import Stack
 from envlab.lab.recipe import load_recipe
 from envlab.lab.session import Session
 from envlab.llm.models import Models
-from envlab.rigger.objective import Result
+from envlab.rigger.sampler import at_least
 from envlab.store.episodes import load_stack
 
 FURTHER = 16
@@ -73,8 +73,5 @@ def _arm(session: Session, arm: str, say: Callable[[str], None]) -> dict[str, fl
 
 
 def _further(session: Session, stack: Stack) -> Rate:
-    def judge(results: Sequence[Result]) -> str | int:
-        return FURTHER - len(results) or "measured"
-
-    _, results = session.rigger.sampler.sample(stack, judge, "evaluation")
+    _, results = session.rigger().sampler.sample(stack, at_least(FURTHER), "evaluation")
     return Rate.of(result.outcome for result in results)

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from envlab.cli import benchmarks, images, machine, sessions, sites, stacks
+from envlab.cli import benchmarks, images, learning, machine, sessions, sites, stacks
 from envlab.cli.common import say
 from envlab.core.errors import EnvlabError, InputError
 
@@ -17,8 +17,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command("open")(sessions.open_lab)
+app.command("eval")(learning.evaluate)
 for command in (
     sessions.run,
+    learning.evolve,
     sessions.sql,
     benchmarks.tasks,
     benchmarks.verify,

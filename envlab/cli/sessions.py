@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,7 +14,8 @@ from envlab.core.errors import InputError
 
 if TYPE_CHECKING:
     from envlab.lab.recipe import Recipe
-    from envlab.lab.session import Decision
+    from envlab.lab.driver import Driver
+    from envlab.lab.session import Decision, Session
 
 TARGET = "RECIPE|FILE.duckdb"
 Db = Annotated[
@@ -38,7 +40,7 @@ def open_lab(
     from envlab.core.threads import in_background
     from envlab.lab.client import Client
 
-    client = Client(*_session(target, db, data, changes)) if target else None
+    client = Client(*locate(target, db, data, changes)) if target else None
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise InputError("The lab needs a terminal. `envlab run` works without one.")
     opening = client and in_background(client.connect)  # the two processes load side by side
@@ -61,25 +63,10 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run the rigger without a screen. The same --db again goes on where it stopped."""
-    from envlab.lab import recent
-    from envlab.lab.channel import serving
-    from envlab.lab.desk import Desk
-    from envlab.lab.driver import Driver
-    from envlab.lab.session import Session, auto
+    from envlab.lab.session import Session
 
-    def report(iteration: dict[str, Any]) -> None:
-        say(f"{iteration['task']}: {iteration['error'] or _news(session, iteration)}")
-
-    approver = {Approve.ask: _ask, Approve.auto: auto, Approve.later: None}[approve]
-    with Session(*_session(target, db, data, changes)) as session:
-        recent.remember(session.path)
-        driver = Driver(session, "run")
-        try:
-            with serving(session.path, Desk(driver)):
-                driver.finish(approver, report)
-        except KeyboardInterrupt:
-            say("Stopped. Finished work is kept, and the same command goes on from it.")
-            raise
+    with Session(*locate(target, db, data, changes)) as session:
+        drive(session, approve)
         summary = session.summary()
     text = (
         "{done} of {iterations} iterations done, {episodes} episodes ({errors} errors). "
@@ -97,9 +84,36 @@ def sql(file: Path, query: str, as_json: Json = False) -> None:
     show(rows, as_json, table(rows))
 
 
-def _session(
-    target: str, db: Path | None, data: Path | None, changes: list[str] | None
+def drive(
+    session: "Session", approve: Approve, plan: "Callable[[Driver], None] | None" = None
+) -> None:
+    """Work without a screen, while a lab may attach. `plan` sets what follows the rigging."""
+    from envlab.lab import recent
+    from envlab.lab.channel import serving
+    from envlab.lab.desk import Desk
+    from envlab.lab.driver import Driver
+    from envlab.lab.session import auto
+
+    def report(iteration: dict[str, Any]) -> None:
+        name = " ".join(filter(None, [iteration["control"], iteration["task"]]))
+        say(f"{name}: {iteration['error'] or _news(session, iteration)}")
+
+    recent.remember(session.path)
+    driver, session.workshop.live.listener = Driver(session, "run"), say
+    try:
+        with serving(session.path, Desk(driver)):
+            if plan:
+                plan(driver)
+            driver.finish({Approve.ask: _ask, Approve.auto: auto}.get(approve), report)
+    except KeyboardInterrupt:
+        say("Stopped. Finished work is kept, and the same command goes on from it.")
+        raise
+
+
+def locate(
+    target: str, db: Path | None, data: Path | None, changes: list[str] | None, study: bool = False
 ) -> "tuple[Path, Recipe | None]":
+    """The session file and its recipe, whose models are then on disk."""
     path = Path(target).expanduser()
     if path.suffix == ".duckdb" or (path.is_file() and path.suffix.lower() != ".toml"):
         if db or data or changes:
@@ -110,15 +124,15 @@ def _session(
     from envlab.lab import needs, recent
 
     recipe, path = recipe_of(target, data, changes), db or recent.default_path(target)
-    if needs.absent_models(recipe):
+    if needs.absent_models(recipe, study=study):
         if not path.exists() and (problems := needs.problems(recipe)):  # before a long download
             raise InputError(problems[0])
         with progress_bar() as progress:
-            needs.fetch_models(recipe, progress)
+            needs.fetch_models(recipe, progress, study=study)
     return path, recipe
 
 
-def _news(session: Any, iteration: dict[str, Any]) -> str:
+def _news(session: "Session", iteration: dict[str, Any]) -> str:
     from envlab.lab import reading, words
 
     history = reading.history(session.db, iteration["id"])

@@ -19,16 +19,19 @@ class Rate:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Wilson's, which stays honest at 0 and at n wins."""
-        if not self.n:
-            return 0.0, 1.0
-        centre = self.wins + Z**2 / 2
-        spread = Z * sqrt(self.wins * (self.n - self.wins) / self.n + Z**2 / 4)
-        total = self.n + Z**2
-        return max(0.0, (centre - spread) / total), min(1.0, (centre + spread) / total)
+        return wilson(self.wins, self.n)
 
     def __str__(self) -> str:
         if not self.n:
             return "no rollouts"
         low, high = self.interval
         return f"{self.wins}/{self.n} = {self.wins / self.n:.0%} ({low * 100:.0f}–{high:.0%})"
+
+
+def wilson(wins: float, n: float) -> tuple[float, float]:
+    """An interval that stays honest at 0 and at n wins."""
+    if not n:
+        return 0.0, 1.0
+    centre, total = wins + Z**2 / 2, n + Z**2
+    spread = Z * sqrt(wins * (n - wins) / n + Z**2 / 4)
+    return max(0.0, (centre - spread) / total), min(1.0, (centre + spread) / total)

@@ -86,6 +86,7 @@ class About:
     markov: bool = False  # every observation restates task and state, so a Stage needs no recap
     snapshots: bool = False  # `from_state` is cheaper than a replay, so a Stage is played once
     parallel: int = 32  # episodes that may run at once
+    goal: str = ""  # the words after which a first observation states the task, on the same line
 
 
 def misuse(action: Action, tools: list[Tool]) -> str | None:

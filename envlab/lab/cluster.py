@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import cycle
 from typing import Any
 from unittest.mock import patch
@@ -11,7 +11,9 @@ from envlab.core.errors import InputError, ModelError
 from envlab.harness.game import Episode
 from envlab.harness.stack import Stack
 from envlab.lab.recipe import Recipe
+from envlab.rollout.knowledge import NOTHING, Knowledge
 from envlab.rollout.loop import Threads, Watcher
+from envlab.rollout.turn import Policy
 from envlab.store.episodes import Rollout
 
 WIDTH = 8  # rollouts in flight on each worker, unless the policy says otherwise
@@ -26,14 +28,14 @@ class Roller:
 
         self.runner = Workshop(recipe.model_copy(update={"cluster": None})).runner
 
-    def roll(self, stack: Stack, seed: int) -> Rollout:
+    def roll(self, stack: Stack, seed: int, knowledge: Knowledge) -> Rollout:
         assert isinstance(self.runner, Threads)
-        return self.runner.roll(stack, seed, lambda episode: None)
+        return self.runner.roll(stack, seed, lambda episode: None, knowledge)
 
 
 class RayRunner:
-    def __init__(self, recipe: Recipe, policy: str, limit: int) -> None:
-        """`policy` is the hash that rollouts must have; `limit` bounds parallel episodes."""
+    def __init__(self, recipe: Recipe, taught: Callable[[Knowledge], Policy], limit: int) -> None:
+        """`taught` gives the hash that rollouts must have; `limit` bounds parallel episodes."""
         cluster = recipe.cluster
         assert cluster
         ray = _join(cluster.address)
@@ -48,14 +50,16 @@ class RayRunner:
         )
         self.ray = ray
         self.workers: list[Any] = [actor.remote(recipe) for _ in range(cluster.workers)]
-        self.policy, self.parallel = policy, min(limit, width * cluster.workers)
+        self.taught, self.parallel = taught, min(limit, width * cluster.workers)
         self._turns = cycle(self.workers)
 
-    def run(self, stack: Stack, seeds: list[int], watch: Watcher) -> Iterator[Rollout]:
+    def run(
+        self, stack: Stack, seeds: list[int], watch: Watcher, knowledge: Knowledge = NOTHING
+    ) -> Iterator[Rollout]:
         waiting, running = list(seeds), list[Any]()
         while waiting or running:
             while waiting and len(running) < self.parallel:
-                running.append(next(self._turns).roll.remote(stack, waiting.pop()))
+                running.append(next(self._turns).roll.remote(stack, waiting.pop(), knowledge))
             watch(Episode(stack, 0))
             done, running = self.ray.wait(running, timeout=0.2)
             for reference in done:
@@ -64,7 +68,7 @@ class RayRunner:
                 except self.ray.exceptions.RayError as error:
                     cause = getattr(error, "cause", error)
                     raise ModelError(f"A Ray worker failed: {str(cause)[:300]}") from error
-                if rollout.policy != self.policy:
+                if rollout.policy != self.taught(knowledge).hash:
                     raise ModelError("A Ray worker holds another file under the policy's name.")
                 yield rollout
 

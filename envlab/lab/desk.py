@@ -7,13 +7,16 @@ from functools import partial
 from typing import Any
 
 from envlab.core.errors import InputError
-from envlab.lab import editing, reading
+from envlab.lab import editing, needs, reading
 from envlab.lab.driver import Driver
 from envlab.lab.hand import Hand
+from envlab.learn.curriculum import current_round
+from envlab.learn.results import disagreements, results
 from envlab.rigger.rigger import WORK
 from envlab.store.episodes import Rollout, load_episode, load_stack, save_rollout
+from envlab.store.skills import edit_skill
 
-READS = ("summary", "iterations", "history", "candidates", "card", "overview")
+READS = ("summary", "iterations", "history", "candidates", "card", "overview", "skills")
 READS_OF_EPISODES = ("episodes", "episode", "step")
 
 
@@ -42,6 +45,12 @@ class Desk:
             "more": self.more,
             "edit": self.edit,
             "fork": self.fork,
+            "results": partial(results, self.db.query),
+            "disagreements": partial(disagreements, self.db.query),
+            "absent": partial(needs.absent_models, self.session.recipe, study=True),
+            "study": self.study,
+            "edit_skill": partial(edit_skill, self.db),
+            "switch_skill": lambda number, on: self.db.update("skill", number, enabled=bool(on)),
             "play": self.play,
             "act": self.act,
         }
@@ -67,6 +76,11 @@ class Desk:
         if iteration in self.session.busy:
             self.session.workshop.live.cancel()
 
+    def study(self, further: int) -> None:
+        """Score this round, and `further` more."""
+        needs.fetch_models(self.session.recipe, lambda *progress: None, study=True)
+        self.driver.evolve(current_round(self.db) + further)
+
     def more(self, candidate: int) -> None:
         self.review.more(candidate)
         self._validate(candidate)
@@ -82,7 +96,8 @@ class Desk:
 
     def fork(self, episode: int, step: int) -> int:
         stack = editing.fork(load_episode(self.db, episode), step)
-        found = self.db.rows("SELECT id FROM iteration WHERE task = ? ORDER BY id DESC", stack.task)
+        sql = "SELECT id FROM iteration WHERE task = ? AND control IS NULL ORDER BY id DESC"
+        found = self.db.rows(sql, stack.task)
         if not found:
             raise InputError(f"{stack.task} is not one of this session's tasks.")
         why = f"Forked from episode {episode} at step {step}."

@@ -1,9 +1,10 @@
-"""Runs a session's rigger at the pace that a person sets."""
+"""Runs a session's rigger, and what follows it, at the pace that a person sets."""
 
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal
 
 from envlab.core.errors import Cancelled, EnvlabError
@@ -19,6 +20,8 @@ class Driver:
         self.session, self.mode = session, mode
         self.unattended = mode == "run"
         self.error: str | None = None
+        # Follows once every task is rigged and reviewed. True if it has made more to rig.
+        self.then: Callable[[], bool] | None = None
         self._asked: set[int] = set()  # iterations that get one phase even while paused
         self._wake = threading.Event()
         self._tokens: deque[tuple[float, int]] = deque()
@@ -27,6 +30,13 @@ class Driver:
     def pace(self, mode: Mode) -> None:
         self.mode = mode
         self._wake.set()
+
+    def evolve(self, rounds: int) -> None:
+        """Rig, learn and score, until round `rounds` is scored."""
+        study = self.session.study
+        study.prepare(rounds)
+        self.then, self.error = partial(study.advance, rounds), None
+        self.pace("run")
 
     def leave(self) -> None:
         """An attached lab has gone, and must not leave a night's run paused."""
@@ -65,7 +75,7 @@ class Driver:
         while True:
             self._wake.clear()
             self._work(approver, report)
-            if not self.session.ready():
+            if not (self.session.ready() or (self.then and not self.session.unsettled())):
                 return
             if self.mode != "run":
                 self._wake.wait()
@@ -79,6 +89,7 @@ class Driver:
         return {
             "mode": self.mode,
             "error": self.error,
+            "studying": self.then is not None,
             "busy": list(session.busy.items()),
             "version": session.db.version,
             "model": " + ".join(
@@ -101,10 +112,16 @@ class Driver:
         self._since = time.monotonic()
         try:
             self.session.run(approver, wanted=self._wanted, report=note)
+            if (then := self.then) and self.mode != "paused" and not self.session.unsettled():
+                if then():
+                    self._wake.set()
+                elif self.then is then:
+                    self.then = None
         except Cancelled:
             if self.mode != "paused":  # only the task in hand was skipped
                 self._wake.set()
         finally:
+            self.session.workshop.live.doing = ""
             self._spent, self._since = self._spent + time.monotonic() - self._since, 0.0
 
     def _wanted(self, iteration: int) -> bool:

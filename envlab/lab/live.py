@@ -2,6 +2,7 @@
 
 import threading
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from cachetools import LRUCache
@@ -18,7 +19,14 @@ class Live:
         self.episodes: LRUCache[int, Episode] = LRUCache(SHOWN)
         self._lock = threading.Lock()
         self.written: deque[str] = deque(maxlen=12)
-        self.draft = ""
+        self.draft = self.doing = ""
+        self.listener: Callable[[str], None] = lambda text: None
+
+    def say(self, text: str) -> None:
+        """How the work after rigging stands."""
+        self._guard()
+        self.doing = text
+        self.listener(text)
 
     def watch(self, episode: Episode) -> None:
         self._guard()
@@ -43,7 +51,8 @@ class Live:
     def snapshot(self) -> dict[str, Any]:
         with self._lock:
             rollouts = [_rollout(episode) for episode in self.episodes.values()]
-        return {"rollouts": rollouts, "designer": [*self.written, *filter(None, [self.draft])]}
+        written = [*self.written, *filter(None, [self.draft])]
+        return {"rollouts": rollouts, "designer": written, "doing": self.doing}
 
     def _guard(self) -> None:
         if self.cancelled.is_set():

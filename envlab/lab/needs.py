@@ -9,13 +9,17 @@ from envlab.lab.workshop import Workshop
 from envlab.llm import files
 
 
-def absent_models(recipe: Recipe) -> list[str]:
-    names = dict.fromkeys(role.model for role in Workshop(recipe).roles.values() if not role.url)
-    return [name for name in names if not files.on_disk(name)]
+def absent_models(recipe: Recipe, *, study: bool = False) -> list[str]:
+    """For rigging, or for the `study` that follows it too."""
+    names = [role.model for role in Workshop(recipe).roles.values() if not role.url]
+    if study and recipe.learn.by == "skills":
+        notes = "note" in recipe.skills.forms and not recipe.designer.url
+        names += [recipe.skills.embedder, *[recipe.designer.model] * notes]
+    return [name for name in dict.fromkeys(names) if not files.on_disk(name)]
 
 
-def fetch_models(recipe: Recipe, progress: Progress) -> None:
-    for name in absent_models(recipe):
+def fetch_models(recipe: Recipe, progress: Progress, *, study: bool = False) -> None:
+    for name in absent_models(recipe, study=study):
         files.pull(name, progress)
 
 

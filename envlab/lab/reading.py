@@ -10,7 +10,9 @@ from envlab.store.episodes import load_prompt
 PAGE = 40
 CLIP = 20_000  # characters of one text that a screen gets
 RATE = "count(*) FILTER (outcome = 'won') AS wins, count(*) FILTER (outcome <> 'error') AS n"
-WAITING = """c.verdict = 'accept' AND c.decision IS NULL
+BASELINES = f"""SELECT i.id, {RATE} FROM iteration i JOIN episode e
+                ON e.purpose = 'baseline' AND e.stack = i.base AND e.policy = i.policy GROUP BY ALL"""
+WAITING = """c.verdict = 'accept' AND c.decision IS NULL AND c.control IS NULL
              AND c.iteration IN (SELECT id FROM iterations WHERE NOT approved AND closed IS NULL)"""
 
 
@@ -35,9 +37,7 @@ def waiting(db: Database) -> list[Row]:
 def iterations(db: Database) -> list[Row]:
     return db.rows(
         f"""SELECT i.*, coalesce(b.wins, 0) AS wins, coalesce(b.n, 0) AS n FROM iterations i
-            LEFT JOIN (SELECT stack, {RATE} FROM episode
-                       WHERE purpose = 'baseline' GROUP BY stack) b
-            ON b.stack = i.base ORDER BY i.round, i.id"""
+            LEFT JOIN ({BASELINES}) b USING (id) ORDER BY i.round, i.id"""
     )
 
 
@@ -61,7 +61,7 @@ def card(db: Database, candidate: int) -> Row:
     if not (found := db.rows("FROM candidates WHERE id = ?", candidate)):
         raise InputError(f"There is no candidate {candidate}.")
     row = found[0]
-    base = db.row("SELECT base FROM iteration WHERE id = ?", row["iteration"])["base"]
+    before = f"SELECT {RATE} FROM episode JOIN iteration i USING (policy) WHERE i.id = ?"
     earlier = "SELECT stack FROM candidate WHERE iteration = ? AND id < ? ORDER BY id DESC LIMIT 1"
     previous = db.rows(earlier, row["iteration"], candidate)
     spent = (
@@ -75,9 +75,7 @@ def card(db: Database, candidate: int) -> Row:
         "previous": stack(db, previous[0]["stack"]) if previous else None,
         "trials": [{**trial, "body": stack(db, trial["stack"])} for trial in row["trials"]],
         "diagnosis": _diagnosis(db, row["iteration"]),
-        "before": db.row(
-            f"SELECT {RATE} FROM episode WHERE purpose = 'baseline' AND stack = ?", base
-        ),
+        "before": db.row(f"{before} AND purpose = 'baseline' AND stack = base", row["iteration"]),
         "fired": fired(db, candidate, row["stack"]),
         "episodes": db.rows(played, candidate, row["stack"]),
         "policy_cost": db.row(f"SELECT {spent} FROM episode WHERE candidate = ?", candidate),
@@ -124,7 +122,9 @@ def episode(db: Database, number: int) -> Row:
            FROM step WHERE episode = ? ORDER BY n""",
         number,
     )
-    return {**clipped(found[0]), "body": stack(db, found[0]["stack"]), "steps": steps}
+    sql = "SELECT id, title FROM skill WHERE list_contains(?::INTEGER[], id)"
+    given = db.rows(sql, found[0]["skills"] or [])
+    return {**clipped(found[0]), "body": stack(db, found[0]["stack"]), "steps": steps, "skills": given}
 
 
 def step(db: Database, number: int, n: int, whole: bool = False) -> Row:
@@ -149,19 +149,22 @@ def overview(db: Database) -> Row:
                JOIN stack s ON s.hash = c.stack WHERE decision = 'approved' ORDER BY c.id"""
         ),
         "iterations": db.rows(
-            """SELECT i.id, i.task, i.round, coalesce(e.rollouts, 0) AS rollouts,
-                      coalesce(e.wins, 0) AS wins, coalesce(e.n, 0) AS n,
+            f"""SELECT i.id, i.task, i.round, coalesce(e.rollouts, 0) AS rollouts,
+                      coalesce(b.wins, 0) AS wins, coalesce(b.n, 0) AS n,
                       coalesce(c.wins, 0) AS wins_after, coalesce(c.n, 0) AS n_after
                FROM iteration i
-               LEFT JOIN (SELECT iteration, count(*) AS rollouts,
-                                 count(*) FILTER (purpose = 'baseline' AND outcome = 'won') AS wins,
-                                 count(*) FILTER (purpose = 'baseline' AND outcome <> 'error') AS n
-                          FROM episode GROUP BY iteration) e ON e.iteration = i.id
+               LEFT JOIN ({BASELINES}) b USING (id)
+               LEFT JOIN (SELECT iteration, count(*) AS rollouts FROM episode GROUP BY iteration) e
+               ON e.iteration = i.id
                LEFT JOIN (SELECT iteration, sum(wins) AS wins, sum(rollouts) AS n FROM candidates
                           WHERE decision = 'approved' GROUP BY iteration) c ON c.iteration = i.id
-               ORDER BY i.id"""
+               WHERE i.control IS NULL ORDER BY i.id"""
         ),
     }
+
+
+def skills(db: Database) -> list[Row]:
+    return db.rows("FROM skills ORDER BY arm <> 'harnessed', arm, id")
 
 
 def clipped(value: Any) -> Any:

@@ -1,55 +1,29 @@
 """A TOML file that describes an experiment."""
 
 import tomllib
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
-from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field, model_validator
 
 from envlab.core.errors import InputError
-from envlab.core.records import Task
 from envlab.harness.files import Strict, read_text, suggest, validate
+from envlab.lab.selection import Eval, Tasks
+from envlab.learn.settings import LearnSettings, TrainSettings
 from envlab.rigger.settings import DesignerSettings, RiggerSettings
+from envlab.rollout.knowledge import SkillSettings
 from envlab.rollout.policy import PolicySettings
-from envlab.runtime.benchmarks import Benchmark, Benchmarks
+from envlab.runtime.benchmarks import Benchmark
 
 # These say where and how fast a session runs, not what it measures, so a resume may change them.
 PLACEMENT = {"description", "data", "runtime", "threads", "gpu_layers", "parallel", "timeout"}
 PLACEMENT |= {"parallel_tasks", "url", "api_key_env", "cluster"}
+# Rigging does not depend on these, and what does is stored under their hash.
+STUDY = {"learn", "skills", "train", "eval"}
+MODEL_KEYS = ("model", "embedder")  # each a name, or else a file
 SHARED = ("model", "url", "api_key_env", "context", "threads", "gpu_layers", "timeout")
-
-
-class Tasks(Strict):
-    split: str | None = None  # by default, every training split
-    ids: tuple[str, ...] = ()
-    kinds: tuple[str, ...] = ()
-    limit: int | None = Field(None, ge=1)  # dealt evenly over the kinds
-    max_steps: int | None = Field(None, ge=1, le=10_000)
-
-    def choose(self, benchmarks: Benchmarks, name: str) -> list[Task]:
-        every = list(benchmarks.tasks(name).values())
-        for key, wanted in (("split", [self.split] if self.split else []), ("kind", self.kinds)):
-            known = sorted({getattr(task, key) for task in every})
-            if unknown := [value for value in wanted if value not in known]:
-                raise InputError(f"{name} has no {key} {unknown[0]!r}. It has: {', '.join(known)}.")
-        if self.ids:
-            chosen = [benchmarks.task(name, task) for task in dict.fromkeys(self.ids)]
-        else:
-            kinds = defaultdict(list)
-            for task in every:
-                in_split = task.split == self.split if self.split else not task.held_out
-                if in_split and task.kind in (self.kinds or [task.kind]):
-                    kinds[task.kind].append(task)
-            chosen = [task for hand in zip_longest(*kinds.values()) for task in hand if task]
-        if held := [task for task in chosen if task.held_out]:
-            raise InputError(f"{held[0].id} is held out ({held[0].split}). Choose training tasks.")
-        if not chosen:
-            raise InputError(f"{name} has no training task that fits [tasks].")
-        return chosen[: self.limit]
 
 
 class Cluster(Strict):
@@ -67,6 +41,10 @@ class Recipe(Strict):
     policy: PolicySettings = PolicySettings()
     designer: DesignerSettings = DesignerSettings()
     rigger: RiggerSettings = RiggerSettings()
+    learn: LearnSettings = LearnSettings()
+    skills: SkillSettings = SkillSettings()
+    train: TrainSettings = TrainSettings()
+    eval: Eval = Eval()
     cluster: Cluster | None = None
 
     @model_validator(mode="before")
@@ -89,7 +67,7 @@ class Recipe(Strict):
 
     def differences(self, other: "Recipe") -> list[str]:
         """The keys that make `other` a different experiment."""
-        mine, theirs = dict(_flat(self.model_dump())), dict(_flat(other.model_dump()))
+        mine, theirs = (dict(_flat(one.model_dump(exclude=STUDY))) for one in (self, other))
         return sorted(key for key in mine | theirs if mine.get(key) != theirs.get(key))
 
 
@@ -134,14 +112,14 @@ def change(data: dict[str, Any], changes: Sequence[str]) -> dict[str, Any]:
 def _anchor(data: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Make paths absolute, so that a session opens from any folder."""
     chained = data.get("chained")
-    tables = [data.get(name) for name in ("benchmark", "policy", "designer")]
+    tables = [data.get(name) for name in ("benchmark", "policy", "designer", "skills")]
     for table in [*tables, *(chained if isinstance(chained, list) else [])]:
         if not isinstance(table, dict):
             continue
-        for key in ("name", "data", "adapter", "model"):
+        for key in ("name", "data", "adapter", *MODEL_KEYS):
             if isinstance(value := table.get(key), str) and "url" not in table:
                 path = folder / Path(value).expanduser()
-                if key == "data" or value.endswith(".py") or (key == "model" and path.is_file()):
+                if key == "data" or value.endswith(".py") or (key in MODEL_KEYS and path.is_file()):
                     table[key] = str(path.resolve())
     return data
 

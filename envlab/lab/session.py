@@ -12,7 +12,9 @@ from envlab.core.records import Action
 from envlab.harness.files import validate
 from envlab.lab import reading
 from envlab.lab.recipe import Recipe
+from envlab.lab.study import Study
 from envlab.lab.workshop import Workshop
+from envlab.learn.arms import known
 from envlab.rigger.review import Review
 from envlab.rigger.rigger import WORK, Rigger
 from envlab.rollout.turn import Turn
@@ -52,6 +54,7 @@ class Session:
                 db.close()
             raise
         self.busy: dict[int, str] = {}  # the phase of each iteration in hand
+        self._equipped = False
         try:
             if db is None or not db.get("recipe"):
                 self.workshop.require()
@@ -65,10 +68,15 @@ class Session:
                 db.close()
             raise
 
+    def rigger(self, taught: int | None = None) -> Rigger:
+        """For the policy that knows what a row of `arm` does."""
+        self._equip()
+        return self.workshop.rigger(self.db, known(self.db, taught))
+
     @cached_property
-    def rigger(self) -> Rigger:
-        self.workshop.require()
-        return self.workshop.rigger(self.db)
+    def study(self) -> Study:
+        self._equip()
+        return Study(self.db, self.workshop, self.review)
 
     def run(
         self,
@@ -91,7 +99,7 @@ class Session:
                             break
                         if iteration["id"] in running.values() or not wanted(iteration["id"]):
                             continue
-                        self.rigger  # noqa: B018  (built once, here, rather than in each thread)
+                        self.rigger()  # its parts start here, rather than once in each thread
                         running[pool.submit(self.advance, iteration["id"])] = iteration["id"]
                     if not running:
                         return self.summary()
@@ -109,6 +117,10 @@ class Session:
                  ORDER BY phase = 'validate' DESC, round, id"""
         return self.db.rows(sql, list(WORK))
 
+    def unsettled(self) -> list[Row]:
+        """The iterations that learning has to wait for."""
+        return self.db.rows("SELECT id, phase, error FROM iterations WHERE phase <> 'done'")
+
     def advance(self, number: int) -> None:
         """Do one phase. A failed benchmark or model parks the iteration, with the message."""
         iteration = self.db.row("FROM iterations WHERE id = ?", number)
@@ -117,7 +129,7 @@ class Session:
         self.busy[number] = iteration["phase"]
         self.workshop.live.begin_phase()
         try:
-            self.rigger.advance(iteration)
+            self.rigger(iteration["taught"]).advance(iteration)
         except Fault as fault:
             self.db.update("iteration", number, error=f"The {fault.source} failed: {fault}")
         finally:
@@ -143,6 +155,13 @@ class Session:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _equip(self) -> None:
+        """Reading a session needs neither its models nor its data; working on it does."""
+        if not self._equipped:
+            self.workshop.require()
+            self.workshop.record_models(self.db)
+            self._equipped = True
 
     def _begin(self) -> None:
         with self.db.transaction():

@@ -22,6 +22,8 @@ def state(iteration: Row) -> str:
         return str(iteration["phase"])
     if iteration["approved"]:
         return "approved"
+    if iteration["control"] and not iteration["closed"]:
+        return "done"
     return str(iteration["closed"] or "no candidate was kept")
 
 

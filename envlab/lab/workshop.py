@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Callable
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING
 
 from envlab.core.errors import InputError
 from envlab.core.records import Action, Task
 from envlab.harness.stack import Stack
 from envlab.lab.live import Live
 from envlab.lab.recipe import Recipe
-from envlab.llm.model import ModelSettings, Request
+from envlab.llm import files
+from envlab.llm.model import ModelSettings, Request, Vector
 from envlab.llm.models import Models, digest
 from envlab.rigger.case import Designer
 from envlab.rigger.controls import Backplay, Random
@@ -18,8 +21,10 @@ from envlab.rigger.objective import Objective
 from envlab.rigger.rigger import Rigger
 from envlab.rigger.sampler import Sampler
 from envlab.rigger.talk import Talk
+from envlab.rollout.bank import Bank, Skilled
 from envlab.rollout.cores import Cores
 from envlab.rollout.examples import Examples
+from envlab.rollout.knowledge import Knowledge
 from envlab.rollout.loop import Runner, Threads
 from envlab.rollout.policy import ModelPolicy
 from envlab.rollout.turn import FunctionPolicy, Policy, Turn
@@ -27,6 +32,10 @@ from envlab.runtime.benchmarks import Benchmarks
 from envlab.store.database import Database, Row
 from envlab.store.episodes import Reply
 
+if TYPE_CHECKING:
+    from envlab.llm.embedder import Embedder
+
+SKILLS_SHARE = 0.4  # of the context, at most
 MAX_PARTNERS = 200  # for each benchmark
 TASK_WIDTH = 4  # rollouts that one task typically has in flight
 
@@ -38,6 +47,7 @@ class Workshop:
         self.recipe, self.act = recipe, act
         self.benchmarks = Benchmarks(recipe.benchmark, *recipe.chained)
         self.objective, self.live = Objective(recipe.rigger), Live()
+        self.taught = lru_cache(32)(self._taught)
 
     @property
     def roles(self) -> dict[str, ModelSettings]:
@@ -58,12 +68,18 @@ class Workshop:
         return Models(*self.roles.values(), stop=self.live.cancelled)
 
     @cached_property
-    def policy(self) -> Policy:
-        if self.act:
-            return FunctionPolicy(self.act)
-        settings = self.recipe.policy
-        examples = Examples(self.benchmarks, settings.examples, {task.id for task in self.tasks})
-        return ModelPolicy(settings, self.models, examples)
+    def examples(self) -> Examples:
+        avoided = {task.id for task in self.tasks}
+        return Examples(self.benchmarks, self.recipe.policy.examples, avoided)
+
+    @cached_property
+    def embedder(self) -> "Embedder":
+        from envlab.llm.embedder import Embedder  # loads llama.cpp
+
+        return Embedder(files.locate(self.recipe.skills.embedder))
+
+    def embed(self, text: str) -> Vector:
+        return self.embedder.embed(text)
 
     @cached_property
     def runner(self) -> Runner:
@@ -71,8 +87,8 @@ class Workshop:
             from envlab.lab.cluster import RayRunner
 
             limit = self.benchmarks.about(self.recipe.benchmark.name).parallel
-            return RayRunner(self.recipe, self.policy.hash, limit)
-        return Threads(self.policy, self.benchmarks, self.recipe.tasks.max_steps, self.cores)
+            return RayRunner(self.recipe, self.taught, limit)
+        return Threads(self.taught, self.benchmarks, self.recipe.tasks.max_steps, self.cores)
 
     @cached_property
     def cores(self) -> Cores:
@@ -105,42 +121,70 @@ class Workshop:
         self.objective.require(1.0 if self.act else recipe.policy.temperature, limit)
         self.benchmarks.require(self.bases)
 
-    def rigger(self, db: Database) -> Rigger:
+    def require_study(self, held_out: list[Task]) -> None:
+        self.require()
+        name = self.recipe.benchmark.name
+        self.benchmarks.require(Stack(benchmark=name, task=task.id) for task in held_out)
+        if self.recipe.learn.by == "skills":
+            self.embed("It loads.")
+
+    def record_models(self, db: Database) -> None:
         hashes = self.models.hashes()
         earlier = db.get("models") if db.rows("SELECT 1 FROM episode LIMIT 1") else None
         for name, known in (earlier or {}).items():
             if hashes.get(name, known) != known:
                 raise InputError(f"{name} has changed since this session began. Use a new --db.")
         db.set("models", hashes)
-        seed, watch = self.recipe.seed, self.live.watch
-        sampler = Sampler(db, self.benchmarks, self.policy, self.runner, seed, watch)
-        designer = partial(self._designer, db)
+
+    def sampler(self, db: Database, knowledge: Knowledge) -> Sampler:
+        policy, seed, watch = self.taught(knowledge), self.recipe.seed, self.live.watch
+        return Sampler(db, self.benchmarks, policy, self.runner, seed, watch, knowledge)
+
+    def rigger(self, db: Database, knowledge: Knowledge) -> Rigger:
+        sampler, designer = self.sampler(db, knowledge), partial(self._designer, db)
         return Rigger(
             db, sampler, self.objective, designer, self._partners, self.recipe.tasks.max_steps
         )
 
+    def ask(self, db: Database, request: Request, **links: int) -> Reply:
+        """The designer model's reply, which the session keeps."""
+        settings = self.recipe.designer
+        reply = self.models.get(settings).complete(replace(request, on_text=self.live.writing))
+        costs = {key: getattr(reply, key) for key in ("prompt_tokens", "reply_tokens", "seconds")}
+        texts = {"model": digest(settings), "prompt": reply.prompt, "reply": reply.raw}
+        db.insert("call", seed=request.seed, **texts, **links, **costs)
+        self.live.wrote(reply.raw)
+        return reply
+
     def close(self) -> None:
         self.live.cancel()
-        for part in ("runner", "models", "benchmarks"):
+        for part in ("runner", "models", "embedder", "benchmarks"):
             if part in vars(self):  # only what was started
                 getattr(self, part).close()
 
+    def _taught(self, knowledge: Knowledge) -> Policy:
+        settings = self.recipe.policy
+        policy: Policy
+        if self.act:
+            policy = FunctionPolicy(self.act)
+        else:
+            policy = ModelPolicy(settings, self.models, self.examples)
+        if not knowledge.skills:
+            return policy
+        embedder = files.digest(files.locate(self.recipe.skills.embedder))
+        room = int(SKILLS_SHARE * (settings.context - settings.think))
+        return Skilled(policy, Bank(knowledge, self.embed, self._count, room), embedder)
+
+    def _count(self, text: str) -> int:
+        return len(text) // 4 if self.act else self.models.get(self.recipe.policy).count(text)
+
     def _designer(self, db: Database, iteration: Row) -> Designer:
         settings = self.recipe.designer
-        if settings.kind != "model":
-            return Backplay() if settings.kind == "backplay" else Random()
-        model = self.models.get(settings)
-
-        def keep(request: Request, reply: Reply) -> None:
-            attempt = iteration["attempts"] + (iteration["phase"] == "write")
-            costs = {k: getattr(reply, k) for k in ("prompt_tokens", "reply_tokens", "seconds")}
-            links = {"iteration": iteration["id"], "attempt": attempt, "model": digest(settings)}
-            db.insert(
-                "call", seed=request.seed, prompt=reply.prompt, reply=reply.raw, **links, **costs
-            )
-            self.live.wrote(reply.raw)
-
-        return ModelDesigner(lambda seed: Talk(model, settings, seed, self.live.writing, keep))
+        if (kind := iteration["control"] or settings.kind) != "model":
+            return Backplay() if kind == "backplay" else Random()
+        attempt = iteration["attempts"] + (iteration["phase"] == "write")
+        ask = partial(self.ask, db, iteration=iteration["id"], attempt=attempt)
+        return ModelDesigner(lambda seed: Talk(self.models.get(settings), settings, seed, ask))
 
     def _partners(self) -> list[Stack]:
         if "chain" not in self.recipe.designer.ways:

@@ -1,4 +1,4 @@
-"""Turns a publisher's Llama-architecture safetensors into a GGUF, with no torch."""
+"""Turns a publisher's safetensors into a GGUF, with no torch."""
 
 import ctypes
 import json
@@ -13,7 +13,7 @@ from gguf.utility import SafetensorsLocal
 from numpy.typing import NDArray
 
 from envlab.core.errors import InputError
-from envlab.llm import native
+from envlab.llm import bert, native
 
 # llama.cpp names its pre-tokenizers; these are the layouts of tokenizer.json that we can name.
 PRE_TOKENIZERS = {("Digits", "ByteLevel"): "smollm", ("ByteLevel",): "gpt-2"}
@@ -21,21 +21,27 @@ PRE_TOKENIZERS = {("Digits", "ByteLevel"): "smollm", ("ByteLevel",): "gpt-2"}
 
 def check(folder: Path, name: str) -> None:
     """Refuse a model that the converter would get wrong. Needs only its JSON files."""
-    config = _json(folder / "config.json")
-    plain = config.get("model_type") == "llama" and not config.get("rope_scaling")
-    tokenizer = folder / "tokenizer.json"
-    if not (plain and tokenizer.exists() and _pre_tokenizer(_json(tokenizer))):
+    if not (is_llama(folder) or bert.fits(*_described(folder))):
         raise InputError(
-            f"envlab converts only SmolLM-style Llama models, and {name} is not one. "
-            "Name a ready GGUF instead: owner/repo/file.gguf."
+            f"envlab converts only SmolLM-style Llama models and BERT encoders, and {name} is "
+            "neither. Name a ready GGUF instead: owner/repo/file.gguf."
         )
+
+
+def is_llama(folder: Path) -> bool:
+    config, tokenizer = _described(folder)
+    plain = config.get("model_type") == "llama" and not config.get("rope_scaling")
+    return plain and bool(_pre_tokenizer(tokenizer))
 
 
 def convert(folder: Path, target: Path, quant: str) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
         whole = small = Path(scratch) / "whole.gguf"
-        _write(folder, whole)
+        if is_llama(folder):
+            _write(folder, whole)
+        else:
+            bert.write(folder, whole, *_described(folder))
         if quant != "BF16":
             native.start()
             small = Path(scratch) / "small.gguf"
@@ -110,6 +116,10 @@ def _pre_tokenizer(tokenizer: dict[str, Any]) -> str | None:
     return PRE_TOKENIZERS.get(
         tuple(part.get("type") for part in first.get("pretokenizers", [first]))
     )
+
+
+def _described(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    return _json(folder / "config.json"), _json(folder / "tokenizer.json")
 
 
 def _json(path: Path) -> dict[str, Any]:

@@ -23,7 +23,7 @@ class Preset(Strict):
 
     repo: str
     file: str | None = None
-    quant: Literal["BF16", "Q8_0", "Q5_K_M", "Q4_K_M", "Q4_0"] = "Q8_0"
+    quant: Literal["BF16", "F16", "Q8_0", "Q5_K_M", "Q4_K_M", "Q4_0"] = "Q8_0"
     description: str = ""
 
     @property

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from envlab.harness.files import Strict
@@ -11,6 +13,8 @@ from envlab.store.episodes import Reply
 
 Message = dict[str, str]
 Prompt = str | list[Message]  # plain text to go on with, or a chat
+Vector = NDArray[np.float32]
+Embed = Callable[[str], Vector]  # of length 1
 THINK_OPEN, THINK_CLOSE = "<think>", "</think>"
 
 

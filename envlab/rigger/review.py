@@ -1,6 +1,7 @@
 """What a person can do about a candidate or an iteration. Each is one transaction."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from envlab.core.errors import InputError
 from envlab.harness.stack import Stack
@@ -20,9 +21,9 @@ class Review:
     db: Database
     settings: RiggerSettings
 
-    def begin(self, base: Stack, kind: str, round: int = 1) -> int:
+    def begin(self, base: Stack, kind: str, round: int = 1, **columns: Any) -> int:
         with self.db.transaction():
-            columns = {"task": base.task, "kind": kind, "max_attempts": self.settings.attempts}
+            columns |= {"task": base.task, "kind": kind, "max_attempts": self.settings.attempts}
             return self.db.insert(
                 "iteration", base=save_stack(self.db, base), round=round, **columns
             )
@@ -97,11 +98,14 @@ class Review:
         self.db.insert("decision", candidate=row["id"], **columns)
 
     def _later(self, row: Row) -> list[Row]:
-        sql = "FROM iteration WHERE task = ? AND round > ? AND closed IS DISTINCT FROM ?"
+        sql = """FROM iteration WHERE task = ? AND round > ? AND closed IS DISTINCT FROM ?
+                 AND control IS NULL"""
         return self.db.rows(sql, row["task"], row["round"], WITHDRAWN)
 
     def _undecided(self, candidate: int) -> Row:
         row = self._candidate(candidate)
+        if row["control"]:
+            raise InputError(f"Candidate {candidate} belongs to the {row['control']} control.")
         if row["verdict"] is None:
             raise InputError(f"Candidate {candidate} has no verdict yet.")
         if row["decision"]:

@@ -39,8 +39,9 @@ class Rigger:
 
     def observe(self, dossier: Dossier) -> None:
         number, judge = dossier.iteration["id"], self.objective.judge_base
+        self.db.update("iteration", number, policy=dossier.policy)
         verdict, _ = self.sampler.sample(dossier.base, judge, "baseline", number)
-        wanted = self.objective.kind == "weakness" or dossier.iteration["round"] > 1
+        wanted = self.objective.kind == "weakness" or bool(dossier.base.components)
         met = verdict == "accept" and not wanted
         closed = {"closed": "meets the objective as it is"} if met else {}
         if verdict == "undecided" and 2 * dossier.rate.wins < dossier.rate.n:

@@ -1,20 +1,25 @@
 """Plays rollouts until a judge is satisfied, and stores each as it ends."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, islice
 
 from envlab.core.errors import BenchmarkError, ComponentError, ModelError
 from envlab.harness.stack import Stack
 from envlab.rigger.objective import Result
+from envlab.rollout.knowledge import Knowledge
 from envlab.rollout.loop import Runner, Watcher
 from envlab.rollout.turn import Policy, seed_of
 from envlab.runtime.benchmarks import Benchmarks
 from envlab.store.database import Database
-from envlab.store.episodes import Purpose, save_rollout, save_stack
+from envlab.store.episodes import Purpose, Rollout, save_rollout, save_stack
 
 PATIENCE = 3  # errors in a row, of the benchmark or the model
 Judge = Callable[[Sequence[Result]], str | int]  # a verdict, or how many more rollouts it takes
+
+
+def at_least(wanted: int) -> Judge:
+    return lambda results: max(0, wanted - len(results)) or "played"
 
 
 @dataclass
@@ -25,6 +30,7 @@ class Sampler:
     runner: Runner
     seed: int
     watch: Watcher
+    knowledge: Knowledge  # that makes `policy`
 
     def sample(
         self,
@@ -51,12 +57,16 @@ class Sampler:
             results = [Result(r["outcome"], r["length"]) for r in rows if r["outcome"] != "error"]
             if isinstance(verdict := judge(results), str):
                 return verdict, results
-            for rollout in self.runner.run(stack, self._seeds(key, purpose, verdict), self.watch):
+            for rollout in self.play(stack, self._seeds(key, purpose, verdict)):
                 save_rollout(self.db, rollout, task, purpose, **links)
                 errors = errors + 1 if rollout.episode.error else 0
 
+    def play(self, stack: Stack, seeds: list[int]) -> Iterator[Rollout]:
+        return self.runner.run(stack, seeds, self.watch, self.knowledge)
+
     def _seeds(self, stack: str, purpose: Purpose, wanted: int) -> list[int]:
-        """The next ones in a fixed order that no episode of this stack has had."""
-        used = {r["seed"] for r in self.db.rows("SELECT seed FROM episode WHERE stack = ?", stack)}
+        """The next ones in a fixed order that this policy has not played on this stack."""
+        sql = "SELECT seed FROM episode WHERE stack = ? AND policy = ?"
+        used = {row["seed"] for row in self.db.rows(sql, stack, self.policy.hash)}
         drawn = (seed_of(self.seed, stack, purpose, n) for n in count())
         return list(islice((seed for seed in drawn if seed not in used), wanted))

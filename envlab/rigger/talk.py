@@ -23,8 +23,7 @@ class Talk:
     model: Model
     settings: DesignerSettings
     seed: int
-    on_text: Callable[[str], None]
-    on_reply: Callable[[Request, Reply], None]
+    complete: Callable[[Request], Reply]  # `model`'s, with whatever watches and records it
     messages: list[Message] = field(default_factory=list)
 
     @property
@@ -47,11 +46,9 @@ class Talk:
             max_tokens=max_tokens,
             temperature=self.settings.temperature,
             seed=seed_of(self.seed, len(self.messages)),
-            on_text=self.on_text,
             **form,
         )
-        reply = self.model.complete(request)
-        self.on_reply(request, reply)
+        reply = self.complete(request)
         self.say(question, reply.text)
         return reply.text
 

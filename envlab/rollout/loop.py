@@ -12,7 +12,8 @@ from envlab.harness.game import Episode, Game, begin, blamed
 from envlab.harness.layer import Source
 from envlab.harness.stack import Stack
 from envlab.rollout.cores import Cores
-from envlab.rollout.turn import Policy, Turn, seed_of
+from envlab.rollout.knowledge import NOTHING, Knowledge
+from envlab.rollout.turn import Policy, Turn, goal_of, seed_of
 from envlab.store.episodes import Rollout
 
 Watcher = Callable[[Episode], None]  # called before each turn; may raise Cancelled
@@ -22,7 +23,9 @@ class Runner(Protocol):
     @property
     def parallel(self) -> int: ...
 
-    def run(self, stack: Stack, seeds: list[int], watch: Watcher) -> Iterator[Rollout]:
+    def run(
+        self, stack: Stack, seeds: list[int], watch: Watcher, knowledge: Knowledge = NOTHING
+    ) -> Iterator[Rollout]:
         """One rollout a seed, each as soon as it ends."""
 
     def close(self) -> None: ...
@@ -31,15 +34,23 @@ class Runner(Protocol):
 class Threads:
     """A thread an episode."""
 
-    def __init__(self, policy: Policy, source: Source, max_steps: int | None, cores: Cores) -> None:
-        self.policy, self.source, self.max_steps, self.cores = policy, source, max_steps, cores
+    def __init__(
+        self,
+        taught: Callable[[Knowledge], Policy],
+        source: Source,
+        max_steps: int | None,
+        cores: Cores,
+    ) -> None:
+        self.taught, self.source, self.max_steps, self.cores = taught, source, max_steps, cores
         self._places: dict[str, threading.Semaphore] = {}
 
     @property
     def parallel(self) -> int:
-        return self.policy.parallel
+        return self.taught(NOTHING).parallel
 
-    def run(self, stack: Stack, seeds: list[int], watch: Watcher) -> Iterator[Rollout]:
+    def run(
+        self, stack: Stack, seeds: list[int], watch: Watcher, knowledge: Knowledge = NOTHING
+    ) -> Iterator[Rollout]:
         # The tightest benchmark sets the pace, also across tasks that run at the same time.
         name = min((part.benchmark for part in stack.walk()), key=self._limit)
         places = self._places.setdefault(name, threading.Semaphore(self._limit(name)))
@@ -52,7 +63,7 @@ class Threads:
 
         def one(seed: int) -> Rollout:
             with places:
-                return self.roll(stack, seed, guard)
+                return self.roll(stack, seed, guard, knowledge)
 
         failure = None
         with ThreadPoolExecutor(self._limit(name)) as pool:
@@ -66,9 +77,9 @@ class Threads:
         if failure:
             raise failure
 
-    def roll(self, stack: Stack, seed: int, watch: Watcher) -> Rollout:
-        episode, began = Episode(stack, seed), time.monotonic()
-        rollout = Rollout(episode, self.policy.hash, self.policy.model)
+    def roll(self, stack: Stack, seed: int, watch: Watcher, knowledge: Knowledge) -> Rollout:
+        policy, episode, began = self.taught(knowledge), Episode(stack, seed), time.monotonic()
+        rollout = Rollout(episode, policy.hash, policy.model)
         watch(episode)
         # Simulators compute, so they share the cores. Other benchmarks mostly wait.
         simulated = all(self.source.about(part.benchmark).deterministic for part in stack.walk())
@@ -79,7 +90,7 @@ class Threads:
             while not game.over:
                 watch(episode)
                 with self.cores.for_model():
-                    action, reply = self.policy.act(turn_of(game, self.source))
+                    action, reply = policy.act(turn_of(game, self.source))
                 rollout.replies.append(reply)
                 with core():
                     game.step(action)
@@ -96,14 +107,16 @@ class Threads:
 
 def turn_of(game: Game, source: Source) -> Turn:
     episode, stack = game.episode, game.episode.stack
+    about, first = source.about(stack.benchmark), episode.start.shown.text
     return Turn(
         stack.benchmark,
         stack.task,
-        source.about(stack.benchmark).instructions,
-        episode.start.shown.text,
+        about.instructions,
+        first,
         [(step.sent, step.shown.text) for step in episode.steps],
         game.tools,
         game.admissible(),
         seed_of(episode.seed, len(episode.steps)),
         max(episode.handovers, default=0),
+        goal_of(first, about),
     )

@@ -12,6 +12,7 @@ from envlab.rollout.turn import Turn
 
 BLOCK = 4  # steps are dropped in blocks, so that the prompt's start stays cached between drops
 LEAST_ROOM = 24  # tokens for the task and one step
+PREAMBLE = 0.6  # of the room, at most, with its examples
 TURN_TOKENS = 12  # allowed for the marks around one step
 
 
@@ -25,10 +26,13 @@ def build(
     """Keeps the preamble, the task and the last step; drops the oldest steps until it fits."""
     free = not turn.admissible
     tools = tuple(turn.tools) if free else ()
-    preamble = _preamble(turn.instructions, tools, examples, chat)
-    while examples and count(preamble) > room * 0.6:
-        examples = examples[:-1]
-        preamble = _preamble(turn.instructions, tools, examples, chat)
+    notes = tuple(skill.text for skill in turn.skills if skill.form == "note")
+    # The best example stands last, nearest to the task, and is the last to be dropped.
+    examples += tuple(skill.text for skill in reversed(turn.skills) if skill.form == "example")
+    preamble = _preamble(turn.instructions, tools, notes, examples, chat)
+    while examples and count(preamble) > room * PREAMBLE:
+        examples = examples[1:]
+        preamble = _preamble(turn.instructions, tools, notes, examples, chat)
     menu = ""
     if chat and turn.admissible:
         menu = "\nActions: " + clip("; ".join(map(str, turn.admissible)), room // 5, count)
@@ -63,10 +67,15 @@ def transcript(first: str, steps: list[tuple[str, str]]) -> str:
 
 
 @lru_cache(64)
-def _preamble(text: str, tools: tuple[Tool, ...], examples: tuple[str, ...], chat: bool) -> str:
-    return render(
-        "envlab.rollout", "preamble", instructions=text, tools=tools, examples=examples, chat=chat
-    )
+def _preamble(
+    text: str,
+    tools: tuple[Tool, ...],
+    notes: tuple[str, ...],
+    examples: tuple[str, ...],
+    chat: bool,
+) -> str:
+    parts = {"tools": tools, "notes": notes, "examples": examples}
+    return render("envlab.rollout", "preamble", instructions=text, chat=chat, **parts)
 
 
 def _message(role: str, content: str) -> Message:

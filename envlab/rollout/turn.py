@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from envlab.core.errors import Cancelled, ModelError
-from envlab.core.records import Action, Tool
+from envlab.core.records import About, Action, Tool
 from envlab.store.episodes import Reply
+from envlab.store.skills import Skill
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Turn:
     admissible: list[Action] | None
     seed: int  # for this turn's random choices
     handover: int = 0  # the step at which a Chain moved on to the current task
+    goal: str = ""  # the part of `first` that states the task
+    skills: tuple[Skill, ...] = ()  # the best first
 
     @property
     def observation(self) -> str:
@@ -62,6 +65,11 @@ class FunctionPolicy:
         if not isinstance(action, Action):
             raise ModelError(f"The policy must return an Action, not {type(action).__name__}.")
         return action, Reply(str(action), str(action), "")
+
+
+def goal_of(first: str, about: About) -> str:
+    stated = first.partition(about.goal)[2].partition("\n")[0] if about.goal else ""
+    return stated.strip() or first
 
 
 def seed_of(*parts: object) -> int:

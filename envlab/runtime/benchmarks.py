@@ -86,7 +86,7 @@ class Benchmarks:
         self._tasks: dict[str, dict[str, Task]] = {}
         self._started: set[str] = set()
         self._lock = threading.Lock()
-        self._shared = tempfile.TemporaryDirectory(prefix="envlab-")
+        self._shared: tempfile.TemporaryDirectory[str] | None = None
         self._closed = False
 
     def about(self, name: str) -> About:
@@ -171,6 +171,8 @@ class Benchmarks:
         if benchmark.image or benchmark.limits != Limits():
             raise InputError('`image` and `limits` need runtime = "container" under [benchmark].')
         if runtime == "worker":
+            with self._lock:
+                self._shared = self._shared or tempfile.TemporaryDirectory(prefix="envlab-")
             return Worker(address, data, benchmark.options, adapter.deadline, self._shared.name)
         return Inline(loading.create(adapter, data, benchmark.options))
 
@@ -180,7 +182,8 @@ class Benchmarks:
             running, self._running = self._running, set()
         with ThreadPoolExecutor(16) as pool:
             list(pool.map(lambda env: env.close(), running))
-        self._shared.cleanup()
+        if self._shared:
+            self._shared.cleanup()
 
     def __enter__(self) -> Self:
         return self

@@ -24,6 +24,7 @@ class Reply:
     prompt_tokens: int = 0
     reply_tokens: int = 0
     seconds: float = 0.0
+    skills: tuple[int, ...] = ()  # the ids of those in the prompt
 
 
 @dataclass
@@ -69,6 +70,7 @@ def save_rollout(db: Database, rollout: Rollout, task: Task, purpose: Purpose, *
             length=len(steps),
             tokens=read + sum(reply.reply_tokens for reply in replies[-1:]),
             seconds=rollout.seconds,
+            skills=replies[0].skills if replies else (),
             **{name: getattr(episode, name) for name in (*copied, "start", "legs", "metrics")},
             **links,
         )

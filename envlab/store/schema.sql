@@ -6,10 +6,12 @@ CREATE TABLE stack (hash VARCHAR, body JSON);
 
 CREATE TABLE iteration (
     id INTEGER, task VARCHAR, kind VARCHAR, round INTEGER, base VARCHAR, max_attempts INTEGER,
+    policy VARCHAR,    -- the one that is being observed
     baseline VARCHAR,  -- the verdict on the base, once it has been observed
     closed VARCHAR,    -- why it ended without an approval
     error VARCHAR,     -- what stopped it, until it is started again
-    control VARCHAR    -- a control designer's name. Its candidates get verdicts, never decisions
+    control VARCHAR,   -- a control designer's name. Its candidates get verdicts, never decisions
+    taught INTEGER     -- the row of `arm` whose knowledge the policy has
 );
 
 CREATE TABLE episode (
@@ -67,10 +69,8 @@ CREATE TABLE arm (
     rigging INTEGER, training INTEGER, knowledge JSON
 );
 
--- The held-out episodes that a comparison counts. Arms with one policy share episodes.
-CREATE TABLE score (
-    arm VARCHAR, round INTEGER, split VARCHAR, kind VARCHAR, task VARCHAR, episode INTEGER
-);
+-- The held-out episodes that the comparison counts. Arms with one policy share episodes.
+CREATE TABLE score (arm INTEGER, kind VARCHAR, draw INTEGER, episode INTEGER);
 
 -- One step of GRPO. `run` names the adapter's folder.
 CREATE TABLE gradient (
@@ -90,7 +90,8 @@ CREATE VIEW arms AS
 FROM arm QUALIFY row_number() OVER (PARTITION BY name, round ORDER BY id DESC) = 1;
 
 CREATE VIEW scores AS
-SELECT s.*, e.seed, e.outcome, e.length FROM score s JOIN episode e ON e.id = s.episode;
+SELECT a.name AS arm, a.round, e.split, s.kind, e.task, s.draw, s.episode, e.outcome, e.length
+FROM score s JOIN arms a ON a.id = s.arm JOIN episode e ON e.id = s.episode;
 
 CREATE VIEW skills AS
 SELECT s.* EXCLUDE (duplicate_of), t.body->>'task' AS task, c.candidate, c.weakness

@@ -1,0 +1,127 @@
+"""The work on a session that follows rigging: learn, score on held-out tasks, and begin again."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
+
+from envlab.core.errors import InputError, ModelError
+from envlab.core.records import Task
+from envlab.harness.game import Episode
+from envlab.lab.workshop import Workshop
+from envlab.learn import notes
+from envlab.learn.arms import Arms, known
+from envlab.learn.curriculum import CONTROLS, RIGGED, control_of, current_round
+from envlab.learn.lesson import Learner
+from envlab.learn.mining import SkillLearner
+from envlab.learn.results import ORDER
+from envlab.learn.rounds import openings
+from envlab.learn.scoring import score
+from envlab.rigger.review import Review
+from envlab.store.database import Database, Row
+from envlab.store.skills import Skill
+
+
+class Study:
+    def __init__(self, db: Database, workshop: Workshop, review: Review) -> None:
+        self.db, self.workshop, self.review = db, workshop, review
+        self.recipe, self.say = workshop.recipe, workshop.live.say
+        self.sampler = partial(workshop.sampler, db)
+
+    @property
+    def arms(self) -> Arms:
+        round, bases = current_round(self.db), self.workshop.bases
+        return Arms(self.db, round, self.recipe.learn, bases, self.sampler)
+
+    @cached_property
+    def held_out(self) -> list[Task]:
+        return self.recipe.eval.choose(self.workshop.benchmarks, self.recipe.benchmark.name)
+
+    @cached_property
+    def learner(self) -> Learner:
+        embed = self.workshop.embed
+        return SkillLearner(
+            self.db, self.recipe.skills, self.sampler, self._distil, embed, self.say
+        )
+
+    def prepare(self, rounds: int) -> None:
+        """Refuse what would fail hours later, and give each control its own iterations."""
+        if rounds > 1 and "harnessed" not in self.recipe.eval.arms:
+            raise InputError("`evolve` needs harnessed among eval.arms.")
+        if rounds > 1 and self.recipe.rigger.rounds > 1:
+            raise InputError("`evolve` makes its own rounds. Leave rigger.rounds at 1.")
+        self.workshop.require_study(self.held_out)
+        arms = self.arms
+        for arm in (name for name in self.recipe.eval.arms if name in CONTROLS):
+            if not arms.curriculum(arm).iterations:
+                if arms.round > 1:
+                    raise InputError(f"The {arm} control cannot join after the first round.")
+                with self.db.transaction():
+                    for task, base in zip(self.workshop.tasks, arms.bases, strict=True):
+                        self.review.begin(base, task.kind, control=arm)
+
+    def names(self) -> list[str]:
+        """The recipe's arms, and those that the session calls for."""
+        names: set[str] = set(self.recipe.eval.arms)
+        if "harnessed" in names and self.arms.curriculum("harnessed").helped:
+            names.add("solutions")
+        imported = self.db.rows("SELECT 1 FROM skill WHERE arm = 'imported' LIMIT 1")
+        if imported and self.recipe.learn.by == "skills":
+            names.add("imported")
+        return sorted(names, key=ORDER.index)
+
+    def advance(self, rounds: int) -> bool:
+        """Finish the round that has been rigged. True if another has begun."""
+        self.evaluate()
+        if more := current_round(self.db) < rounds:
+            self._begin_round()
+        return more
+
+    def evaluate(self) -> None:
+        arms, names = self.arms, self.names()
+        budget = arms.budget(names)
+        taught = [arms.teach(name, self.learner, budget) for name in names]
+        stale = "DELETE FROM score WHERE arm IN (SELECT id FROM arm WHERE round = ?)"
+        with self.db.transaction():
+            self.db.rows(stale, arms.round)
+        # Arms with skills share a model, and much of a task's prompt. Each LoRA needs a cache.
+        together = self.recipe.learn.by == "skills"
+        for group in [taught] if together else [[arm] for arm in taught]:
+            with ThreadPoolExecutor(self.workshop.width) as pool:
+                scored = pool.map(partial(self._score, group), self.held_out)
+                try:
+                    for number, _ in enumerate(scored, 1):
+                        who = "" if together else f"{group[0]['name']}: "
+                        self.say(f"{who}{number} of {len(self.held_out)} held-out tasks scored")
+                except BaseException:
+                    self.workshop.live.cancel()
+                    raise
+            if not together:
+                self.workshop.models.unload()
+
+    def _begin_round(self) -> None:
+        arms, planned = self.arms, []
+        for name in (name for name in self.recipe.eval.arms if name in RIGGED):
+            arm = self.db.row("SELECT id FROM arms WHERE name = ? AND round = ?", name, arms.round)
+            sampler = self.sampler(known(self.db, arm["id"]))
+            columns = {"control": control_of(name), "taught": arm["id"]}
+            planned += [(one, columns) for one in openings(arms.curriculum(name), sampler, self.say)]
+        with self.db.transaction():
+            for one, columns in planned:
+                self.review.begin(one.base, one.kind, arms.round + 1, closed=one.closed, **columns)
+
+    def _score(self, arms: list[Row], task: Task) -> None:
+        rows, benchmark = [], self.recipe.benchmark.name
+        for arm in arms:
+            sampler = self.sampler(known(self.db, arm["id"]))
+            for draw, episode in enumerate(score(sampler, benchmark, task, self.recipe.eval.seeds)):
+                rows.append({"arm": arm["id"], "kind": task.kind, "draw": draw, "episode": episode})
+        self.db.extend("score", rows)
+
+    def _distil(self, episodes: list[Episode]) -> list[Skill]:
+        settings = self.recipe.designer
+        model = self.workshop.models.get(settings)
+        request = notes.request(episodes, self.workshop.benchmarks, model, settings)
+        try:
+            return notes.read(self.workshop.ask(self.db, request).text)
+        except ModelError as error:  # a small model can ramble past its limit
+            self.say(f"No notes from {episodes[0].stack.task}: {error}")
+            return []

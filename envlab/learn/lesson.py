@@ -1,0 +1,34 @@
+"""What a learner is given, and what it must be."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Protocol
+
+from envlab.harness.stack import Stack
+from envlab.rollout.knowledge import Knowledge
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One arm's material for one round. It is made of training tasks alone."""
+
+    arm: str
+    round: int
+    before: Knowledge  # what the arm knew after the round before
+    stacks: list[Stack]
+    weights: list[float]  # each stack's share of the budget
+    budget: int  # training episodes that it may play
+    paid: list[int]  # episodes that it has already: the rigger's, or known solutions
+
+    @property
+    def quotas(self) -> list[int]:
+        """The budget in whole episodes, dealt by weight."""
+        total, edges = sum(self.weights), [0]
+        for n in range(1, len(self.weights) + 1):
+            edges.append(round(self.budget * sum(self.weights[:n]) / total))
+        return [after - before for before, after in pairwise(edges)]
+
+
+class Learner(Protocol):
+    def learn(self, lesson: Lesson) -> tuple[Knowledge, int]:
+        """What the arm knows now, and the episodes that it played. Goes on where it stopped."""

@@ -1,0 +1,100 @@
+"""The results in words and cells, the same on the command line, in the lab and in the report."""
+
+from typing import Any
+
+Row = dict[str, Any]
+
+
+def arm_cells(results: Row) -> list[dict[str, str]]:
+    return [
+        {
+            "Arm": name,
+            "Won": f"{arm['wins']}/{arm['episodes']}",
+            "Success (95%)": success(arm),
+            "Steps": _number(arm["steps"], ".1f"),
+            "Wins by seed": " ".join(map(str, arm["wins_by_seed"])),
+            "Rollouts": str(arm["rigging"] + arm["training"]),
+            **({"Skills": str(arm["skills"])} if arm["learner"] == "skills" else {}),
+        }
+        for name, arm in results["arms"].items()
+    ]
+
+
+def difference_cells(results: Row) -> list[dict[str, str]]:
+    return [
+        {"Paired": f"{gap['arm']} – {gap['against']}", **_gap(gap)}
+        for gap in results["differences"]
+    ]
+
+
+def part_cells(results: Row, by: str) -> list[dict[str, str]]:
+    """By `splits` or by `kinds`; nothing if there is only one."""
+    arms, title = results["arms"], {"splits": "Split", "kinds": "Task type"}[by]
+    parts = list(dict.fromkeys(part for arm in arms.values() for part in arm[by]))
+    main = {gap["arm"]: gap for gap in reversed(results["differences"])} | {
+        gap["arm"]: gap for gap in results["differences"] if gap["against"] == "original"
+    }
+    return [
+        {
+            title: part,
+            "Arm": name,
+            "Won": f"{found['wins']}/{found['episodes']}",
+            "Success (95%)": success(found),
+            "Steps": _number(found["steps"], ".1f"),
+            "Paired points": _against(main.get(name), by, part),
+        }
+        for part in parts * (len(parts) > 1)
+        for name, arm in arms.items()
+        if (found := arm[by].get(part))
+    ]
+
+
+def sentences(results: Row) -> list[str]:
+    """What the evidence shows, and what limits it."""
+    arms = results["arms"]
+    said = [_sentence(gap) for gap in results["differences"] if gap["arm"] == "harnessed"]
+    for name, arm in arms.items():
+        if name != "none" and not (arm["skills"] or arm["lora"]):
+            said.append(f"{name} found nothing to learn from, so it plays as none does.")
+        if arm["errors"]:
+            said.append(f"{name}: {arm['errors']} episodes ended in an error and are not counted.")
+    return said
+
+
+def success(figures: Row) -> str:
+    if not figures["episodes"]:
+        return "no rollouts"
+    return f"{figures['success']:.0%} ({100 * figures['low']:.0f}–{figures['high']:.0%})"
+
+
+def _sentence(gap: Row) -> str:
+    one, other = gap["arm"], gap["against"]
+    if gap["finding"] == "too little evidence":
+        return (
+            f"There is too little evidence to tell {one} from {other}: "
+            f"they differ on {gap['differing']} of {gap['tasks']} tasks."
+        )
+    if gap["finding"] == "no clear difference":
+        return f"There is no clear difference between {one} and {other}: the interval holds zero."
+    return f"{one} does {gap['finding']} than {other}, by {abs(100 * gap['success']):.1f} points."
+
+
+def _gap(gap: Row) -> dict[str, str]:
+    return {"Points (95%)": _span(gap, "success", 100), "Steps (95%)": _span(gap, "steps", 1)}
+
+
+def _against(gap: Row | None, by: str, part: str) -> str:
+    if gap is None or part not in gap[by]:
+        return ""
+    return f"{_span(gap[by][part], 'success', 100)} on {gap['against']}"
+
+
+def _span(gap: Row, name: str, scale: int) -> str:
+    if not gap["tasks"]:
+        return ""
+    mean, low, high = (scale * gap[f"{name}{end}"] for end in ("", "_low", "_high"))
+    return f"{mean:+.1f} ({low:+.1f} to {high:+.1f})"
+
+
+def _number(value: float | None, form: str) -> str:
+    return "" if value is None else format(value, form)

@@ -1,0 +1,81 @@
+"""Finds the skills that suit a task, and hands them to a policy."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from envlab.core.records import Action
+from envlab.llm.model import Embed, Vector
+from envlab.rollout.knowledge import Knowledge
+from envlab.rollout.retelling import Retelling
+from envlab.rollout.templates import clip
+from envlab.rollout.turn import Policy, Turn
+from envlab.store.episodes import Reply
+from envlab.store.skills import Skill
+
+RELEVANCE = {"cosine": 1.0, "mmr": 0.5}  # its weight, against likeness to the skills chosen so far
+
+
+class Bank:
+    def __init__(
+        self, knowledge: Knowledge, embed: Embed, count: Callable[[str], int], room: int
+    ) -> None:
+        self.skills, self.settings = knowledge.skills, knowledge.settings
+        self.embed, self.count, self.room = embed, count, min(room, self.settings.tokens)
+        self.retelling = Retelling(self.skills) if self.settings.adapt else None
+        self.retrieve = lru_cache(256)(self._retrieve)
+
+    @cached_property
+    def vectors(self) -> Vector:
+        return np.stack([self._vector(s.applies, s.form == "example") for s in self.skills])
+
+    def _retrieve(self, goal: str) -> tuple[Skill, ...]:
+        """The best first. One that is over the budget is passed over, unless it is the best."""
+        room, chosen = self.room, list[Skill]()
+        for index in self._ranked(goal):
+            skill = self.skills[index]
+            skill = self.retelling.retold(skill, goal) if self.retelling else skill
+            if not chosen:
+                skill = replace(skill, text=clip(skill.text, room, self.count))
+            if (cost := self.count(skill.text)) <= room:
+                chosen.append(skill)
+                room -= cost
+        return tuple(chosen)
+
+    def _ranked(self, goal: str) -> list[int]:
+        weight, ranked = RELEVANCE[self.settings.retrieval], list[int]()
+        examples = np.array([skill.form == "example" for skill in self.skills])
+        by_form = (self.vectors @ self._vector(goal, blank) for blank in (True, False))
+        relevance = np.where(examples, *by_form)
+        for _ in range(min(self.settings.top, len(self.skills))):
+            likeness = (self.vectors @ self.vectors[ranked].T).max(axis=1) if ranked else 0
+            scores = weight * relevance - (1 - weight) * likeness
+            scores[ranked] = -np.inf
+            ranked.append(int(scores.argmax()))
+        return ranked
+
+    def _vector(self, text: str, blank: bool) -> Vector:
+        return self.embed(self.retelling.blanked(text) if self.retelling and blank else text)
+
+
+class Skilled:
+    """A policy that is given, throughout an episode, the skills retrieved for its task."""
+
+    def __init__(self, policy: Policy, bank: Bank, embedder: str) -> None:
+        """`embedder` is the hash of the bank's."""
+        self.policy, self.bank, self.model = policy, bank, policy.model
+        settings = bank.settings.model_dump_json(exclude={"embedder", "forms"})
+        parts = repr((policy.hash, embedder, settings, bank.skills))
+        self.hash = hashlib.sha256(parts.encode()).hexdigest()[:16]
+
+    @property
+    def parallel(self) -> int:
+        return self.policy.parallel
+
+    def act(self, turn: Turn) -> tuple[Action, Reply]:
+        skills = self.bank.retrieve(turn.goal)
+        action, reply = self.policy.act(replace(turn, skills=skills))
+        return action, replace(reply, skills=tuple(skill.id for skill in skills))

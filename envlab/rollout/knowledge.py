@@ -1,0 +1,28 @@
+"""What a policy has learned, as plain data."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from envlab.harness.files import Strict
+from envlab.store.skills import Form, Skill
+
+
+class SkillSettings(Strict):
+    """A recipe's `[skills]` table."""
+
+    forms: tuple[Form, ...] = Field(("example", "note"), min_length=1)
+    embedder: str = "minilm"
+    retrieval: Literal["cosine", "mmr"] = "mmr"
+    top: int = Field(3, ge=1, le=32)
+    tokens: int = Field(1000, ge=16)
+    adapt: bool = False  # whether an example is retold with the task's own words
+
+
+class Knowledge(Strict):
+    skills: tuple[Skill, ...] = ()
+    settings: SkillSettings = SkillSettings()
+    lora: str | None = None  # a GGUF, in place of the recipe's
+
+
+NOTHING = Knowledge()

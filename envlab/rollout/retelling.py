@@ -1,0 +1,45 @@
+"""Retells a worked example with another task's words, since a small model copies what it reads."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from envlab.store.skills import Skill
+
+WORD = re.compile(r"[\w/]+")
+BLANK = "something"
+
+
+class Retelling:
+    """A task's subjects are the words that its actions take up: `mug`, but not `put` or `hot`."""
+
+    def __init__(self, skills: Sequence[Skill]) -> None:
+        examples = [skill for skill in skills if skill.form == "example"]
+        subjects = {word for skill in examples for word in _subjects(skill)}
+        self.frame = {w for skill in examples for w in WORD.findall(skill.applies)} - subjects
+
+    def blanked(self, goal: str) -> str:
+        """Without its subjects, so that tasks match by what is done and not by what it is done to."""
+        return WORD.sub(lambda word: word[0] if word[0] in self.frame else BLANK, goal)
+
+    def retold(self, skill: Skill, goal: str) -> Skill:
+        """As it is, unless its subjects and the goal's pair up."""
+        new = [word for word in dict.fromkeys(WORD.findall(goal)) if word not in self.frame]
+        if skill.form != "example" or len(old := _subjects(skill)) != len(new):
+            return skill
+        swaps = dict(zip(old, new, strict=True))
+        parts = skill.text.split(skill.applies)
+        told = (WORD.sub(lambda word: swaps.get(word[0], word[0]), part) for part in parts)
+        return replace(skill, text=goal.join(told))
+
+
+def _subjects(skill: Skill) -> list[str]:
+    """An action's object is a word before a number (`mug 1`), or its last."""
+    actions = [WORD.findall(line) for line in skill.text.splitlines() if line.startswith("> ")]
+    taken = {
+        word
+        for words in actions
+        for word, after in zip(words[1:], [*words[2:], "0"], strict=False)
+        if after.isdigit()
+    }
+    return [word for word in dict.fromkeys(WORD.findall(skill.applies)) if word in taken]
