@@ -1,6 +1,7 @@
 """Make 24 from four numbers, with the tools and rule of upstream EnvHarness's toy24."""
 
 import operator
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from fractions import Fraction
@@ -8,6 +9,7 @@ from functools import cache
 from itertools import combinations_with_replacement, permutations
 
 from envlab.core.environment import Replayed
+from envlab.core.errors import InputError
 from envlab.core.records import (
     About,
     Action,
@@ -101,7 +103,10 @@ class Toy24(Replayed):
         ]
 
     def start(self, task: str, seed: int) -> Observation:
-        self.dealt = self.hand = tuple(Fraction(n) for n in task.split(","))
+        if not re.fullmatch(r"\d+(,\d+){3}", task):
+            raise InputError(f"toy24 has no task {task!r}. A task is four numbers: 1,2,3,4.")
+        orders = list(permutations(map(Fraction, task.split(","))))
+        self.dealt = self.hand = orders[seed % len(orders)]
         self.history: list[str] = []
         self.stopped = False
         return self._look()
@@ -147,4 +152,5 @@ class Toy24(Replayed):
         numbers = ", ".join(f"{float(n):g}" for n in self.hand)
         recent = f". recent: {' | '.join(self.history)}" if self.history else ""
         data = {"numbers": [float(n) for n in self.hand], "target": TARGET}
+        data |= {"history": list(self.history), "step_count": len(self.actions)}
         return Observation(f"target={TARGET}, numbers=[{numbers}]{recent}{note}", data)

@@ -11,6 +11,8 @@ from envlab.core.environment import Environment
 from envlab.core.errors import BenchmarkError, EnvlabError, InputError
 from envlab.core.records import About, Evaluation, Observation, Transition
 
+MAX_ANSWER = 8_000_000  # bytes of JSON, for an observation and for a state
+BOUNDED = ("reset", "observe", "step", "get_env_state")
 RETURNS: dict[str, type] = {
     "about": About,
     "tasks": list,
@@ -74,9 +76,11 @@ def call(env: Environment, method: str, *args: Any) -> Any:
             f"{method}() must return {wanted.__name__}, not {type(value).__name__}."
         )
     try:
-        wire.encode(value if method in RETURNS else None)  # the rest are for the host alone
-    except (TypeError, ValueError) as error:
+        size = len(wire.encode(value if method in RETURNS else None))  # the rest stay on the host
+    except (TypeError, ValueError, RecursionError) as error:
         raise BenchmarkError(f"What {method}() returns is not plain data: {error}.") from error
+    if method in BOUNDED and size > MAX_ANSWER:
+        raise BenchmarkError(f"What {method}() returns is over {MAX_ANSWER // 10**6} MB.")
     return value
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from envlab.core.errors import ComponentError
 from envlab.core.records import Action, Observation
 from envlab.harness.layer import Change, Layer, Start, Step
-from envlab.harness.outline import outline
+from envlab.harness.outline import edits, outline
 from envlab.harness.sandbox import Sandbox
 from envlab.harness.stack import Contract
 
@@ -49,10 +49,11 @@ class ContractLayer(Layer):
 
     def _block(self, action: Action, reason: str) -> Step:
         current = self.inner.observe()
-        notice = Observation(f"[blocked] {reason}\n\n{current.shown.text}", current.shown.data)
         change = Change(self.label, "filter_action", str(action), f"[blocked] {reason}")
-        shown = self._filtered(Start(current.made, notice, (change,)))
-        return Step(action, None, current.made, shown.shown, reason, changes=shown.changes)
+        now = self._filtered(Start(current.made, current.shown, (change,)))
+        # Added after the filter, as upstream does, so that the filter cannot lose the reason.
+        notice = Observation(f"[blocked] {reason}\n\n{now.shown.text}", now.shown.data)
+        return Step(action, None, current.made, notice, reason, changes=now.changes)
 
     def _filter_action(self, action: Action) -> Action | str:
         if "filter_action" not in self.hooks:
@@ -98,7 +99,10 @@ class ContractLayer(Layer):
         raise self._wrong(hook, "an Observation(text)", reply)
 
     def _call(self, hook: str, **message: Any) -> dict[str, Any]:
-        return self.sandbox.call(hook, {**message, "state": self.active.state()})
+        reply = self.sandbox.call(hook, {**message, "state": self.active.state()})
+        if "edited" in reply:
+            raise ComponentError("outcome", f"{self.label}: {edits(str(reply['edited'])[:80])}")
+        return reply
 
     def _wrong(self, hook: str, wanted: str, reply: Any) -> ComponentError:
         got = reply.get("type") if isinstance(reply, dict) else None

@@ -1,12 +1,14 @@
 """Reading the small files that users bring, with errors that name the cause."""
 
 import difflib
-import json
+import os.path
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic_core import from_json
 
 from envlab.core.errors import InputError
 
@@ -20,23 +22,39 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-def read_text(path: Path) -> str:
-    path = path.expanduser()
+def expanded(path: str | Path) -> Path:
+    """With `~` resolved. `Path.expanduser` raises on a name such as `~draft.json`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def read_text(path: Path, limit: int = MAX_BYTES) -> str:
+    path = expanded(path)
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is over the limit of {MAX_BYTES // 10**6} MB.")
-        return path.read_text(encoding="utf-8-sig")
+        with path.open("rb") as file:
+            data = file.read(limit + 1)  # a pipe has no size to ask for
+        if len(data) > limit:
+            raise InputError(f"{path} is over the limit of {limit // 10**6} MB.")
+        return re.sub("\r\n?", "\n", data.decode("utf-8-sig"))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path} is not UTF-8 text, at line {line}. Save it as UTF-8.") from error
 
 
 def read_json(path: Path) -> Any:
+    return parse_json(read_text(path), path)
+
+
+def parse_json(text: str, where: object) -> Any:
+    """Unlike `json`, this stops at 200 levels, which whatever copies the value can still walk."""
+    if not text.strip():
+        raise InputError(f"{where} is empty.")
     try:
-        return json.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}.") from error
+        return from_json(text.encode())
+    except ValueError as error:
+        said = str(error) if "\n" in text else str(error).replace("line 1 ", "")
+        raise InputError(f"{where} is not valid JSON: {said}.") from error
 
 
 def validate(kind: type[T], data: Any, where: object) -> T:

@@ -5,7 +5,7 @@ import difflib
 import warnings
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 from pydantic import TypeAdapter, model_validator
 
@@ -18,6 +18,9 @@ HOOKS = {
     "filter_observation": ("observation", "env_state"),
 }
 VERIFIER = {"evaluate", "step", "reset", "reward", "success", "is_success"}
+# Upstream's Rules inherits these from the environment that it wraps.
+ENVIRONMENT = {"inner", "evaluate", "step", "reset", "observe", "get_env_state", "step_reward"}
+EXTRAS = "EXTRAS"  # a global of this name is what `env_state.extras` starts as
 
 
 class Param(Strict):
@@ -62,33 +65,85 @@ class Outline:
         return {name: param.default for name, param in self.params.items()} | given
 
 
-@lru_cache(256)
-def outline(source: str, label: str) -> Outline:
+def parse(source: str, label: str) -> ast.Module:
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
+            return ast.parse(source)
     except SyntaxError as error:
-        raise ComponentError("syntax", f"{label}, line {error.lineno}: {error.msg}.") from error
+        line = error.lineno or source.partition("\0")[0].count("\n") + 1  # a NUL comes with none
+        raise ComponentError("syntax", f"{label}, line {line}: {error.msg}.") from error
     except (ValueError, RecursionError, MemoryError) as error:
         raise ComponentError("syntax", f"{label} cannot be parsed: {error}.") from error
-    functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
+
+
+def rules_class(tree: ast.Module) -> ast.ClassDef | None:
+    """Upstream's form of a Contract has its hooks in this class."""
+    return _classes(tree).get("_Rules")
+
+
+def edits(field: str) -> str:
+    return f"env_state.{field} is a copy and cannot be set. Keep memory on self or in extras."
+
+
+@lru_cache(256)
+def outline(source: str, label: str) -> Outline:
+    tree = parse(source, label)
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    if rules := rules_class(tree):
+        used |= {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+        functions = _methods(rules, _classes(tree))
+        for method in functions:
+            _stays_inside(method, label)
+        used |= {f.name for f in functions if f.name.startswith("_")}  # never meant as hooks
+    else:
+        functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
     for function in functions:
-        _check(function, used, f"{label}, line {function.lineno}")
+        _check(function, ("self",) * bool(rules), used, f"{label}, line {function.lineno}")
     hooks = frozenset(function.name for function in functions) & frozenset(HOOKS)
     if not hooks:
-        raise ComponentError("unknown_hook", f"{label} defines none of {', '.join(HOOKS)}.")
-    summary = (ast.get_docstring(tree) or "").partition("\n")[0]
+        hint = " Upstream's class must be named _Rules." * (not rules and "Rules" in used)
+        raise ComponentError("unknown_hook", f"{label} defines none of {', '.join(HOOKS)}.{hint}")
+    summary = (ast.get_docstring(tree) or ast.get_docstring(rules or tree) or "").partition("\n")[0]
     return Outline(summary, hooks, _params(tree, label))
 
 
-def _check(function: ast.FunctionDef, used: set[str], where: str) -> None:
+def _classes(tree: ast.Module) -> dict[str, ast.ClassDef]:
+    return {node.name: node for node in tree.body if isinstance(node, ast.ClassDef)}
+
+
+def _methods(rules: ast.ClassDef, classes: dict[str, ast.ClassDef]) -> list[ast.FunctionDef]:
+    """Its own, and those of its bases in the same source."""
+    family = [classes.pop(rules.name)]
+    for member in family:
+        names = (base.id for base in member.bases if isinstance(base, ast.Name))
+        family += [classes.pop(name) for name in names if name in classes]
+    return [node for member in family for node in member.body if isinstance(node, ast.FunctionDef)]
+
+
+def _stays_inside(method: ast.FunctionDef, label: str) -> None:
+    """Upstream lets a rule reach the environment. Here that would do nothing, so it is named."""
+
+    def refuse(node: ast.stmt | ast.expr, said: str) -> NoReturn:
+        raise ComponentError("outcome", f"{label}, line {node.lineno}: {said}")
+
+    if method.name in ENVIRONMENT:
+        refuse(method, f"a Contract cannot replace {method.name}().")
+    state = method.args.args[-1].arg if method.name in HOOKS and method.args.args else "env_state"
+    for node in ast.walk(method):
+        match node:
+            case ast.Attribute(ast.Name("self"), name, ast.Load()) if name in ENVIRONMENT:
+                refuse(node, f"self.{name} reaches the environment, which a Contract cannot.")
+            case ast.Attribute(ast.Name(owner), name, ast.Store()) if owner == state:
+                if name != "extras":
+                    refuse(node, edits(name))
+
+
+def _check(function: ast.FunctionDef, first: tuple[str, ...], used: set[str], where: str) -> None:
     name = function.name
     if name in HOOKS:
-        if len(function.args.args) != len(HOOKS[name]):
-            raise ComponentError(
-                "signature", f"{where}: expected {name}({', '.join(HOOKS[name])})."
-            )
+        wanted = (*first, *HOOKS[name])
+        if len(function.args.args) != len(wanted):
+            raise ComponentError("signature", f"{where}: expected {name}({', '.join(wanted)}).")
     elif name not in used:  # nothing calls it, so it was meant as a hook
         if name in VERIFIER:
             raise ComponentError("outcome", f"{where}: a Contract cannot replace {name}().")
@@ -99,10 +154,10 @@ def _check(function: ast.FunctionDef, used: set[str], where: str) -> None:
 
 def _params(tree: ast.Module, label: str) -> dict[str, Param]:
     for node in tree.body:
-        if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "PARAMS":
+        if isinstance(node, ast.Assign) and getattr(node.targets[0], "id", "") == "PARAMS":
             try:
                 return TypeAdapter(dict[str, Param]).validate_python(ast.literal_eval(node.value))
-            except (ValueError, TypeError) as error:
+            except (ValueError, TypeError, RecursionError) as error:
                 shape = '{"name": {"default": 1, "min": 0, "max": 9}}'
                 raise ComponentError(
                     "params", f"{label}: PARAMS must look like {shape}."

@@ -1,21 +1,26 @@
 """Runs a Contract's code in pydantic-monty: no files, network, clock or host objects."""
 
+import ast
 import atexit
 import json
 import os
 import re
+from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
+from itertools import accumulate
 from typing import Any
 
 from pydantic_monty import Monty, MontyCrashedError, MontyError, MontyRuntimeError, MontySyntaxError
 
 from envlab.core.errors import ComponentError, InputError
+from envlab.core.loading import MAX_ANSWER
+from envlab.harness.files import parse_json
+from envlab.harness.outline import parse, rules_class
 
 SECONDS = 1.0  # a hook call
 MEMORY = 128 * 2**20
-MAX_REPLY = 8_000_000
 PRELUDE = files("envlab.harness").joinpath("prelude.txt").read_text()
 # The only ways to differ under one seed. The sandbox withholds them, and says so in these words.
 UNSEEDED = re.compile(r"'(time|date|datetime|os\.urandom)\b.*is not supported")
@@ -42,6 +47,7 @@ class Sandbox:
 
     def __init__(self, label: str, source: str, params: dict[str, Any], seed: str) -> None:
         self.label = label
+        code, self._owner = _prepared(source, label)
         self._exit = ExitStack()
         self._session = self._exit.enter_context(
             _pool().checkout(
@@ -55,18 +61,22 @@ class Sandbox:
         )
         try:
             self._run(PRELUDE, {"params": params})
-            self._run(source + "\nNone", {})
+            self._run(code + "\nNone", {})
+            if self._owner:
+                self._run("_the_rules = _Rules(inner=None)", {})
         except ComponentError:
             self.close()
             raise
 
     def call(self, hook: str, message: dict[str, Any]) -> dict[str, Any]:
-        reply = self._run(f"_call({hook}, _message)", {"_message": json.dumps(message)})
-        if isinstance(reply, str) and len(reply) > MAX_REPLY:
+        # A benchmark's output can hold a lone surrogate, which the sandbox's strings cannot.
+        text = json.dumps(message, ensure_ascii=False).encode(errors="replace").decode()
+        reply = self._run(f"_call({self._owner}{hook}, _message)", {"_message": text})
+        if isinstance(reply, str) and len(reply) > MAX_ANSWER:
             raise ComponentError("limit", f"{self.label}: {hook} returned over 8 MB.")
         try:  # a Contract can replace the prelude, so even the envelope is untrusted
-            return dict(json.loads(reply))
-        except (TypeError, ValueError, RecursionError) as error:
+            return dict(parse_json(str(reply), hook))
+        except (TypeError, ValueError, InputError) as error:
             raise ComponentError("return_type", f"{self.label}: {hook} is unreadable.") from error
 
     def close(self) -> None:
@@ -83,6 +93,49 @@ class Sandbox:
         except MontyError as error:
             kind = "limit" if isinstance(error, MontyCrashedError) else "crash"
             raise ComponentError(kind, f"{self.label}: {error}") from error
+
+
+@lru_cache(256)
+def _prepared(source: str, label: str) -> tuple[str, str]:
+    """The code to run, and what stands before a hook's name in a call."""
+    tree = parse(source, label)
+    code = source.encode()
+    starts = [0, *accumulate(map(len, code.splitlines(keepends=True)))]
+    # Edited in place and from the end, so that an error's line is the one that its author sees.
+    edits = sorted(_lacking(tree), key=lambda e: (e[0].lineno, e[0].col_offset), reverse=True)
+    for node, text in edits:
+        start = starts[node.lineno - 1] + node.col_offset
+        end = starts[(node.end_lineno or 0) - 1] + (node.end_col_offset or 0)
+        if isinstance(node, ast.Name):  # a static method becomes one that ignores its instance
+            code = code[: start - 1] + code[end:].replace(b"(", text.encode(), 1)
+        else:
+            lines = "\n" * ((node.end_lineno or 0) - node.lineno)
+            code = code[:start] + f"({text}{lines})".encode() + code[end:]
+    return code.decode(), "_the_rules." * bool(rules_class(tree))
+
+
+def _lacking(tree: ast.Module) -> Iterator[tuple[ast.stmt | ast.expr, str]]:
+    """What upstream's rules use and the sandbox lacks, with the text that stands in for it."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("envharness"):
+            yield node, "None"  # the prelude has bound these names
+    for owner in (node for node in tree.body if isinstance(node, ast.ClassDef)):
+        bases = ", ".join(base.id for base in owner.bases if isinstance(base, ast.Name))
+        static = set()
+        for method in (node for node in owner.body if isinstance(node, ast.FunctionDef)):
+            match method.decorator_list, method.args.args:
+                case [ast.Name(id="staticmethod") as decorator], _:
+                    static.add(method.name)
+                    yield decorator, "(_, "
+                case _, [ast.arg(arg=self), *_]:
+                    for node in ast.walk(method):
+                        match node:
+                            case ast.Attribute(value=ast.Call(func=ast.Name(id="super"))):
+                                yield node, f"_inherited([{bases}], {node.attr!r}, {self})"
+        for node in ast.walk(tree) if static else ():
+            match node:
+                case ast.Attribute(value=ast.Name(id=owner.name)) if node.attr in static:
+                    yield node, f"_inherited([{owner.name}], {node.attr!r}, None)"
 
 
 def _code(error: MontyError, said: str) -> str:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, model_validator
 
 from envlab.core.records import Action
-from envlab.harness.files import Strict, read_json, validate
+from envlab.harness.files import Strict, expanded, read_json, validate
 
 MAX_COMPONENTS = 32
 MAX_TASKS = 8
@@ -22,6 +22,11 @@ class Stage(Strict):
     kind: Literal["stage"] = "stage"
     actions: tuple[Action, ...] = Field(max_length=1000)
     origin: Literal["manual", "designer", "episode", "solution"] = "manual"
+
+    @model_validator(mode="after")
+    def _finite(self) -> "Stage":
+        json.dumps(self.actions, default=vars, allow_nan=False)  # a saved NaN would become null
+        return self
 
     def __str__(self) -> str:
         count = len(self.actions)
@@ -107,7 +112,7 @@ class Stack(Strict):
                 yield from component.next.walk()
 
     def save(self, path: str | Path) -> None:
-        Path(path).expanduser().write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        expanded(path).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
     @staticmethod
     def load(path: str | Path) -> "Stack":
