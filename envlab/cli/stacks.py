@@ -19,7 +19,12 @@ if TYPE_CHECKING:
 Name = Annotated[str | None, typer.Argument(metavar="BENCHMARK")]
 TaskId = Annotated[str | None, typer.Argument(metavar="TASK")]
 StackFile = Annotated[
-    Path | None, typer.Option("--stack", metavar="FILE", help="A stack, or a Contract's .py file.")
+    Path | None,
+    typer.Option(
+        "--stack",
+        metavar="FILE",
+        help="A stack, a Contract's .py file, or upstream's checkpoint or corpus.",
+    ),
 ]
 MaxSteps = Annotated[int | None, typer.Option(min=1, help="By default, the benchmark's limit.")]
 
@@ -109,19 +114,21 @@ def _opened(
     data: Path | None,
     changes: list[str] | None,
 ) -> "Iterator[tuple[Stack, Benchmarks]]":
+    from envlab.exchange.importing import read_stack
+    from envlab.harness.files import validate
     from envlab.harness.library import read_contract
     from envlab.harness.stack import Stack
     from envlab.runtime.benchmarks import Benchmarks
 
     python = file is not None and file.suffix.lower() == ".py"
-    loaded = Stack.load(file) if file and not python else None
+    loaded = read_stack(file, task) if file and not python else None
     if not loaded and not (name and task):
         raise InputError("Name a benchmark and a task, or give a stack file that does.")
     if loaded and not name and loaded.benchmark.endswith((".py", ".toml")):
         raise InputError(f"To run {loaded.benchmark}, name it on the command line.")
     recipe = benchmark_recipe(name or (loaded.benchmark if loaded else ""), data, changes)
-    named = {"benchmark": recipe.benchmark.name, **({"task": task} if task else {})}
-    stack = Stack(**{**dict(loaded or {}), **named})
+    fields = dict(loaded) if loaded else {"task": task}
+    stack = validate(Stack, {**fields, "benchmark": recipe.benchmark.name}, "The stack")
     if file and python:
         stack = stack.wrap(read_contract(file))
     with Benchmarks(recipe.benchmark, *recipe.chained) as benchmarks:

@@ -1,0 +1,82 @@
+"""Files in and out of a session: `import` and `export`."""
+
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from envlab.cli.common import Data, Json, benchmark_recipe, show
+
+PLACEHOLDER = "toy24"  # a recipe needs a benchmark, and a skill bank names none
+
+
+def import_file(
+    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    db: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The session. By default sessions/NAME.duckdb."),
+    ] = None,
+    benchmark: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For traces that do not show theirs.")
+    ] = None,
+    task: Annotated[
+        str | None, typer.Option(metavar="ID", help="For a checkpoint that has only a seed.")
+    ] = None,
+    data: Data = None,
+    as_json: Json = False,
+) -> None:
+    """Add a stack file, or upstream's checkpoint, corpus, traces or skill bank, to a session."""
+    from envlab.exchange import importing
+    from envlab.harness.files import expanded
+    from envlab.lab import recent
+    from envlab.runtime.benchmarks import Benchmark, installed
+    from envlab.store.database import Database
+
+    if benchmark:
+        Benchmark(name=benchmark).address()  # refuses a name that it does not know
+    contents = importing.read(file, benchmark, task)
+    # Only an installed name: a recipe runs the adapter file that it names.
+    known = installed()
+    name = next((n for n in [benchmark, *contents.benchmarks] if n and n in known), PLACEHOLDER)
+    recipe = benchmark_recipe(name, data and expanded(data).absolute(), None)
+    recipe.benchmark.folder()  # refuses one that does not exist
+    path = expanded(db or recent.default_path(file.name))
+    with closing(Database(path, create=True)) as session, session.transaction():
+        if not session.get("recipe"):
+            session.set("recipe", recipe.model_dump(mode="json"))
+        counts = importing.store(session, contents)
+    recent.remember(path)
+    lines = [f"Warning ({problem['code']}): {problem['message']}" for problem in contents.problems]
+    said = "New in {db}: stacks {stacks}, episodes {episodes}, skills {skills}. Known: {known}."
+    result = {"db": str(path), **counts, "problems": contents.problems}
+    show(result, as_json, "\n".join([*lines, said.format(**result)]))
+
+
+def export(
+    session: Annotated[Path, typer.Argument(metavar="FILE.duckdb")],
+    out: Annotated[Path, typer.Argument(metavar="OUT")],
+    format: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="stacks or checkpoints (folders), corpus, jsonl or parquet. "
+            "By default, OUT's suffix.",
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a session's stacks or episodes, also while a run is going."""
+    from envlab.exchange import exporting
+    from envlab.harness.files import expanded
+    from envlab.lab import client
+
+    session, out = expanded(session).absolute(), expanded(out)
+    format = exporting.format_of(out, format)
+    written = exporting.export(partial(client.query, session), session, out, format)
+    count, notes = written.count, written.notes
+    said = f"Wrote {count} {written.noun}{'s' * (count != 1)} to {out}, as {format}."
+    text = "\n".join([*notes, said if count else f"No {written.noun} was written."])
+    result = {"out": str(out), "format": format, "count": count, "notes": notes}
+    show(result, as_json, text, ok=count > 0)

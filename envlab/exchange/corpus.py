@@ -1,0 +1,51 @@
+"""A line of upstream's RL corpus: an ALFWorld game, one Setup, and one Rules around that."""
+
+import re
+from typing import Any
+
+from pydantic import Field
+
+from envlab.core.errors import InputError
+from envlab.exchange.checkpoint import NO_CHAIN, rules, setup
+from envlab.exchange.records import Loose, Record
+from envlab.exchange.rules import rules_code
+from envlab.exchange.tasks import GAME, game_file, game_task
+from envlab.harness.files import validate
+from envlab.harness.stack import Chain, Contract, Stack, Stage
+
+
+class Candidate(Loose):
+    """Upstream's name for a Setup and a Rules together."""
+
+    in_env_actions: Any = None
+    rules_code: Any = None
+
+    def around(self, base: Stack) -> Stack:
+        return base.wrap(*setup(self.in_env_actions), *rules(self.rules_code))
+
+
+class Line(Candidate):
+    game_file: str = Field(max_length=4096)
+
+
+def read(record: Record) -> Stack:
+    line = validate(Line, record, "corpus")
+    task = game_task(line.game_file)
+    if not (line.game_file.endswith(GAME) and re.fullmatch("[^/]+/[^/]+/[^/]+", task)):
+        raise InputError(f"game_file must end in SPLIT/TASK/TRIAL/{GAME}.")
+    return line.around(Stack(benchmark="alfworld", task=task))
+
+
+def write(stack: Stack) -> Record:
+    if any(isinstance(component, Chain) for component in stack.components):
+        raise InputError(NO_CHAIN)
+    if stack.benchmark != "alfworld":
+        raise InputError("a corpus holds only ALFWorld games. Export checkpoints.")
+    if any(isinstance(component, Contract) for component in stack.components[:-1]):
+        raise InputError("a corpus holds one Contract a game, outermost. Export checkpoints.")
+    stages = [c for c in stack.components if isinstance(c, Stage)]
+    return {
+        "game_file": game_file(stack.task),
+        "rules_code": "".join(rules_code(c) for c in stack.components if isinstance(c, Contract)),
+        "in_env_actions": [vars(action) for stage in stages for action in stage.actions],
+    }

@@ -1,0 +1,50 @@
+"""The formats that a session can be written in, and writing one without harm to other files."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from envlab.core.errors import InputError
+from envlab.exchange import episodes, stacks
+from envlab.exchange.written import Query, Written
+
+# Each makes a file or a folder of files at the path that it is given.
+FORMATS: dict[str, Callable[[Query, Path], Written]] = {
+    "stacks": stacks.stack_files,
+    "checkpoints": stacks.checkpoints,
+    "corpus": stacks.corpus_lines,
+    "jsonl": episodes.jsonl,
+    "parquet": episodes.parquet,
+}
+
+
+def format_of(out: Path, given: str | None) -> str:
+    """A suffix that is a format's name stands for it."""
+    name = (given or out.suffix[1:]).lower()
+    if name not in FORMATS:
+        cause = f"There is no format {given!r}" if given else f"{out.name} could be any format"
+        raise InputError(f"{cause}. Give --format {'|'.join(FORMATS)}.")
+    return name
+
+
+def export(query: Query, session: Path, out: Path, format: str) -> Written:
+    """Built aside and then moved, so `out` changes only if all went well and there is something."""
+    try:
+        out = out.resolve()
+        for own in (session, Path(f"{session}.wal")):
+            if out == own.resolve() or (out.exists() and own.exists() and out.samefile(own)):
+                raise InputError(f"{out} is the session itself. Export to another file.")
+        if out.exists() and not (out.is_file() or out.is_dir()):
+            raise InputError(f"{out} is no file or folder.")
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".envlab-", dir=out.parent) as scratch:
+            written = FORMATS[format](query, draft := Path(scratch, "draft"))
+            if written.count and draft.is_dir():
+                out.mkdir(exist_ok=True)
+                for file in list(draft.iterdir()):
+                    file.replace(out / file.name)
+            elif written.count:
+                draft.replace(out)
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}.") from error
+    return written

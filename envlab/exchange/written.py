@@ -1,0 +1,27 @@
+"""What every exporter takes and gives."""
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from envlab.store.database import Row
+
+Query = Callable[[str], list[Row]]  # one SELECT on the session
+
+
+@dataclass
+class Written:
+    noun: str  # what was counted, in the singular
+    count: int = 0
+    notes: list[str] = field(default_factory=list)  # what the format could not hold
+
+
+def write_lines(path: Path, rows: Iterable[Row]) -> int:
+    """JSONL in ASCII, since some readers also end a line at U+2028 and the like."""
+    count = 0
+    with path.open("w", encoding="ascii") as file:
+        for row in rows:
+            print(json.dumps(row), file=file)
+            count += 1
+    return count
