@@ -42,5 +42,5 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/.all: .venv/.base
-	$(PIP) -e '.[alfworld,browser,ray,spreadsheetbench,swebench,test,dev]'
+	$(PIP) -e '.[alfworld,browser,ray,spreadsheetbench,swebench,train,test,dev]'
 	@touch $@

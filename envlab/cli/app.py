@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from envlab.cli import benchmarks, images, learning, machine, sessions, sites, stacks
+from envlab.cli import benchmarks, exchange, images, learning, machine, sessions, sites, stacks
 from envlab.cli.common import say
 from envlab.core.errors import EnvlabError, InputError
 
@@ -20,18 +20,21 @@ app.command("open")(sessions.open_lab)
 app.command("eval")(learning.evaluate)
 for command in (
     sessions.run,
+    learning.train,
     learning.evolve,
     sessions.sql,
     benchmarks.tasks,
     benchmarks.verify,
     stacks.play,
     stacks.check,
+    exchange.export,
     images.images,
     sites.sites,
     machine.doctor,
     machine.bench,
 ):
     app.command()(command)
+app.command("import")(exchange.import_file)
 app.add_typer(machine.models, name="models")
 app.add_typer(benchmarks.data, name="data")
 

@@ -1,6 +1,8 @@
 """Commands that go on from rigging: `eval`, `evolve` and `train`."""
 
 from collections.abc import Callable
+from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -18,6 +20,12 @@ Who = Annotated[
     Approve | None,
     typer.Option("--approve", help="Who decides on what is still to be rigged. By default, auto."),
 ]
+
+
+class On(StrEnum):
+    harnessed = "harnessed"
+    original = "original"
+    mixed = "mixed"
 
 
 def evaluate(
@@ -58,6 +66,43 @@ def evolve(
     text = [*map(table, filter(None, cells)), "\n".join(tables.sentences(found))]
     ok = all(arm["episodes"] for arm in found["arms"].values())
     show({"db": str(session.path), **found}, as_json, "\n\n".join(text).strip(), ok=ok)
+
+
+def train(
+    target: Target,
+    db: Db = None,
+    steps: Annotated[int, typer.Option(min=1, help="In all, those done included.")] = 20,
+    on: Annotated[On, typer.Option(help="Approved stacks, bare tasks, or both.")] = On.harnessed,
+    approve: Who = None,
+    data: Data = None,
+    changes: Changes = None,
+    as_json: Json = False,
+) -> None:
+    """Train a LoRA with GRPO, and write it as a GGUF."""
+    from envlab.lab.recipe import Recipe
+    from envlab.lab.session import Session
+    from envlab.learn import training
+
+    def by_grpo(recipe: Recipe) -> Recipe:
+        return recipe.model_copy(update={"learn": recipe.learn.model_copy(update={"by": "grpo"})})
+
+    def work() -> bool:
+        loras.append(session.study.train(on, steps))
+        return False
+
+    def plan(driver: "Driver") -> None:
+        driver.then = work
+
+    loras: list[Path] = []
+    path, recipe = locate(target, db, data, changes)
+    if recipe is None:
+        with Session(path) as session:
+            recipe = session.recipe
+    training.require(recipe.policy)
+    with Session(path, by_grpo(recipe)) as session:
+        _study(session, approve, plan)
+    text = f"{loras[0]}\nName it in a recipe, under [policy], as lora."
+    show({"adapter": str(loras[0]), "db": str(session.path), "steps": steps}, as_json, text)
 
 
 def _study(session: "Session", approve: Approve | None, plan: "Callable[[Driver], None]") -> None:

@@ -6,6 +6,7 @@ from envlab.core.environment import Progress
 from envlab.core.errors import EnvlabError
 from envlab.lab.recipe import Recipe
 from envlab.lab.workshop import Workshop
+from envlab.learn import training
 from envlab.llm import files
 
 
@@ -21,6 +22,9 @@ def absent_models(recipe: Recipe, *, study: bool = False) -> list[str]:
 def fetch_models(recipe: Recipe, progress: Progress, *, study: bool = False) -> None:
     for name in absent_models(recipe, study=study):
         files.pull(name, progress)
+    if study and recipe.learn.by == "grpo":
+        training.require(recipe.policy)
+        files.unquantised(recipe.policy.model, progress)
 
 
 def problems(recipe: Recipe) -> list[str]:

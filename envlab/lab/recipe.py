@@ -116,10 +116,10 @@ def _anchor(data: dict[str, Any], folder: Path) -> dict[str, Any]:
     for table in [*tables, *(chained if isinstance(chained, list) else [])]:
         if not isinstance(table, dict):
             continue
-        for key in ("name", "data", "adapter", *MODEL_KEYS):
+        for key in ("name", "data", "adapter", "lora", *MODEL_KEYS):
             if isinstance(value := table.get(key), str) and "url" not in table:
                 path = folder / Path(value).expanduser()
-                if key == "data" or value.endswith(".py") or (key in MODEL_KEYS and path.is_file()):
+                if key in ("data", "lora") or value.endswith(".py") or (key in MODEL_KEYS and path.is_file()):
                     table[key] = str(path.resolve())
     return data
 

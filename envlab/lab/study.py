@@ -1,13 +1,16 @@
 """The work on a session that follows rigging: learn, score on held-out tasks, and begin again."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 
 from envlab.core.errors import InputError, ModelError
 from envlab.core.records import Task
 from envlab.harness.game import Episode
+from envlab.harness.stack import Stack
 from envlab.lab.workshop import Workshop
-from envlab.learn import notes
+from envlab.learn import notes, training
 from envlab.learn.arms import Arms, known
 from envlab.learn.curriculum import CONTROLS, RIGGED, control_of, current_round
 from envlab.learn.lesson import Learner
@@ -15,6 +18,8 @@ from envlab.learn.mining import SkillLearner
 from envlab.learn.results import ORDER
 from envlab.learn.rounds import openings
 from envlab.learn.scoring import score
+from envlab.learn.training import GrpoLearner
+from envlab.llm import files
 from envlab.rigger.review import Review
 from envlab.store.database import Database, Row
 from envlab.store.skills import Skill
@@ -37,9 +42,18 @@ class Study:
 
     @cached_property
     def learner(self) -> Learner:
-        embed = self.workshop.embed
-        return SkillLearner(
-            self.db, self.recipe.skills, self.sampler, self._distil, embed, self.say
+        recipe, workshop = self.recipe, self.workshop
+        if recipe.learn.by == "skills":
+            workshop.embed("It loads.")
+            parts = self.sampler, self._distil, workshop.embed, self.say
+            return SkillLearner(self.db, recipe.skills, *parts)
+        if recipe.cluster or workshop.act:
+            raise InputError("GRPO samples from the recipe's model here. Leave [cluster] out.")
+        training.require(recipe.policy)
+        weights = files.unquantised(recipe.policy.model, lambda *progress: None)
+        unload = workshop.models.unload
+        return GrpoLearner(
+            self.db, recipe.train, recipe.policy, weights, self.sampler, unload, self.say
         )
 
     def prepare(self, rounds: int) -> None:
@@ -48,7 +62,8 @@ class Study:
             raise InputError("`evolve` needs harnessed among eval.arms.")
         if rounds > 1 and self.recipe.rigger.rounds > 1:
             raise InputError("`evolve` makes its own rounds. Leave rigger.rounds at 1.")
-        self.workshop.require_study(self.held_out)
+        name, _ = self.recipe.benchmark.name, self.learner
+        self.workshop.benchmarks.require(Stack(benchmark=name, task=t.id) for t in self.held_out)
         arms = self.arms
         for arm in (name for name in self.recipe.eval.arms if name in CONTROLS):
             if not arms.curriculum(arm).iterations:
@@ -96,6 +111,16 @@ class Study:
                     raise
             if not together:
                 self.workshop.models.unload()
+
+    def train(self, arm: str, steps: int) -> Path:
+        """The LoRA after `steps` of GRPO on one arm's lesson."""
+        size = steps * self.recipe.train.group * self.recipe.train.groups
+        lesson, _ = self.arms.lesson(arm, 0)
+        if not lesson.stacks:
+            raise InputError("No stack is approved, so there is nothing to train on.")
+        learner = self.learner
+        assert isinstance(learner, GrpoLearner)
+        return learner.train(replace(lesson, budget=size), steps)
 
     def _begin_round(self) -> None:
         arms, planned = self.arms, []

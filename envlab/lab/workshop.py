@@ -121,13 +121,6 @@ class Workshop:
         self.objective.require(1.0 if self.act else recipe.policy.temperature, limit)
         self.benchmarks.require(self.bases)
 
-    def require_study(self, held_out: list[Task]) -> None:
-        self.require()
-        name = self.recipe.benchmark.name
-        self.benchmarks.require(Stack(benchmark=name, task=task.id) for task in held_out)
-        if self.recipe.learn.by == "skills":
-            self.embed("It loads.")
-
     def record_models(self, db: Database) -> None:
         hashes = self.models.hashes()
         earlier = db.get("models") if db.rows("SELECT 1 FROM episode LIMIT 1") else None
@@ -168,7 +161,9 @@ class Workshop:
         if self.act:
             policy = FunctionPolicy(self.act)
         else:
-            policy = ModelPolicy(settings, self.models, self.examples)
+            files_of = {"model": knowledge.unquantised, "lora": knowledge.lora}
+            settings = settings.model_copy(update={k: v for k, v in files_of.items() if v})
+            policy = ModelPolicy(settings, self.models, self.examples, bool(knowledge.unquantised))
         if not knowledge.skills:
             return policy
         embedder = files.digest(files.locate(self.recipe.skills.embedder))

@@ -8,10 +8,10 @@ from envlab.harness.stack import Stack
 from envlab.learn.cutting import example
 from envlab.learn.lesson import Lesson
 from envlab.llm.model import Embed
-from envlab.rigger.sampler import Sampler, at_least
+from envlab.rigger.sampler import Sampler
 from envlab.rollout.knowledge import NOTHING, Knowledge, SkillSettings
 from envlab.store.database import Database, Row
-from envlab.store.episodes import load_episode, save_stack
+from envlab.store.episodes import load_episode
 from envlab.store.skills import Form, Skill, require_training, save_skill
 
 SAME = 0.92  # the cosine above which two notes say one thing
@@ -32,21 +32,12 @@ class SkillLearner:
         for number, (stack, quota) in enumerate(zip(lesson.stacks, quotas, strict=True), 1):
             if wanted := [f for f in self.settings.forms if not self._mined(lesson, stack, f)]:
                 self.say(f"{lesson.arm}: learning from stack {number} of {len(lesson.stacks)}")
-            episodes = self._episodes(lesson, sampler, stack, quota)
+            sql = """SELECT id, outcome FROM episode WHERE stack = ?
+                     AND list_contains(?::INTEGER[], id) ORDER BY length, seed"""
+            episodes = self.db.rows(sql, stack.hash, lesson.paid + sampler.practise(stack, quota))
             for form in wanted:
                 self._mine(lesson, sampler, stack, form, episodes)
         return self._knowledge(lesson), sum(quotas)
-
-    def _episodes(self, lesson: Lesson, sampler: Sampler, stack: Stack, quota: int) -> list[Row]:
-        """Shortest first. Another arm may have played more of this stack; those do not count."""
-        key = save_stack(self.db, stack)
-        sampler.sample(stack, at_least(quota), "training")
-        sql = """SELECT id, outcome FROM episode
-                 WHERE stack = $1 AND (list_contains($2::INTEGER[], id) OR id IN (
-                     SELECT id FROM episode WHERE stack = $1 AND policy = $3
-                     AND purpose = 'training' AND outcome <> 'error' ORDER BY id LIMIT $4
-                 )) ORDER BY length, seed"""
-        return self.db.rows(sql, key, lesson.paid, sampler.policy.hash, quota)
 
     def _mined(self, lesson: Lesson, stack: Stack, form: Form) -> bool:
         sql = "SELECT 1 FROM skill WHERE arm = ? AND round = ? AND stack = ? AND form = ?"

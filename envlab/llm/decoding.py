@@ -1,6 +1,7 @@
 """Constrained sampling. Each decoder is a generator that asks for logits only at a real choice."""
 
 import json
+from array import array
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ from envlab.core.errors import ModelError
 from envlab.llm.model import THINK_CLOSE, THINK_OPEN, Request
 from envlab.llm.native import Logits
 from envlab.llm.vocabulary import Vocabulary
+from envlab.store.episodes import Choice, Trace
 
 T = TypeVar("T")
 CLOSING_TOKENS = 64  # allowed past the limit, to finish JSON
@@ -35,10 +37,12 @@ class Decoding:
         self.start = len(self.tokens)
         self.rng = np.random.default_rng(request.seed)
         self.chat = not isinstance(request.prompt, str)
-        self.written = b""
+        self.written, self.choices = b"", list[Choice]()
 
     def run(self) -> Decoder[str]:
         request = self.request
+        if request.dictated is not None:
+            return self._dictate(request.dictated)
         if request.think or self.prompt.rstrip().endswith(THINK_OPEN):
             yield from self._think()
         if request.choices:
@@ -51,6 +55,25 @@ class Decoding:
     @property
     def raw(self) -> str:
         return self.written.decode(errors="replace")
+
+    @property
+    def trace(self) -> Trace | None:
+        return Trace(array("i", self.tokens), self.choices) if self.request.traced else None
+
+    def _dictate(self, text: str) -> str:
+        """Each token as a free choice. JSON needs no closing token."""
+        tokens = self._spelled(text)[: None if self.request.choices else -len(self._spelled(""))]
+        anything = np.packbits(np.ones(self.vocabulary.size, bool))
+        for token in tokens:
+            self.choices.append(Choice(len(self.tokens), token, anything))
+            self._write([token])
+        return text
+
+    def _spelled(self, text: str) -> tuple[int, ...]:
+        """An action's tokens. The closing one tells `x 1` from `x 10`."""
+        following = self.vocabulary.following
+        words = following(text if self.chat else f" {text}") if text else ()
+        return (*words, *((self.vocabulary.eos,) if self.chat else following("\n")))
 
     def _think(self) -> Decoder[None]:
         if not self.prompt.rstrip().endswith(THINK_OPEN):
@@ -75,14 +98,12 @@ class Decoding:
         return text.partition(stop)[0] if stop else text
 
     def _choose(self, choices: tuple[str, ...]) -> Decoder[str]:
-        """Walk the trie of the choices' tokens. The closing token tells `x 1` from `x 10`."""
-        following = self.vocabulary.following
-        end = (self.vocabulary.eos,) if self.chat else following("\n")
-        paths = {(*following(c if self.chat else f" {c}"), *end, -1): c for c in choices}
+        """Walk the trie of the choices' tokens."""
+        paths = {(*self._spelled(choice), -1): choice for choice in choices}
         depth = 0
         while len(paths) > 1:
             among = tuple(sorted({path[depth] for path in paths}))
-            index = self._sample((yield self._ask(among))) if len(among) > 1 else 0
+            index = self._sample((yield self._ask(among)), among) if len(among) > 1 else 0
             paths = {path: c for path, c in paths.items() if path[depth] == among[index]}
             self._write([t for t in among[index : index + 1] if t >= 0])
             depth += 1
@@ -118,11 +139,21 @@ class Decoding:
             raise ModelError(f"{len(self.tokens)} tokens do not fit a context of {self.context}.")
         return Ask(self.tokens, among)
 
-    def _sample(self, logits: Logits) -> int:
+    def _sample(self, logits: Logits, among: tuple[int, ...] | None = None) -> int:
         if not self.request.temperature:
             return int(logits.argmax())
-        sums = np.exp((logits - logits.max()) / self.request.temperature).cumsum(dtype=np.float64)
-        return int(sums.searchsorted(self.rng.random() * sums[-1], side="right"))
+        scaled = (logits - logits.max()) / self.request.temperature
+        sums = np.exp(scaled).cumsum(dtype=np.float64)
+        index = int(sums.searchsorted(self.rng.random() * sums[-1], side="right"))
+        if self.request.traced:
+            tokens = np.arange(self.vocabulary.size)
+            tokens = tokens if among is None else tokens[list(among)]
+            allowed = np.zeros(self.vocabulary.size, bool)
+            allowed[tokens] = np.isfinite(logits)
+            chance = float(scaled[index] - np.log(sums[-1]))
+            choice = Choice(len(self.tokens), int(tokens[index]), np.packbits(allowed), chance)
+            self.choices.append(choice)
+        return index
 
     def _force(self, text: str) -> None:
         self._write(self.vocabulary.following(text, self.chat) if text else ())

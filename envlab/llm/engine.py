@@ -53,6 +53,12 @@ class Engine:
         else:
             self._load(files.locate(settings.model), settings, threads)
             self.vocabulary = Vocabulary(self.weights)
+        if settings.lora:
+            try:
+                self.native.attach(self.weights, Path(settings.lora))
+            except InputError:
+                self._free()
+                raise
         self.prefixes = Prefixes(self.native, self.context, self.weights.rewindable)
         layers = f"{self.weights.offloaded}/{self.weights.layers} layers"
         self.device = f"GPU, {layers}" if self.weights.offloaded else f"CPU, {threads} threads"
@@ -87,7 +93,8 @@ class Engine:
         text = job.result.result()
         written = len(decoding.tokens) - decoding.start
         seconds = time.monotonic() - began
-        return Reply(text, decoding.raw, decoding.prompt, decoding.start, written, seconds)
+        costs = decoding.start, written, seconds
+        return Reply(text, decoding.raw, decoding.prompt, *costs, trace=decoding.trace)
 
     def close(self) -> None:
         with self._lock:
@@ -96,6 +103,9 @@ class Engine:
             self._open = False
         self._inbox.put(None)
         self._thread.join()
+        self._free()
+
+    def _free(self) -> None:
         self.native.close()
         if self.owns_weights:
             self.weights.close()

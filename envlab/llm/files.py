@@ -2,8 +2,11 @@
 
 import hashlib
 import io
+import os
 import re
 import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal
@@ -16,6 +19,7 @@ from envlab.harness.files import Strict, read_text, suggest, validate
 
 HUB_NAME = re.compile(r"([\w-][\w.-]*/[\w-][\w.-]*)(?:/([\w./-]+\.gguf))?")
 JSON_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json"]
+WEIGHTS = "model.safetensors"
 
 
 class Preset(Strict):
@@ -30,6 +34,12 @@ class Preset(Strict):
     def path(self) -> Path:
         folder = user_cache_path("envlab") / "models" / self.repo.replace("/", "--")
         return folder / (self.file or f"{self.repo.partition('/')[2]}-{self.quant}.gguf")
+
+
+@dataclass(frozen=True)
+class Unquantised:
+    folder: Path  # of safetensors, for the gradients
+    gguf: Path  # for sampling
 
 
 def presets() -> dict[str, Preset]:
@@ -79,31 +89,74 @@ def locate(name: str) -> Path:
 def pull(name: str, progress: Progress) -> Path:
     """Download the model, and convert it if it comes as safetensors."""
     preset = source(name)
-    if isinstance(preset, Path) or preset.path.exists():
-        return locate(name)
-    if preset.file:
-        _download(preset.repo, preset.file, progress, preset.path.parents[preset.file.count("/")])
-        return locate(name)
+    if isinstance(preset, Preset) and not preset.path.exists():
+        if preset.file:
+            folder = preset.path.parents[preset.file.count("/")]
+            _download(preset.repo, preset.file, progress, folder)
+        else:
+            _convert(preset, _safetensors(preset.repo, progress), progress)
+    return locate(name)
+
+
+def unquantised(name: str, progress: Progress) -> Unquantised:
+    """What training needs of a model, fetched and converted if it is not on disk."""
     from envlab.llm import convert
 
-    folder = [_download(preset.repo, file, progress) for file in JSON_FILES][-1].parent
-    convert.check(folder, name)
-    _download(preset.repo, "model.safetensors", progress)
-    progress(f"Converting {name} to {preset.quant}", 0, 0)
-    convert.convert(folder, preset.path, preset.quant)
-    return preset.path
+    preset = source(name)
+    if isinstance(preset, Preset) and not preset.file:
+        folder = _safetensors(preset.repo, progress)
+        if convert.is_llama(folder):
+            if not (whole := preset.model_copy(update={"quant": "F16"})).path.exists():
+                _convert(whole, folder, progress)
+            return Unquantised(folder, whole.path)
+    raise InputError(
+        f"envlab cannot train {name}. It trains SmolLM-style Llama models, named by a preset or "
+        "hub repository that holds safetensors."
+    )
 
 
 def digest(path: Path) -> str:
-    """The file's SHA-256, shortened, and remembered until the file changes."""
+    """The file's SHA-256, shortened."""
+
+    def compute() -> str:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+    return remembered("digest", path, compute)
+
+
+def remembered(what: str, path: Path, compute: Callable[[], str]) -> str:
+    """Until the file changes."""
     stat = path.stat()
-    key = hashlib.sha256(f"{path.resolve()} {stat.st_size} {stat.st_mtime_ns}".encode()).hexdigest()
-    note = user_cache_path("envlab") / "hashes" / key
+    key = f"{what} {path.resolve()} {stat.st_size} {stat.st_mtime_ns}"
+    note = user_cache_path("envlab") / "hashes" / hashlib.sha256(os.fsencode(key)).hexdigest()
     if not (note.exists() and note.stat().st_size):
         note.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("rb") as file:
-            note.write_text(hashlib.file_digest(file, "sha256").hexdigest()[:16])
+        note.write_text(compute())
     return note.read_text()
+
+
+def _safetensors(repo: str, progress: Progress) -> Path:
+    """Their folder in the hub's cache. The hub is asked only for what is not there."""
+    from huggingface_hub import try_to_load_from_cache
+
+    from envlab.llm import convert
+
+    cached = [try_to_load_from_cache(repo, file) for file in (*JSON_FILES, WEIGHTS)]
+    if all(isinstance(path, str) for path in cached):
+        return Path(str(cached[0])).parent
+    folder = [_download(repo, file, progress) for file in JSON_FILES][-1].parent
+    convert.check(folder, repo)
+    _download(repo, WEIGHTS, progress)
+    return folder
+
+
+def _convert(preset: Preset, folder: Path, progress: Progress) -> None:
+    from envlab.llm import convert
+
+    convert.check(folder, preset.repo)
+    progress(f"Converting {preset.repo} to {preset.quant}", 0, 0)
+    convert.convert(folder, preset.path, preset.quant)
 
 
 def _download(repo: str, file: str, progress: Progress, folder: Path | None = None) -> Path:

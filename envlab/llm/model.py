@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from envlab.harness.files import Strict
 from envlab.store.episodes import Reply
@@ -20,12 +20,19 @@ THINK_OPEN, THINK_CLOSE = "<think>", "</think>"
 
 class ModelSettings(Strict):
     model: str = "smollm2-360m"  # a preset, a hub name or a .gguf; with `url`, the server's name
+    lora: str | None = None  # a GGUF made for that model
     context: int = Field(4096, ge=256)
     threads: int | None = Field(None, ge=1)
     gpu_layers: int | None = Field(None, ge=0)  # by default, all that fit
     url: str | None = Field(None, pattern=r"^https?://")
     api_key_env: str | None = None
     timeout: float = Field(300, gt=0)
+
+    @model_validator(mode="after")
+    def _lora_is_local(self) -> Self:
+        if self.lora and self.url:
+            raise ValueError("lora does not go with url: give the LoRA to the server")
+        return self
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,8 @@ class Request:
     max_tokens: int = 256
     temperature: float = 0.7
     seed: int = 0
+    traced: bool = False  # whether the reply carries its trace
+    dictated: str | None = None  # the reply, when only its trace is wanted
     on_text: Callable[[str], None] | None = None  # sees the reply as it grows; may raise Cancelled
 
 

@@ -2,8 +2,9 @@
 
 import hashlib
 import threading
+from pathlib import Path
 
-from envlab.core.errors import Cancelled, ModelError
+from envlab.core.errors import Cancelled, InputError, ModelError
 from envlab.llm import files
 from envlab.llm.model import Model, ModelSettings
 
@@ -28,7 +29,7 @@ class Models:
         return self._swaps
 
     def hashes(self) -> dict[str, str]:
-        return {role.model: digest(role) for role in self.roles}
+        return {" + ".join(filter(None, [role.model, role.lora])): digest(role) for role in self.roles}
 
     def get(self, role: ModelSettings) -> Model:
         with self._lock:
@@ -74,10 +75,18 @@ class Models:
 
 
 def digest(role: ModelSettings) -> str:
-    """Of the file, or else of the name: a server does not tell which weights it holds."""
+    """Of the files, or else of the name: a server does not tell which weights it holds."""
     if role.url:
         return hashlib.sha256(f"server {role.model}".encode()).hexdigest()[:16]
-    return files.digest(files.locate(role.model))
+    model = files.locate(role.model)
+    if not role.lora:
+        return files.digest(model)
+    from envlab.llm import lora
+
+    if not (path := Path(role.lora)).is_file():
+        raise InputError(f"The LoRA {path} does not exist.")
+    lora.check(path, model)
+    return f"{files.digest(model)}+{files.digest(path)}"
 
 
 def _free_memory() -> int:

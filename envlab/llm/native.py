@@ -98,6 +98,15 @@ class Context:
         assert memory and vocab
         self.memory, self.size = memory, llama.llama_vocab_n_tokens(vocab)
         self.batch = llama.llama_batch_init(BATCH, 0, 1)
+        self.lora: llama.llama_adapter_lora_p | None = None
+
+    def attach(self, weights: Weights, path: Path) -> None:
+        """llama.cpp scales a LoRA by its own alpha over its rank."""
+        self.lora = llama.llama_adapter_lora_init(weights.model, bytes(path))
+        if not self.lora:
+            raise InputError(f"The LoRA {path} does not fit this model. {last_error()}")
+        loras = (llama.llama_adapter_lora_p_ctypes * 1)(self.lora)
+        llama.llama_set_adapters_lora(self.context, loras, 1, (ctypes.c_float * 1)(1.0))
 
     def decode(self, runs: list[Run]) -> list[Logits | None]:
         batch, n, ends = self.batch, 0, []
@@ -124,6 +133,8 @@ class Context:
     def close(self) -> None:
         llama.llama_batch_free(self.batch)
         llama.llama_free(self.context)
+        if self.lora:
+            llama.llama_adapter_lora_free(self.lora)
 
     def _logits(self, index: int) -> Logits:
         row = llama.llama_get_logits_ith(self.context, index)

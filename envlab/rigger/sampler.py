@@ -61,6 +61,13 @@ class Sampler:
                 save_rollout(self.db, rollout, task, purpose, **links)
                 errors = errors + 1 if rollout.episode.error else 0
 
+    def practise(self, stack: Stack, count: int) -> list[int]:
+        """The ids of `count` training episodes. Another arm may have played more; those are left."""
+        self.sample(stack, at_least(count), "training")
+        sql = """SELECT id FROM episode WHERE stack = ? AND policy = ? AND purpose = 'training'
+                 AND outcome <> 'error' ORDER BY id LIMIT ?"""
+        return [row["id"] for row in self.db.rows(sql, stack.hash, self.policy.hash, count)]
+
     def play(self, stack: Stack, seeds: list[int]) -> Iterator[Rollout]:
         return self.runner.run(stack, seeds, self.watch, self.knowledge)
 

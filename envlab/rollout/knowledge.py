@@ -23,6 +23,7 @@ class Knowledge(Strict):
     skills: tuple[Skill, ...] = ()
     settings: SkillSettings = SkillSettings()
     lora: str | None = None  # a GGUF, in place of the recipe's
+    unquantised: str | None = None  # the GGUF to sample from and trace, while a LoRA is trained
 
 
 NOTHING = Knowledge()

@@ -52,8 +52,10 @@ class Threads:
         self, stack: Stack, seeds: list[int], watch: Watcher, knowledge: Knowledge = NOTHING
     ) -> Iterator[Rollout]:
         # The tightest benchmark sets the pace, also across tasks that run at the same time.
-        name = min((part.benchmark for part in stack.walk()), key=self._limit)
-        places = self._places.setdefault(name, threading.Semaphore(self._limit(name)))
+        about = self.source.about
+        name = min((part.benchmark for part in stack.walk()), key=lambda n: about(n).parallel)
+        limit = min(self.taught(knowledge).parallel, about(name).parallel)
+        places = self._places.setdefault(name, threading.Semaphore(limit))
         stopped = threading.Event()
 
         def guard(episode: Episode) -> None:
@@ -66,7 +68,7 @@ class Threads:
                 return self.roll(stack, seed, guard, knowledge)
 
         failure = None
-        with ThreadPoolExecutor(self._limit(name)) as pool:
+        with ThreadPoolExecutor(limit) as pool:
             try:
                 for future in as_completed([pool.submit(one, seed) for seed in seeds]):
                     if future.exception() is None:
@@ -100,9 +102,6 @@ class Threads:
 
     def close(self) -> None:
         """Its threads end with each run."""
-
-    def _limit(self, name: str) -> int:
-        return min(self.parallel, self.source.about(name).parallel)
 
 
 def turn_of(game: Game, source: Source) -> Turn:

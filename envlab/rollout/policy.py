@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -13,7 +14,7 @@ from envlab.llm.models import Models, digest
 from envlab.rollout import prompt
 from envlab.rollout.examples import Examples
 from envlab.rollout.turn import Turn
-from envlab.store.episodes import Reply
+from envlab.store.episodes import Reply, Trace
 
 CHOICE_TOKENS = 64  # room left for an admissible action
 SAMPLED = {"context", "style", "examples", "temperature", "think", "max_tokens"}
@@ -35,9 +36,11 @@ class PolicySettings(ModelSettings):
 
 
 class ModelPolicy:
-    def __init__(self, settings: PolicySettings, models: Models, examples: Examples) -> None:
+    def __init__(
+        self, settings: PolicySettings, models: Models, examples: Examples, traced: bool = False
+    ) -> None:
         self.settings, self.models, self.examples = settings, models, examples
-        self.model = digest(settings)
+        self.model, self.traced = digest(settings), traced
 
     @cached_property
     def hash(self) -> str:
@@ -64,6 +67,7 @@ class ModelPolicy:
             max_tokens=written,
             temperature=settings.temperature,
             seed=turn.seed,
+            traced=self.traced,
         )
 
     def act(self, turn: Turn) -> tuple[Action, Reply]:
@@ -71,6 +75,14 @@ class ModelPolicy:
         if turn.admissible:
             return next(action for action in turn.admissible if str(action) == reply.text), reply
         return Action(**json.loads(reply.text)), reply
+
+    def trace(self, turn: Turn, action: Action) -> Trace:
+        """As if the model had answered with `action`."""
+        text = prompt.spell(action, not turn.admissible)
+        request = replace(self.request(turn), dictated=text, traced=True, think=0)
+        trace = self.models.get(self.settings).complete(request).trace
+        assert trace
+        return trace
 
 
 def action_schema(tools: list[Tool]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from envlab.store.skills import Skill
 
 WORD = re.compile(r"[\w/]+")
 BLANK = "something"
+GLUE = {"a", "an", "some", "the", "and", "it", "them", "at", "in", "on", "to", "under", "with"}
 
 
 class Retelling:
@@ -15,25 +16,31 @@ class Retelling:
 
     def __init__(self, skills: Sequence[Skill]) -> None:
         examples = [skill for skill in skills if skill.form == "example"]
-        subjects = {word for skill in examples for word in _subjects(skill)}
-        self.frame = {w for skill in examples for w in WORD.findall(skill.applies)} - subjects
+        subjects = {word for skill in examples for word in _acted_on(skill)}
+        words = {word for skill in examples for word in WORD.findall(skill.applies)}
+        self.frame = (words - subjects) | GLUE
 
     def blanked(self, goal: str) -> str:
         """Without its subjects, so that tasks match by what is done and not by what it is done to."""
-        return WORD.sub(lambda word: word[0] if word[0] in self.frame else BLANK, goal)
+        subjects = self._subjects(goal)
+        return WORD.sub(lambda word: BLANK if word[0] in subjects else word[0], goal)
 
     def retold(self, skill: Skill, goal: str) -> Skill:
         """As it is, unless its subjects and the goal's pair up."""
-        new = [word for word in dict.fromkeys(WORD.findall(goal)) if word not in self.frame]
-        if skill.form != "example" or len(old := _subjects(skill)) != len(new):
+        new = self._subjects(goal)
+        if skill.form != "example" or len(old := _acted_on(skill)) != len(new):
             return skill
         swaps = dict(zip(old, new, strict=True))
         parts = skill.text.split(skill.applies)
         told = (WORD.sub(lambda word: swaps.get(word[0], word[0]), part) for part in parts)
         return replace(skill, text=goal.join(told))
 
+    def _subjects(self, goal: str) -> list[str]:
+        """The first word is the verb."""
+        return [word for word in dict.fromkeys(WORD.findall(goal)[1:]) if word not in self.frame]
 
-def _subjects(skill: Skill) -> list[str]:
+
+def _acted_on(skill: Skill) -> list[str]:
     """An action's object is a word before a number (`mug 1`), or its last."""
     actions = [WORD.findall(line) for line in skill.text.splitlines() if line.startswith("> ")]
     taken = {

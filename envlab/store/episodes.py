@@ -1,8 +1,9 @@
 """Episodes and stacks, into the session and out again."""
 
 import os.path
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from envlab.core.errors import InputError
 from envlab.core.records import Action, Observation, Task
@@ -11,7 +12,29 @@ from envlab.harness.layer import Change, Leg, Start, Step
 from envlab.harness.stack import Stack
 from envlab.store.database import Database, Row
 
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
 Purpose = Literal["baseline", "validation", "training", "evaluation", "manual"]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A token that the model chose after `position` others."""
+
+    position: int
+    token: int
+    allowed: "NDArray[np.uint8]"  # a bit for each token that it could have chosen
+    log_probability: float = 0.0
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A prompt and its reply as tokens, for training. It is never stored."""
+
+    tokens: Sequence[int]
+    choices: list[Choice]
 
 
 @dataclass(frozen=True)
@@ -25,6 +48,7 @@ class Reply:
     reply_tokens: int = 0
     seconds: float = 0.0
     skills: tuple[int, ...] = ()  # the ids of those in the prompt
+    trace: Trace | None = None
 
 
 @dataclass
