@@ -10,6 +10,7 @@ from typing import Any
 
 from envlab.core.environment import Progress, Replayed
 from envlab.core.errors import InputError
+from envlab.core.paths import expanded
 from envlab.core.records import (
     About,
     Action,
@@ -44,7 +45,7 @@ class AlfWorld(Replayed):
                 "ALFWorld's games are missing. Pass --data DIR, set $ALFWORLD_DATA, "
                 "or run `envlab data pull alfworld`."
             )
-        folder = Path(folder).expanduser()
+        folder = expanded(folder)
         self.root = folder if folder.name == "json_2.1.1" else folder / "json_2.1.1"
         if not self.root.is_dir():
             raise InputError(f"{folder} holds no json_2.1.1 folder of ALFWorld games.")
@@ -119,6 +120,8 @@ class AlfWorld(Replayed):
                 Path(scratch) / "games.zip",
                 lambda blocks, size, total: progress("ALFWorld games", blocks * size, total),
             )
+            if not zipfile.is_zipfile(archive):
+                raise InputError("The download of ALFWorld's games is damaged. Try again.")
             with zipfile.ZipFile(archive) as games:
                 games.extractall(data)
 

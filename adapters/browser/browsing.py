@@ -4,11 +4,11 @@ import importlib.util
 import shutil
 from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from envlab.core.environment import Replayed
 from envlab.core.errors import InputError
+from envlab.core.paths import expanded
 from envlab.core.records import Action, Observation, Parameter, State, Tool
 
 from . import syntax
@@ -87,7 +87,7 @@ class Browsing(Replayed):
     def _find_chromium(self) -> str:
         if not importlib.util.find_spec("playwright"):
             raise InputError(f"Browser benchmarks need Playwright, which is an extra. {INSTALL}")
-        names = [str(Path(str(self.chromium)).expanduser())] if self.chromium else NAMES
+        names = [str(expanded(str(self.chromium)))] if self.chromium else NAMES
         if path := next(filter(None, map(shutil.which, names)), None):
             return path
         raise InputError(

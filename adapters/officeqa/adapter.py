@@ -7,6 +7,7 @@ from pydantic import Field
 
 from envlab.core.environment import Replayed
 from envlab.core.errors import InputError
+from envlab.core.paths import expanded
 from envlab.core.records import (
     About,
     Action,
@@ -125,7 +126,7 @@ class OfficeQA(Replayed):
 def _find(data: Path, named: str | None) -> Path:
     """The file that was named, or else the full set, or else the folder's only CSV file."""
     if named:
-        return data / Path(str(named)).expanduser()
+        return data / expanded(str(named))
     found = [*data.glob(FULL)] or sorted(data.glob("*.[cC][sS][vV]"))
     if not found:
         raise InputError(f"{data} holds no question file. {GATED}")

@@ -7,6 +7,7 @@ import typer
 
 from envlab.cli.common import Changes, Data, Json, benchmark_recipe, progress_bar, say, show, table
 from envlab.core.errors import BenchmarkError, InputError
+from envlab.core.paths import expanded
 
 THOROUGH = 3  # tasks that get the whole conformance suite
 Name = Annotated[
@@ -88,7 +89,7 @@ def pull(name: Name, data: Data = None, as_json: Json = False) -> None:
     from envlab.core import loading
     from envlab.runtime.benchmarks import Benchmark, data_home
 
-    folder: Path = (data or data_home(name)).expanduser()
+    folder: Path = expanded(data or data_home(name))
     adapter = loading.load(Benchmark(name=name).address())
     with progress_bar() as progress:
         try:

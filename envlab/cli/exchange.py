@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from envlab.cli.common import Data, Json, benchmark_recipe, show
+from envlab.core.paths import expanded
 
 PLACEHOLDER = "toy24"  # a recipe needs a benchmark, and a skill bank names none
 
@@ -29,7 +30,6 @@ def import_file(
 ) -> None:
     """Add a stack file, or upstream's checkpoint, corpus, traces or skill bank, to a session."""
     from envlab.exchange import importing
-    from envlab.harness.files import expanded
     from envlab.lab import recent
     from envlab.runtime.benchmarks import Benchmark, installed
     from envlab.store.database import Database
@@ -61,15 +61,14 @@ def export(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="stacks or checkpoints (folders), corpus, jsonl or parquet. "
-            "By default, OUT's suffix.",
+            help="html, stacks or checkpoints (folders), corpus, jsonl, parquet, chat or "
+            "preference. By default, OUT's suffix.",
         ),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Write a session's stacks or episodes, also while a run is going."""
+    """Write a session's report, stacks or episodes, also while a run is going."""
     from envlab.exchange import exporting
-    from envlab.harness.files import expanded
     from envlab.lab import client
 
     session, out = expanded(session).absolute(), expanded(out)

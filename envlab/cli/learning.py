@@ -62,7 +62,13 @@ def evolve(
         for row in found["curves"] * (found["round"] > 1)
     ]
     parts = [tables.part_cells(found, by) for by in ("splits", "kinds")]
-    cells = [curves, *parts, tables.arm_cells(found), tables.difference_cells(found)]
+    cells = [
+        curves,
+        tables.training_cells(found),
+        *parts,
+        tables.arm_cells(found),
+        tables.difference_cells(found),
+    ]
     text = [*map(table, filter(None, cells)), "\n".join(tables.sentences(found))]
     ok = all(arm["episodes"] for arm in found["arms"].values())
     show({"db": str(session.path), **found}, as_json, "\n\n".join(text).strip(), ok=ok)

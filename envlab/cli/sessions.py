@@ -11,10 +11,11 @@ import typer
 
 from envlab.cli.common import Changes, Data, Json, progress_bar, recipe_of, say, show, table
 from envlab.core.errors import InputError
+from envlab.core.paths import expanded
 
 if TYPE_CHECKING:
-    from envlab.lab.recipe import Recipe
     from envlab.lab.driver import Driver
+    from envlab.lab.recipe import Recipe
     from envlab.lab.session import Decision, Session
 
 TARGET = "RECIPE|FILE.duckdb"
@@ -114,7 +115,7 @@ def locate(
     target: str, db: Path | None, data: Path | None, changes: list[str] | None, study: bool = False
 ) -> "tuple[Path, Recipe | None]":
     """The session file and its recipe, whose models are then on disk."""
-    path = Path(target).expanduser()
+    path = expanded(target)
     if path.suffix == ".duckdb" or (path.is_file() and path.suffix.lower() != ".toml"):
         if db or data or changes:
             raise InputError("--db, --data and --set go with a recipe, not with a session file.")

@@ -17,7 +17,7 @@ NO_CONTROL = """NOT EXISTS (FROM candidates c
 
 
 def jsonl(query: Query, path: Path) -> Written:
-    return Written("episode", write_lines(path, _episodes(query)))
+    return Written("episode", write_lines(path, selected(query, NO_CONTROL, "id")))
 
 
 def parquet(query: Query, path: Path) -> Written:
@@ -40,17 +40,15 @@ def parquet(query: Query, path: Path) -> Written:
     return written
 
 
-def _episodes(query: Query) -> Iterator[Row]:
-    """Those that had ended when the export began."""
-    ids = [
-        int(row["id"]) for row in query(f"SELECT id FROM episodes WHERE {NO_CONTROL} ORDER BY id")
-    ]
+def selected(query: Query, where: str, order: str) -> Iterator[Row]:
+    """Episodes with their steps: those that had ended when the export began."""
+    ids = [int(r["id"]) for r in query(f"SELECT id FROM episodes WHERE {where} ORDER BY {order}")]
     for start in range(0, len(ids), PAGE):
         page = ", ".join(map(str, ids[start : start + PAGE]))
         steps = defaultdict(list)
         for step in query(f"FROM steps WHERE episode IN ({page}) ORDER BY episode, n"):
             steps[step["episode"]].append(step)
-        for episode in query(f"FROM episodes WHERE id IN ({page}) ORDER BY id"):
+        for episode in query(f"FROM episodes WHERE id IN ({page}) ORDER BY {order}"):
             yield {**episode, "steps": steps[episode["id"]]}
 
 

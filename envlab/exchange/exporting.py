@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from envlab.core.errors import InputError
-from envlab.exchange import episodes, stacks
+from envlab.exchange import datasets, episodes, report, stacks
 from envlab.exchange.written import Query, Written
 
 # Each makes a file or a folder of files at the path that it is given.
@@ -15,6 +15,9 @@ FORMATS: dict[str, Callable[[Query, Path], Written]] = {
     "corpus": stacks.corpus_lines,
     "jsonl": episodes.jsonl,
     "parquet": episodes.parquet,
+    "chat": datasets.chat,
+    "preference": datasets.preference,
+    "html": report.html,
 }
 
 

@@ -1,7 +1,6 @@
 """Reading the small files that users bring, with errors that name the cause."""
 
 import difflib
-import os.path
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from envlab.core.errors import InputError
+from envlab.core.paths import expanded
 
 T = TypeVar("T")
 MAX_BYTES = 4_000_000
@@ -20,11 +20,6 @@ class Strict(BaseModel):
     """Plain data that refuses keys it does not know."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-def expanded(path: str | Path) -> Path:
-    """With `~` resolved. `Path.expanduser` raises on a name such as `~draft.json`."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:

@@ -8,8 +8,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
+from envlab.core.paths import expanded
 from envlab.core.records import Action
-from envlab.harness.files import Strict, expanded, read_json, validate
+from envlab.harness.files import Strict, read_json, validate
 
 MAX_COMPONENTS = 32
 MAX_TASKS = 8

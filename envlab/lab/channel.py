@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from envlab.core.errors import EnvlabError, InputError
+from envlab.core.paths import expanded
 
 Handler = Callable[..., Any]  # a command's name, then its arguments
 
@@ -28,7 +29,7 @@ def address(session: Path) -> Path:
     found = folder.lstat()
     if found.st_uid != os.getuid() or found.st_mode != stat.S_IFDIR | 0o700:
         raise InputError(f"{folder} must be a folder that only you can enter. Remove it.")
-    return folder / hashlib.sha256(bytes(session.expanduser().resolve())).hexdigest()[:24]
+    return folder / hashlib.sha256(bytes(expanded(session).resolve())).hexdigest()[:24]
 
 
 @contextmanager

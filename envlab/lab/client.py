@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from envlab.core.errors import InputError
+from envlab.core.paths import expanded
 from envlab.lab.channel import Gone, call
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ QUIT_SECONDS = 1.2
 
 class Client:
     def __init__(self, path: Path, recipe: "Recipe | None" = None) -> None:
-        self.path, self.recipe = path.expanduser().resolve(), recipe
+        self.path, self.recipe = expanded(path).resolve(), recipe
         self.process: subprocess.Popen[str] | None = None
 
     @property
@@ -79,7 +80,7 @@ def query(path: Path, sql: str) -> list[dict[str, Any]]:
         with suppress(Gone):
             return list(call(path, "query", sql))
         try:
-            with closing(Database(path.expanduser(), read_only=True)) as db:
+            with closing(Database(expanded(path), read_only=True)) as db:
                 return db.query(sql)
         except Busy:
             if time.monotonic() > deadline:

@@ -14,9 +14,8 @@ from envlab.learn.curriculum import current_round
 from envlab.learn.results import disagreements, results
 from envlab.rigger.rigger import WORK
 from envlab.store.episodes import Rollout, load_episode, load_stack, save_rollout
-from envlab.store.skills import edit_skill
 
-READS = ("summary", "iterations", "history", "candidates", "card", "overview", "skills")
+READS = ("summary", "iterations", "history", "candidates", "card", "overview", "skills", "skill")
 READS_OF_EPISODES = ("episodes", "episode", "step")
 
 
@@ -49,8 +48,8 @@ class Desk:
             "disagreements": partial(disagreements, self.db.query),
             "absent": partial(needs.absent_models, self.session.recipe, study=True),
             "study": self.study,
-            "edit_skill": partial(edit_skill, self.db),
-            "switch_skill": lambda number, on: self.db.update("skill", number, enabled=bool(on)),
+            "edit_skill": self.edit_skill,
+            "switch_skill": self.switch_skill,
             "play": self.play,
             "act": self.act,
         }
@@ -80,6 +79,17 @@ class Desk:
         """Score this round, and `further` more."""
         needs.fetch_models(self.session.recipe, lambda *progress: None, study=True)
         self.driver.evolve(current_round(self.db) + further)
+
+    def edit_skill(self, number: int, text: str) -> int:
+        new = editing.edited_skill(reading.skill(self.db, number)["form"], text)
+        self.db.update(
+            "skill", number, title=new.title, applies=new.applies, text=new.text, edited=True
+        )
+        return number
+
+    def switch_skill(self, number: int) -> None:
+        with self.db.transaction():
+            self.db.update("skill", number, enabled=not reading.skill(self.db, number)["enabled"])
 
     def more(self, candidate: int) -> None:
         self.review.more(candidate)

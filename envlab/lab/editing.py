@@ -1,17 +1,20 @@
-"""Stacks that a person makes: an edit of a component, or a fork of an episode."""
+"""What a person makes: an edit of a component or a skill, or a fork of an episode."""
 
 import json
-from typing import TYPE_CHECKING
+import re
+from typing import TYPE_CHECKING, Any
 
 from envlab.core.errors import InputError
 from envlab.core.records import Action
 from envlab.harness.files import validate
 from envlab.harness.stack import Chain, Component, Contract, Stack, Stage
+from envlab.store.skills import Form, Skill
 
 if TYPE_CHECKING:
     from envlab.harness.game import Episode
 
 PARAMS = "# params: "
+SKILL_PARTS = ("title", "applies", "text")
 
 
 def as_text(component: Component) -> tuple[str, str]:
@@ -43,6 +46,17 @@ def edited(stack: Stack, text: str) -> Stack:
     except (ValueError, RecursionError) as error:
         raise InputError(f"The edit is not valid JSON: {error}.") from error
     return validate(Stack, {**dict(stack), "components": (*inner, new)}, "The edit")
+
+
+def skill_as_text(skill: dict[str, Any]) -> str:
+    return "\n".join(f"## {part}\n{skill[part]}\n" for part in SKILL_PARTS)
+
+
+def edited_skill(form: Form, text: str) -> Skill:
+    layout = "".join(f"## {part}\n(.*?)\\s*" for part in SKILL_PARTS)
+    if not (found := re.fullmatch(layout, text.lstrip(), re.DOTALL)):
+        raise InputError("Keep the three headings: ## title, ## applies and ## text.")
+    return Skill(form, found[1], found[2], found[3])
 
 
 def fork(episode: "Episode", step: int) -> Stack:

@@ -10,8 +10,8 @@ from envlab.store.episodes import load_prompt
 PAGE = 40
 CLIP = 20_000  # characters of one text that a screen gets
 RATE = "count(*) FILTER (outcome = 'won') AS wins, count(*) FILTER (outcome <> 'error') AS n"
-BASELINES = f"""SELECT i.id, {RATE} FROM iteration i JOIN episode e
-                ON e.purpose = 'baseline' AND e.stack = i.base AND e.policy = i.policy GROUP BY ALL"""
+BASELINES = f"""SELECT i.id, {RATE} FROM iteration i JOIN episode USING (policy)
+                WHERE purpose = 'baseline' AND stack = base GROUP BY ALL"""
 WAITING = """c.verdict = 'accept' AND c.decision IS NULL AND c.control IS NULL
              AND c.iteration IN (SELECT id FROM iterations WHERE NOT approved AND closed IS NULL)"""
 
@@ -97,6 +97,9 @@ def episodes(db: Database, search: str = "", before: int | None = None) -> list[
             exact = key in ("id", "candidate")
             tests.append(f"{key}::VARCHAR = ?" if exact else f"contains(lower({key}), lower(?))")
             params.append(value)
+        elif value and key == "skill":
+            tests.append("list_contains(skills::VARCHAR[], ?)")
+            params.append(value)
         else:
             words.append(word)
     if words:
@@ -124,7 +127,12 @@ def episode(db: Database, number: int) -> Row:
     )
     sql = "SELECT id, title FROM skill WHERE list_contains(?::INTEGER[], id)"
     given = db.rows(sql, found[0]["skills"] or [])
-    return {**clipped(found[0]), "body": stack(db, found[0]["stack"]), "steps": steps, "skills": given}
+    return {
+        **clipped(found[0]),
+        "body": stack(db, found[0]["stack"]),
+        "steps": steps,
+        "skills": given,
+    }
 
 
 def step(db: Database, number: int, n: int, whole: bool = False) -> Row:
@@ -164,7 +172,14 @@ def overview(db: Database) -> Row:
 
 
 def skills(db: Database) -> list[Row]:
-    return db.rows("FROM skills ORDER BY arm <> 'harnessed', arm, id")
+    sql = "SELECT id, arm, enabled, title FROM skills ORDER BY arm <> 'harnessed', arm, id"
+    return db.rows(sql)
+
+
+def skill(db: Database, number: int) -> Row:
+    if not (found := db.rows("FROM skills WHERE id = ?", number)):
+        raise InputError(f"There is no skill {number}.")
+    return found[0]
 
 
 def clipped(value: Any) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import Field, model_validator
 
 from envlab.core.errors import InputError
+from envlab.core.paths import expanded
 from envlab.harness.files import Strict, read_text, suggest, validate
 from envlab.lab.selection import Eval, Tasks
 from envlab.learn.settings import LearnSettings, TrainSettings
@@ -79,7 +80,7 @@ def recipes() -> dict[str, Path]:
 def load_recipe(name: str | Path, changes: Sequence[str] = ()) -> Recipe:
     """A recipe by name or path, with `changes` such as `policy.temperature=1`."""
     known = recipes()
-    path = known.get(str(name)) or Path(name).expanduser()
+    path = known.get(str(name)) or expanded(name)
     if not path.is_file():
         hint = suggest(str(name), known) or f" There are: {', '.join(known)}."
         raise InputError(f"There is no recipe {str(name)!r}.{hint}")
@@ -118,8 +119,12 @@ def _anchor(data: dict[str, Any], folder: Path) -> dict[str, Any]:
             continue
         for key in ("name", "data", "adapter", "lora", *MODEL_KEYS):
             if isinstance(value := table.get(key), str) and "url" not in table:
-                path = folder / Path(value).expanduser()
-                if key in ("data", "lora") or value.endswith(".py") or (key in MODEL_KEYS and path.is_file()):
+                path = folder / expanded(value)
+                if (
+                    key in ("data", "lora")
+                    or value.endswith(".py")
+                    or (key in MODEL_KEYS and path.is_file())
+                ):
                     table[key] = str(path.resolve())
     return data
 

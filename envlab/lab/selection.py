@@ -32,7 +32,9 @@ class Selection(Strict):
         else:
             kinds = defaultdict(list)
             for task in every:
-                in_split = task.split == self.split if self.split else task.held_out == self.held_out
+                in_split = (
+                    task.split == self.split if self.split else task.held_out == self.held_out
+                )
                 if in_split and task.kind in (self.kinds or [task.kind]):
                     kinds[task.kind].append(task)
             chosen = [task for hand in zip_longest(*kinds.values()) for task in hand if task]

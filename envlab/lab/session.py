@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from envlab.core.errors import Fault, InputError
+from envlab.core.paths import expanded
 from envlab.core.records import Action
 from envlab.harness.files import validate
 from envlab.lab import reading
@@ -43,7 +44,7 @@ class Session:
         policy: Callable[[Turn], Action] | None = None,
     ) -> None:
         """Open the session at `path`, or begin one there from `recipe`."""
-        self.path, db = Path(path).expanduser().resolve(), None
+        self.path, db = expanded(path).resolve(), None
         if self.path.exists() or recipe is None:
             db = Database(self.path)
         try:
@@ -160,7 +161,7 @@ class Session:
         """Reading a session needs neither its models nor its data; working on it does."""
         if not self._equipped:
             self.workshop.require()
-            self.workshop.record_models(self.db)
+            self.workshop.record(self.db)
             self._equipped = True
 
     def _begin(self) -> None:

@@ -128,7 +128,9 @@ class Study:
             arm = self.db.row("SELECT id FROM arms WHERE name = ? AND round = ?", name, arms.round)
             sampler = self.sampler(known(self.db, arm["id"]))
             columns = {"control": control_of(name), "taught": arm["id"]}
-            planned += [(one, columns) for one in openings(arms.curriculum(name), sampler, self.say)]
+            planned += [
+                (one, columns) for one in openings(arms.curriculum(name), sampler, self.say)
+            ]
         with self.db.transaction():
             for one, columns in planned:
                 self.review.begin(one.base, one.kind, arms.round + 1, closed=one.closed, **columns)

@@ -27,6 +27,7 @@ from envlab.rollout.examples import Examples
 from envlab.rollout.knowledge import Knowledge
 from envlab.rollout.loop import Runner, Threads
 from envlab.rollout.policy import ModelPolicy
+from envlab.rollout.prompt import preamble
 from envlab.rollout.turn import FunctionPolicy, Policy, Turn
 from envlab.runtime.benchmarks import Benchmarks
 from envlab.store.database import Database, Row
@@ -121,13 +122,17 @@ class Workshop:
         self.objective.require(1.0 if self.act else recipe.policy.temperature, limit)
         self.benchmarks.require(self.bases)
 
-    def record_models(self, db: Database) -> None:
+    def record(self, db: Database) -> None:
+        """What a session must know of its models and its benchmark, to be read without them."""
         hashes = self.models.hashes()
         earlier = db.get("models") if db.rows("SELECT 1 FROM episode LIMIT 1") else None
         for name, known in (earlier or {}).items():
             if hashes.get(name, known) != known:
                 raise InputError(f"{name} has changed since this session began. Use a new --db.")
         db.set("models", hashes)
+        with self.benchmarks.lease(self.recipe.benchmark.name) as env:
+            said, tools = env.about.instructions, tuple(env.tools())
+        db.set("briefing", {"plain": said, "with_tools": preamble(said, tools, (), (), False)})
 
     def sampler(self, db: Database, knowledge: Knowledge) -> Sampler:
         policy, seed, watch = self.taught(knowledge), self.recipe.seed, self.live.watch

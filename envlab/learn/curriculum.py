@@ -47,10 +47,9 @@ class Curriculum:
         kept = {row["iteration"]: row["stack"] for row in self.db.rows(sql)}
         stacks = {}
         for row in self.iterations:
-            stack = load_stack(self.db, kept.get(row["id"], row["base"]))
-            carried = stack.components and row["taught"] and not row["closed"]
-            fit = row["baseline"] == "accept" and not stack.components and row["closed"] != "skipped"
-            if row["id"] in kept or carried or fit:
+            stack = load_stack(self.db, kept.get(row["id"]) or row["base"])
+            fit = row["taught"] if stack.components else row["baseline"] == "accept"
+            if row["id"] in kept or (fit and row["closed"] not in ("skipped", MASTERED)):
                 stacks[stack.hash] = stack
         return list(stacks.values())
 

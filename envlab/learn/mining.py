@@ -66,7 +66,9 @@ class SkillLearner:
         for row in self._bank(lesson):
             if row["form"] == skill.form and (
                 row["text"] == skill.text
-                or (skill.form == "note" and self.embed(row["text"]) @ self.embed(skill.text) > SAME)
+                or (
+                    skill.form == "note" and self.embed(row["text"]) @ self.embed(skill.text) > SAME
+                )
             ):
                 return int(row["id"])
         return None

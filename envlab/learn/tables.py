@@ -1,8 +1,12 @@
 """The results in words and cells, the same on the command line, in the lab and in the report."""
 
+from collections import defaultdict
 from typing import Any
 
+from envlab.core.rate import Rate
+
 Row = dict[str, Any]
+Lines = dict[str, list[tuple[int, float, float, float]]]  # for each arm: x, a rate, its interval
 
 
 def arm_cells(results: Row) -> list[dict[str, str]]:
@@ -47,6 +51,39 @@ def part_cells(results: Row, by: str) -> list[dict[str, str]]:
         for name, arm in arms.items()
         if (found := arm[by].get(part))
     ]
+
+
+def training_cells(results: Row) -> list[dict[str, str]]:
+    arms = defaultdict(list)
+    for step in results["training"]:
+        arms[step["arm"]].append(step)
+    return [
+        {
+            "Arm": arm,
+            "Steps": str(len(steps)),
+            "Won while training": _pooled(steps, "wins", "n"),
+            "Groups with a gradient": _pooled(steps, "useful", "groups"),
+        }
+        for arm, steps in arms.items()
+    ]
+
+
+def round_lines(results: Row) -> Lines:
+    """None, while there is only one round."""
+    lines: Lines = defaultdict(list)
+    for row in results["curves"] * (results["round"] > 1):
+        if row["episodes"]:
+            lines[row["arm"]].append((row["round"], row["success"], row["low"], row["high"]))
+    return lines
+
+
+def step_lines(results: Row) -> Lines:
+    """An arm's steps are counted on through its rounds."""
+    lines: Lines = defaultdict(list)
+    for row in results["training"]:
+        line, rate = lines[row["arm"]], Rate(row["wins"], row["n"])
+        line.append((len(line) + 1, rate.wins / rate.n, *rate.interval))
+    return lines
 
 
 def sentences(results: Row) -> list[str]:
@@ -94,6 +131,10 @@ def _span(gap: Row, name: str, scale: int) -> str:
         return ""
     mean, low, high = (scale * gap[f"{name}{end}"] for end in ("", "_low", "_high"))
     return f"{mean:+.1f} ({low:+.1f} to {high:+.1f})"
+
+
+def _pooled(rows: list[Row], part: str, whole: str) -> str:
+    return str(Rate(sum(row[part] for row in rows), sum(row[whole] for row in rows)))
 
 
 def _number(value: float | None, form: str) -> str:

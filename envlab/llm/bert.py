@@ -54,6 +54,8 @@ def _add_vocabulary(writer: gguf.GGUFWriter, numbers: dict[str, int]) -> None:
     pieces, kinds = sorted(numbers, key=numbers.__getitem__), gguf.TokenType
     writer.add_tokenizer_model("bert")
     writer.add_token_list([spelled(piece) for piece in pieces])
-    writer.add_token_types([kinds.CONTROL if p in SPECIAL.values() else kinds.NORMAL for p in pieces])
+    writer.add_token_types(
+        [kinds.CONTROL if p in SPECIAL.values() else kinds.NORMAL for p in pieces]
+    )
     for role, piece in SPECIAL.items():
         getattr(writer, f"add_{role}_token_id")(numbers[piece])

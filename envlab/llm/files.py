@@ -15,6 +15,7 @@ from platformdirs import user_cache_path
 
 from envlab.core.environment import Progress
 from envlab.core.errors import InputError
+from envlab.core.paths import expanded
 from envlab.harness.files import Strict, read_text, suggest, validate
 
 HUB_NAME = re.compile(r"([\w-][\w.-]*/[\w-][\w.-]*)(?:/([\w./-]+\.gguf))?")
@@ -54,7 +55,7 @@ def presets() -> dict[str, Preset]:
 
 
 def source(name: str) -> Preset | Path:
-    known, path = presets(), Path(name).expanduser()
+    known, path = presets(), expanded(name)
     if name in known:
         return known[name]
     if path.is_file():

@@ -29,7 +29,9 @@ class Models:
         return self._swaps
 
     def hashes(self) -> dict[str, str]:
-        return {" + ".join(filter(None, [role.model, role.lora])): digest(role) for role in self.roles}
+        return {
+            " + ".join(filter(None, [role.model, role.lora])): digest(role) for role in self.roles
+        }
 
     def get(self, role: ModelSettings) -> Model:
         with self._lock:

@@ -62,7 +62,7 @@ class Sampler:
                 errors = errors + 1 if rollout.episode.error else 0
 
     def practise(self, stack: Stack, count: int) -> list[int]:
-        """The ids of `count` training episodes. Another arm may have played more; those are left."""
+        """The ids of `count` training episodes. Any more are another arm's."""
         self.sample(stack, at_least(count), "training")
         sql = """SELECT id FROM episode WHERE stack = ? AND policy = ? AND purpose = 'training'
                  AND outcome <> 'error' ORDER BY id LIMIT ?"""

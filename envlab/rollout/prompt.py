@@ -29,14 +29,14 @@ def build(
     notes = tuple(skill.text for skill in turn.skills if skill.form == "note")
     # The best example stands last, nearest to the task, and is the last to be dropped.
     examples += tuple(skill.text for skill in reversed(turn.skills) if skill.form == "example")
-    preamble = _preamble(turn.instructions, tools, notes, examples, chat)
-    while examples and count(preamble) > room * PREAMBLE:
+    opening = preamble(turn.instructions, tools, notes, examples, chat)
+    while examples and count(opening) > room * PREAMBLE:
         examples = examples[1:]
-        preamble = _preamble(turn.instructions, tools, notes, examples, chat)
+        opening = preamble(turn.instructions, tools, notes, examples, chat)
     menu = ""
     if chat and turn.admissible:
         menu = "\nActions: " + clip("; ".join(map(str, turn.admissible)), room // 5, count)
-    room -= count(preamble) + count(menu) + 3 * TURN_TOKENS
+    room -= count(opening) + count(menu) + 3 * TURN_TOKENS
     if room < LEAST_ROOM:
         raise InputError("The instructions and tools fill the context. Raise policy.context.")
     first = clip(turn.first, room // 2, count)
@@ -54,8 +54,8 @@ def build(
     if dropped:
         first += f"\n[{dropped} earlier steps are left out]"
     if not chat:
-        return f"{preamble}\n\n{transcript(first, steps[dropped:])}\n>"
-    messages = [_message("system", preamble), _message("user", first)]
+        return f"{opening}\n\n{transcript(first, steps[dropped:])}\n>"
+    messages = [_message("system", opening), _message("user", first)]
     for action, seen in steps[dropped:]:
         messages += [_message("assistant", action), _message("user", seen)]
     messages[-1]["content"] += menu
@@ -67,7 +67,7 @@ def transcript(first: str, steps: list[tuple[str, str]]) -> str:
 
 
 @lru_cache(64)
-def _preamble(
+def preamble(
     text: str,
     tools: tuple[Tool, ...],
     notes: tuple[str, ...],

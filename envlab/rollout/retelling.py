@@ -21,7 +21,7 @@ class Retelling:
         self.frame = (words - subjects) | GLUE
 
     def blanked(self, goal: str) -> str:
-        """Without its subjects, so that tasks match by what is done and not by what it is done to."""
+        """Without its subjects, so that tasks match by what is done, not to what."""
         subjects = self._subjects(goal)
         return WORD.sub(lambda word: BLANK if word[0] in subjects else word[0], goal)
 

@@ -17,6 +17,7 @@ from pydantic import Field, model_validator
 from envlab.core import loading
 from envlab.core.environment import Environment, Runtime
 from envlab.core.errors import BenchmarkError, Cancelled, InputError
+from envlab.core.paths import expanded
 from envlab.core.records import About, Task
 from envlab.harness.files import Strict, suggest
 from envlab.harness.stack import Stack
@@ -47,7 +48,7 @@ class Benchmark(Strict):
     def address(self) -> str:
         wanted = self.adapter or self.name
         if wanted.endswith(".py"):
-            if not (path := Path(wanted).expanduser()).is_file():
+            if not (path := expanded(wanted)).is_file():
                 raise InputError(f"There is no adapter file {path}.")
             return str(path.resolve())
         known = installed()
@@ -60,7 +61,7 @@ class Benchmark(Strict):
         """The data folder that was named, or else the one that `envlab data pull` filled."""
         if self.data is None:
             return str(pulled) if (pulled := data_home(self.name)).is_dir() else None
-        if not (path := Path(self.data).expanduser()).exists():
+        if not (path := expanded(self.data)).exists():
             raise InputError(f"The data folder {path} does not exist.")
         return str(path.resolve())
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from envlab.core.errors import InputError
-from envlab.store.database import Database
+
+if TYPE_CHECKING:  # the lab reads skills without loading DuckDB
+    from envlab.store.database import Database
 
 Form = Literal["example", "note"]
 MAX_CHARACTERS = 20_000
@@ -27,7 +29,7 @@ class Skill:
 
 
 def save_skill(
-    db: Database,
+    db: "Database",
     skill: Skill,
     arm: str,
     round: int = 1,
@@ -41,12 +43,7 @@ def save_skill(
     return db.insert("skill", arm=arm, round=round, **fields, **links)
 
 
-def edit_skill(db: Database, number: int, title: str, applies: str, text: str) -> None:
-    Skill("note", title, applies, text)  # for its checks
-    db.update("skill", number, title=title, applies=applies, text=text, edited=True)
-
-
-def require_training(db: Database, episodes: Sequence[int]) -> None:
+def require_training(db: "Database", episodes: Sequence[int]) -> None:
     """Nothing is learned from a held-out task."""
     sql = "SELECT id, task FROM episode WHERE held_out AND list_contains(?::INTEGER[], id)"
     for row in db.rows(sql, list(episodes)):

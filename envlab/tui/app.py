@@ -18,8 +18,10 @@ from envlab.lab.client import Client
 from envlab.tui.dialogs import Help
 from envlab.tui.overview import OverviewPage
 from envlab.tui.page import TABS, Page
+from envlab.tui.results import ResultsPage
 from envlab.tui.review import ReviewPage
 from envlab.tui.rigger import RiggerPage
+from envlab.tui.skills import SkillsPage
 from envlab.tui.sql import SqlPage
 from envlab.tui.threads import off_thread
 from envlab.tui.trajectories import TrajectoriesPage
@@ -49,6 +51,8 @@ class Lab(App[None]):
         "trajectories": TrajectoriesPage,
         "overview": OverviewPage,
         "sql": SqlPage,
+        "skills": SkillsPage,
+        "results": ResultsPage,
     }
     BINDINGS = [
         *(
@@ -122,7 +126,7 @@ class Lab(App[None]):
                 self.trouble = self.trouble or f"{error} Finished work is kept."
         if self.screen_stack and isinstance(page := self.screen, Page) and page.is_mounted:
             page.tick()
-            if any(self.status.get(key) != before.get(key) for key in ("mode", "busy")):
+            if any(self.status.get(key) != before.get(key) for key in ("mode", "busy", "studying")):
                 page.refresh_bindings()
             if changed:
                 page.reload()

@@ -62,7 +62,8 @@ class EpisodeScreen(Page):
     async def _detail(self) -> None:
         if step := await self.lab.ask("step", self.number, self.query_one(Rows).selected or 0):
             pane = self.query_one(Detail)
-            pane.show(_prompt(step) if self.prompting else _layers(step))
+            given = self.episode["skills"] if not step["n"] else []
+            pane.show(_prompt(step) if self.prompting else _layers(step, given))
             pane.scroll_home(animate=False)
 
     def on_data_table_row_highlighted(self) -> None:
@@ -94,8 +95,10 @@ def _cells(step: Row) -> list[Text]:
     return [Text(str(step["n"])), draw.line(step["action"], 30), Text(flag, "bold")]
 
 
-def _layers(step: Row) -> RenderableType:
-    rows: list[tuple[RenderableType, ...]] = []
+def _layers(step: Row, skills: list[Row]) -> RenderableType:
+    rows: list[tuple[RenderableType, ...]] = [
+        (Text(f"Skill {skill['id']}"), draw.line(skill["title"])) for skill in skills
+    ]
 
     def changes(on_action: bool) -> None:
         for change in step["changes"]:

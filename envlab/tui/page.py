@@ -24,6 +24,8 @@ TABS = {
     "trajectories": "Trajectories",
     "overview": "Overview",
     "sql": "SQL",
+    "skills": "Skills",
+    "results": "Results",
 }
 PACES = {"paused": "paused", "review": "running to a review", "run": "running"}
 BACK = Binding("escape", "app.pop_screen", "Back")
@@ -108,13 +110,13 @@ def _tabs(current: str, waiting: int) -> Content:
         label = f"{number} {title}{f' ({waiting})' if mode == 'review' and waiting else ''}"
         shown = f"[b reverse]▸{label} [/]" if mode == current else f" {label} "
         tabs.append(f"[@click=app.go('{mode}')]{shown}[/]")
-    return Content.from_markup(" ".join(tabs))
+    return Content.from_markup("".join(tabs))
 
 
 def _status(status: dict[str, Any], summary: dict[str, Any], attached: bool) -> Text:
     busy, mode = status["busy"], status["mode"]
     left = summary.get("iterations", 0) - summary.get("done", 0) - summary.get("waiting", 0)
-    pace = PACES[mode] if mode != "run" or busy or left > 0 else "finished"
+    pace = PACES[mode] if mode != "run" or busy or left > 0 or status["studying"] else "finished"
     parts = ["stepping" if busy and mode == "paused" else pace, "attached" * attached]
     parts += [
         status["model"],

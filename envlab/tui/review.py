@@ -1,28 +1,21 @@
 """The Review page."""
 
-import os
-import shlex
-import subprocess
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
-from pathlib import Path
 
 from rich.text import Text
 from textual import work
-from textual.app import SuspendNotSupported
 from textual.binding import Binding
 from textual.widget import Widget
 from textual.widgets import OptionList, Static
 
 from envlab.core.errors import InputError
-from envlab.harness.files import read_text
 from envlab.harness.library import save_contract
 from envlab.harness.stack import Contract, Stack
 from envlab.lab.editing import as_text
 from envlab.tui import card, draw
 from envlab.tui.dialogs import Ask, Confirm
 from envlab.tui.draw import Row
+from envlab.tui.editor import edit
 from envlab.tui.episode import EpisodeScreen
 from envlab.tui.page import Page
 from envlab.tui.play import PlayScreen
@@ -131,7 +124,9 @@ class ReviewPage(Page):
         number = self.shown["id"]
         suffix, text = as_text(Stack.model_validate(self.shown["body"]).components[-1])
         try:
-            self.drafts[number] = self._editor(self.drafts.get(number, text), suffix)
+            self.drafts[number] = edit(
+                self.app, self.drafts.get(number, text), f"component{suffix}"
+            )
         except InputError as error:
             self.lab.complain(str(error))
             return
@@ -160,20 +155,6 @@ class ReviewPage(Page):
                 self.notify(f"Saved {save_contract(contracts[-1], name)}.", markup=False)
             except (InputError, OSError) as error:
                 self.lab.complain(str(error))
-
-    def _editor(self, text: str, suffix: str) -> str:
-        editor = os.environ.get("EDITOR") or "vi"
-        with tempfile.TemporaryDirectory() as folder, ExitStack() as paused:
-            (path := Path(folder, f"component{suffix}")).write_text(text, encoding="utf-8")
-            with suppress(SuspendNotSupported):
-                paused.enter_context(self.app.suspend())
-            try:
-                subprocess.run([*shlex.split(editor), path], check=True)
-            except (OSError, ValueError, subprocess.CalledProcessError) as error:
-                paused.close()
-                raise InputError(f"The editor `{editor}` failed. Set $EDITOR.") from error
-            paused.close()
-            return read_text(path)
 
 
 def _cells(row: Row) -> list[Text]:

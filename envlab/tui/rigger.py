@@ -15,6 +15,7 @@ from envlab.tui.draw import Row
 from envlab.tui.page import Page
 from envlab.tui.widgets import Pane, Rows
 
+NO_TASKS = "This session has no tasks to rig. Press 3 for its episodes, or 6 for its skills."
 PHASES = {
     "observe": "Next, the policy plays the task as it stands. Press s.",
     "diagnose": "Next, the designer names a weakness. Press s.",
@@ -49,7 +50,10 @@ class RiggerPage(Page):
         busy = dict(self.lab.status.get("busy", ()))
         rows = self.query_one(Rows)
         rows.fill((number, _cells(row, number in busy)) for number, row in self.iterations.items())
+        if not self.iterations:
+            self.query_one("#head", Static).update(draw.hint(NO_TASKS))
         await self._detail()
+        self.refresh_bindings()
 
     async def _detail(self) -> None:
         if (number := self.query_one(Rows).selected) is not None:
@@ -72,6 +76,8 @@ class RiggerPage(Page):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         mode, busy = self.lab.status.get("mode"), bool(self.lab.status.get("busy"))
+        if action in ("step", "skip"):
+            return bool(self.iterations)
         return {"pace": parameters != (mode,), "cancel": busy}.get(action, True)
 
     def on_data_table_row_highlighted(self) -> None:
@@ -103,6 +109,7 @@ class RiggerPage(Page):
 def _cells(iteration: Row, busy: bool) -> list[Text]:
     task = draw.short(iteration["task"], 28)
     task.append(f" (round {iteration['round']})" * (iteration["round"] > 1))
+    task.append(f" ({iteration['control']})" * bool(iteration["control"]))
     state = words.state(iteration)
     mark = (
         "▶"

@@ -18,7 +18,7 @@ FILTERS = "/ text to find, or outcome:won purpose:baseline task:… candidate:3"
 
 
 class TrajectoriesPage(Page):
-    """Every episode, newest first. Filters: id, task, outcome, purpose, split, candidate, stack."""
+    """Every episode. Filters: id, task, outcome, purpose, split, candidate, stack, skill."""
 
     AUTO_FOCUS = "Rows"
     BINDINGS = [

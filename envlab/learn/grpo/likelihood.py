@@ -44,9 +44,9 @@ def log_probabilities(model: Any, traces: Sequence[Trace], temperature: float) -
     """One for each choice of each trace, in order. `model` is a transformers causal model."""
     trees = list(_trees([trace for trace in traces if trace.choices]))
     if sum(len(tree.tokens) for tree in trees) > KEPT:
-        model.gradient_checkpointing_enable({"use_reentrant": False})
+        model.activation_checkpointing_enable({"use_reentrant": False})
     else:
-        model.gradient_checkpointing_disable()
+        model.activation_checkpointing_disable()
     found = [_scored(model, tree, temperature) for tree in trees]
     return torch.cat(found) if found else torch.zeros(0, device=model.device)
 

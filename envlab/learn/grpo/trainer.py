@@ -50,7 +50,7 @@ class Trainer(GRPOTrainer):
             beta=0.0,
             use_cpu=student.model.device.type == "cpu",
             bf16=False,
-            gradient_checkpointing=False,  # `log_probabilities` decides, by the batch's size
+            activation_checkpointing=False,  # `log_probabilities` decides, by the batch's size
             logging_steps=1,
             save_steps=1,
             save_total_limit=2,

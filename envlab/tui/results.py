@@ -1,0 +1,133 @@
+"""The Results page."""
+
+from collections.abc import Iterator
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+from textual import work
+from textual.binding import Binding
+from textual.widget import Widget
+from textual.widgets import Static
+
+from envlab.learn import tables
+from envlab.tui import draw
+from envlab.tui.compare import CompareScreen
+from envlab.tui.dialogs import Confirm
+from envlab.tui.draw import Row
+from envlab.tui.page import Page
+from envlab.tui.widgets import Detail, Rows
+
+EMPTY = "Nothing is scored yet. Press e: each arm learns, and then plays the held-out tasks."
+MARKERS = "●○▲△■□◆◇"  # so that the lines need no colour
+
+
+class ResultsPage(Page):
+    """Whether it helped, on held-out tasks. Enter opens a task on which two arms disagree."""
+
+    AUTO_FOCUS = "Rows"
+    BINDINGS = [
+        Binding("e", "study(0)", "Evaluate", tooltip="Finish rigging, learn, and score each arm"),
+        Binding("v", "study(1)", "Evolve", tooltip="The same, and then one more round"),
+        Binding("d", "pair", "Other arms", tooltip="List the next two arms' disagreements"),
+        Binding("c", "cancel", "Cancel", tooltip="Stop now; finished episodes are kept"),
+    ]
+    pair, pairs = 0, 0
+    disputed: list[Row] = []
+
+    def body(self) -> Iterator[Widget]:
+        yield Static(id="title")
+        yield Detail()
+        yield Rows("Task", id="disputed")
+
+    async def load(self) -> None:
+        if not (results := await self.lab.ask("results")):
+            return
+        self.query_one(Detail).show(_results(results, self.size.width - 4))
+        gaps, rows = results["differences"], self.query_one(Rows)
+        self.pairs, rows.display = len(gaps), bool(gaps)
+        if gaps:
+            arms = [gaps[self.pair % len(gaps)][key] for key in ("arm", "against")]
+            self.disputed = await self.lab.ask("disagreements", *arms) or []
+            rows.titles = (f"Tasks that they disagree on: {len(self.disputed)}", *arms)
+            rows.fill(enumerate(map(_cells, self.disputed)))
+            rows.focus()
+        self.refresh_bindings()
+
+    def tick(self) -> None:
+        super().tick()
+        status, waiting = self.lab.status, self.lab.summary.get("waiting")
+        said = "Rigging comes first." if not waiting else "It waits for your reviews. Press 2."
+        said = "Paused. Press e to go on." if status.get("mode") == "paused" else said
+        self.query("#title").set(display=bool(status.get("studying")))
+        self._put("#title", draw.hint(status.get("doing") or said))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        working = bool(self.lab.status.get("studying")) and self.lab.status["mode"] != "paused"
+        return {"study": not working, "cancel": working, "pair": self.pairs > 1}.get(action, True)
+
+    def on_data_table_row_selected(self) -> None:
+        if (index := self.query_one(Rows).selected) is not None:
+            self.app.push_screen(CompareScreen(*self.disputed[index]["episodes"]))
+
+    @work(exclusive=True, group="study")
+    async def action_study(self, further: int) -> None:
+        if absent := await self.lab.ask("absent"):
+            question = f"This needs {' and '.join(absent)}. Download now?"
+            if not await self.app.push_screen_wait(Confirm(question)):
+                return
+            self.notify("Downloading…")
+        await self.lab.tell("study", further)
+
+    async def action_cancel(self) -> None:
+        await self.lab.tell("cancel")
+
+    def action_pair(self) -> None:
+        self.pair += 1
+        self.reload()
+
+
+def _cells(task: Row) -> list[Text]:
+    return [draw.short(task["task"], 44), *(Text(f"{wins}/{task['n']}") for wins in task["wins"])]
+
+
+def _results(results: Row, width: int) -> RenderableType:
+    parts = {
+        f"Held-out tasks after round {results['round']}": _table(tables.arm_cells(results)),
+        "Findings": Text("\n".join(tables.sentences(results))),
+        "Differences": _table(tables.difference_cells(results)),
+        "Held-out success by round, %": _plot(tables.round_lines(results), width),
+        "Success by step while training, %": _plot(tables.step_lines(results), width),
+        "Training": _table(tables.training_cells(results)),
+        "By split": _table(tables.part_cells(results, "splits")),
+        "By task type": _table(tables.part_cells(results, "kinds")),
+    }
+    sections = [draw.section(title, part) for title, part in parts.items() if part]
+    return Group(*sections) if sections else draw.hint(EMPTY)
+
+
+def _table(rows: list[dict[str, str]]) -> Table | None:
+    if not rows:
+        return None
+    table = Table(*rows[0], box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(draw.plain, row.values()))
+    return table
+
+
+def _plot(lines: tables.Lines, width: int) -> Text | None:
+    if not lines:
+        return None
+    import plotext
+
+    plotext.clear_figure()
+    plotext.limit_size(False, False)
+    plotext.plot_size(max(30, min(width, 90)), 13)
+    last = max(map(len, lines.values()))
+    for marker, points in zip(MARKERS, lines.values(), strict=False):
+        plotext.plot([p[0] for p in points], [100 * p[1] for p in points], marker=marker)
+    plotext.ylim(0, 100)
+    plotext.yticks([0, 50, 100])
+    plotext.xticks(list(range(1, last + 1, last // 12 + 1)))
+    legend = "  ".join(f"{marker} {arm}" for marker, arm in zip(MARKERS, lines, strict=False))
+    return Text(plotext.uncolorize(plotext.build()) + legend, no_wrap=True)

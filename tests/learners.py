@@ -1,0 +1,66 @@
+"""Stand-ins for the parts of learning that need a model."""
+
+import random
+import re
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from envlab.lab.driver import Driver
+from envlab.lab.session import auto
+from envlab.learn.results import results
+from envlab.rollout.knowledge import Knowledge
+from envlab.store.skills import Skill
+from tests.support import do, lake_session, skater
+
+
+class Words:
+    """An embedder to which two texts are as alike as their words."""
+
+    def embed(self, text):
+        vector = np.full(256, 1e-6, np.float32)
+        for word in re.findall(r"\w+", text.lower()):
+            vector[zlib.crc32(word.encode()) % 256] += 1
+        return vector / np.linalg.norm(vector)
+
+    def close(self):
+        pass
+
+
+def pupil(turn):
+    """Skates, and with a skill in hand does not slip."""
+    safe = [w for w in ("down", "right") if re.search(f"{w}: (ice|goal)", turn.observation)]
+    if turn.skills and safe:
+        return do(random.Random(turn.seed).choice(safe))[0]
+    return skater(turn)
+
+
+def study_session(*changes, policy=pupil, path="lake.duckdb"):
+    Path("words.gguf").write_bytes(b"GGUF")
+    session = lake_session("skills.embedder=words.gguf", *changes, policy=policy, path=path)
+    session.workshop.embedder = Words()
+    return session
+
+
+def evolve(session, rounds=1):
+    driver = Driver(session, "run")
+    driver.evolve(rounds)
+    driver.finish(auto, lambda iteration: None)
+    return results(session.db.query)
+
+
+class Planted:
+    """A learner that teaches `arms` something, and the others nothing. It keeps its lessons."""
+
+    def __init__(self, *arms):
+        self.arms, self.lessons = arms, []
+
+    def learn(self, lesson):
+        self.lessons.append(lesson)
+        skills = (Skill("note", "Ice", "lakes", "Keep to the ice."),) * (lesson.arm in self.arms)
+        return Knowledge(skills=skills), lesson.budget
+
+
+def gap(found, arm, against):
+    return next(g for g in found["differences"] if (g["arm"], g["against"]) == (arm, against))
