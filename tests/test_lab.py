@@ -1,14 +1,11 @@
-"""The lab through Textual's pilot. UPDATE_GOLDEN=1 rewrites the snapshots."""
+"""The lab through Textual's pilot."""
 
-import asyncio
-import os
 import shutil
 import stat
 import subprocess
 import sys
 import threading
-import time
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -19,12 +16,11 @@ from envlab.lab import channel, needs
 from envlab.lab.client import Client
 from envlab.lab.desk import Desk
 from envlab.lab.driver import Driver
-from envlab.tui.app import Lab
 from tests.needs import need, need_model
+from tests.pilot import NARROW, WIDE, lab, opened
 from tests.support import (
     ENVLAB,
     LAKE,
-    ROOT,
     do,
     hook,
     lake_recipe,
@@ -32,58 +28,6 @@ from tests.support import (
     skater,
     until,
 )
-
-NARROW, WIDE = (80, 24), (140, 40)
-
-
-class User:
-    def __init__(self, pilot):
-        self.pilot, self.app = pilot, pilot.app
-
-    @property
-    def screen(self):
-        strips = self.app.screen._compositor.render_strips()
-        return "\n".join(strip.text.rstrip() for strip in strips)
-
-    async def waits(self, condition, seconds=60):
-        deadline = time.monotonic() + seconds
-        while not condition():
-            assert time.monotonic() < deadline, self.screen
-            await asyncio.sleep(0.05)
-        await self.pilot.pause()
-
-    async def sees(self, text, seconds=60):
-        await self.waits(lambda: text in " ".join(self.screen.split()), seconds)
-
-    async def press(self, keys, sees=None):
-        await self.pilot.press(*keys.split())
-        if sees:
-            await self.sees(sees)
-
-    async def types(self, text, sees=None):
-        self.app.focused.value = text
-        await self.press("enter", sees)
-
-
-@asynccontextmanager
-async def opened(client, size=NARROW):
-    async with Lab(client).run_test(size=size, notifications=True) as pilot:
-        user = User(pilot)
-        await user.sees("Aim" if client else "Open a session")
-        yield user
-
-
-@asynccontextmanager
-async def lab(session, size=NARROW):
-    """The lab on a session with a scripted policy, whose owner is this process."""
-    driver = Driver(session)
-    threading.Thread(target=driver.serve, daemon=True).start()
-    client = Client(session.path)
-    client.close = driver.cancel
-    with session, channel.serving(session.path, Desk(driver)):
-        async with opened(client, size) as user:
-            yield user
-        until(lambda: not session.busy)
 
 
 @pytest.fixture
@@ -301,11 +245,7 @@ async def test_snapshots(reviewed, size):
             "overview": "4",
         }.items():
             await user.press(keys)
-            golden = ROOT / f"tests/golden/lab-{name}-{size[0]}.txt"
-            if os.environ.get("UPDATE_GOLDEN"):
-                await user.pilot.pause(2)
-                golden.write_text(user.screen + "\n")
-            await user.waits(lambda golden=golden: user.screen + "\n" == golden.read_text())
+            await user.finds_snapshot(name)
 
 
 async def test_a_failing_model_shows_a_message_and_starts_again():

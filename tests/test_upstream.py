@@ -15,8 +15,8 @@ from envlab.rigger.checks import check
 from envlab.store.database import Database
 from envlab.tui.app import Lab
 from tests.needs import need_data
+from tests.pilot import User
 from tests.support import HAND, STOP, WIN, combine, envlab, lake_session
-from tests.test_lab import User
 
 GAME = "train/put-Mug-1/trial_1"
 NO_DIVISION = """class _Rules(Rules):

@@ -76,10 +76,11 @@ class Study:
     def names(self) -> list[str]:
         """The recipe's arms, and those that the session calls for."""
         names: set[str] = set(self.recipe.eval.arms)
-        if "harnessed" in names and self.arms.curriculum("harnessed").helped:
+        taught = {row["arm"] for row in self.db.rows("SELECT DISTINCT arm FROM skill")}
+        earlier = self.db.rows("FROM arm WHERE name = 'solutions' AND round < ?", self.arms.round)
+        if "harnessed" in names and (earlier or self.arms.curriculum("harnessed").helped):
             names.add("solutions")
-        imported = self.db.rows("SELECT 1 FROM skill WHERE arm = 'imported' LIMIT 1")
-        if imported and self.recipe.learn.by == "skills":
+        if "imported" in taught and self.recipe.learn.by == "skills":
             names.add("imported")
         return sorted(names, key=ORDER.index)
 

@@ -16,6 +16,6 @@ class LearnSettings(Strict):
 class TrainSettings(Strict):
     group: int = Field(8, ge=2, le=256)  # rollouts of one stack, compared with each other
     groups: int = Field(2, ge=1, le=256)  # in one step
-    learning_rate: float = Field(5e-4, gt=0, le=1)
+    learning_rate: float = Field(3e-4, gt=0, le=1)
     rank: int = Field(8, ge=1, le=256)
     warm_start: int = Field(0, ge=0, le=100)  # passes over the winning episodes

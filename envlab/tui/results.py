@@ -123,6 +123,7 @@ def _plot(lines: tables.Lines, width: int) -> Text | None:
     plotext.clear_figure()
     plotext.limit_size(False, False)
     plotext.plot_size(max(30, min(width, 90)), 13)
+    lines = dict(sorted(lines.items(), key=lambda line: line[0] == "harnessed"))  # it goes on top
     last = max(map(len, lines.values()))
     for marker, points in zip(MARKERS, lines.values(), strict=False):
         plotext.plot([p[0] for p in points], [100 * p[1] for p in points], marker=marker)

@@ -1,0 +1,188 @@
+"""GRPO on the real 135M model, and its LoRA in llama.cpp."""
+
+import subprocess
+import sys
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from envlab import InputError, load_recipe
+from envlab.harness.game import Episode
+from envlab.learn.settings import TrainSettings
+from envlab.llm import files, lora
+from envlab.llm.engine import Engine
+from envlab.llm.model import Request, record
+from envlab.llm.models import digest
+from envlab.rollout.policy import PolicySettings
+from envlab.store.episodes import Rollout
+from tests.needs import need_model, need_module
+from tests.support import LAKE, envlab
+
+MODEL = "smollm2-135m"
+TEXT = "Row 3, column 2. left: ice, down: wall, right: goal, up: hole.\n>"
+SMALL = [
+    f"--set={change}"
+    for change in (
+        *("benchmark.options.size=4", "tasks.limit=1", "tasks.max_steps=3", "policy.examples=0"),
+        *("train.group=6", "train.groups=1", "eval.limit=2", "learn.rollouts=6"),
+    )
+]
+
+
+@pytest.fixture(scope="module")
+def weights():
+    need_module("trl")
+    return files.unquantised(need_model(MODEL), lambda *progress: None)
+
+
+@pytest.fixture(scope="module")
+def student(weights, tmp_path_factory):
+    """With a LoRA that is far from zero, saved as `student.file`."""
+    import torch
+
+    from envlab.learn.grpo.student import Student
+
+    student = Student(weights, PolicySettings(model=MODEL), TrainSettings(), seed=0)
+    student.peft.cpu()
+    for name, parameter in student.peft.named_parameters():
+        if "lora_B" in name:
+            torch.nn.init.normal_(parameter, std=0.02)
+    student.file = student.save(tmp_path_factory.mktemp("lora") / "lora.gguf")
+    return student
+
+
+def engine(model, path=None):
+    return closing(Engine(PolicySettings(model=str(model), lora=path and str(path), context=512)))
+
+
+def test_llama_cpp_gives_pefts_logits_and_not_the_base_models(weights, student):
+    import torch
+
+    def logits(path):
+        with engine(weights.gguf, path) as model:
+            return model.prefixes.advance([tokens])[0]
+
+    tokens = student.tokenizer(TEXT)["input_ids"]
+    with torch.no_grad():
+        theirs = student.peft(torch.tensor([tokens])).logits[0, -1].numpy()
+    assert np.abs(logits(student.file) - theirs).max() < 0.15
+    assert np.abs(logits(None) - theirs).max() > 2
+
+
+def test_the_loss_sees_each_token_under_the_constraint_that_it_was_sampled_under(weights, student):
+    from envlab.learn.grpo import likelihood
+
+    choices = ("left", "go up", "go down 1", "go down 10")
+    schema = record(way={"enum": ["left", "right"]}, steps={"type": "integer", "maximum": 99})
+    requests = [Request(TEXT, choices, seed=seed) for seed in range(3)]
+    requests += [
+        Request(TEXT, choices, think=3),
+        Request([{"role": "user", "content": TEXT}], schema=schema),
+    ]
+    with engine(weights.gguf, student.file) as model:
+        traces = [model.complete(replace(request, traced=True)).trace for request in requests]
+    sampled = [choice.log_probability for trace in traces for choice in trace.choices]
+    computed = likelihood.log_probabilities(student.model, traces, 0.7).detach().numpy()
+    assert len(sampled) > 8 and np.abs(computed - sampled).max() < 0.1
+    assert all(c.token == t.tokens[c.position] for t in traces for c in t.choices)
+
+
+def test_long_batches_are_split_and_give_the_same_gradient(weights, student, monkeypatch):
+    from envlab.learn.grpo import likelihood
+
+    def gradient():
+        student.peft.zero_grad()
+        likelihood.log_probabilities(student.model, traces, 0.7).sum().backward()
+        return next(p for n, p in student.peft.named_parameters() if "lora_A" in n).grad.clone()
+
+    with engine(weights.gguf) as model:
+        requests = [Request(TEXT, dictated=text, traced=True) for text in ("go up", "go left")]
+        traces = [model.complete(request).trace for request in requests]
+    student.peft.train()
+    whole = gradient()
+    monkeypatch.setattr(likelihood, "PACK", 1)
+    monkeypatch.setattr(likelihood, "KEPT", 1)
+    assert whole.abs().max() > 0 and gradient().allclose(whole, rtol=0.01, atol=1e-4)
+
+
+def test_a_win_gains_on_a_loss_and_an_error_counts_as_neither(weights, student, tmp_path):
+    from envlab.learn.grpo import likelihood
+    from envlab.learn.grpo.trainer import Trainer
+
+    def lead():
+        scores = likelihood.log_probabilities(student.model, [r.trace for r in replies], 0.7)
+        return float(scores[0].detach() - scores[1].detach())
+
+    def train(*outcomes):
+        rollouts = [
+            Rollout(Episode(LAKE, 0, outcome=o, error="x" * (o == "error")), replies=[reply])
+            for o, reply in zip(outcomes, replies, strict=True)
+        ]
+        settings = TrainSettings(group=2, groups=1, learning_rate=1e-4)
+        Trainer(student, settings, tmp_path, 1, lambda step: rollouts, lambda *step: None).train()
+
+    with engine(weights.gguf, student.file) as model:
+        asked = (Request(TEXT, ("left", "right"), seed=n, traced=True) for n in range(200))
+        replies = list({reply.text: reply for reply in map(model.complete, asked)}.values())
+    before = lead()
+    train("won", "error")
+    assert lead() == pytest.approx(before, abs=1e-4)
+    train("won", "lost")
+    assert lead() > before + 0.05
+    student.load(student.file)
+    assert lead() == pytest.approx(before, abs=1e-4)
+
+
+def test_a_lora_fits_every_quantisation_of_its_model_and_no_other(student):
+    plain, taught = (PolicySettings(model=MODEL, lora=path) for path in (None, str(student.file)))
+    assert digest(taught) != digest(plain)
+    other = need_model("smollm2-360m")
+    with pytest.raises(InputError, match="trained on another model"):
+        digest(taught.model_copy(update={"model": other}))
+    with pytest.raises(InputError, match="does not fit this model"):
+        Engine(taught.model_copy(update={"model": other}))
+    with pytest.raises(InputError, match="is not a LoRA"):
+        lora.check(files.locate(need_model("minilm")), files.locate(MODEL))
+    Path("cut.gguf").write_bytes(student.file.read_bytes()[:100_000])
+    with pytest.raises(InputError, match="not a whole GGUF"):
+        digest(taught.model_copy(update={"lora": "cut.gguf"}))
+
+
+def test_train_resumes_and_its_lora_is_scored_and_played_through_llama_cpp(weights):
+    def sql(query):
+        return envlab("sql", "t.duckdb", query, "--json")
+
+    first = envlab("train", "lake-grpo", "--db", "t.duckdb", "--steps", 1, "--json", *SMALL)
+    trained = envlab("train", "t.duckdb", "--steps", 3, "--json")["adapter"]
+    steps = sql("FROM gradients ORDER BY id")
+    assert [step["step"] for step in steps] == [1, 2, 3] and any(step["useful"] for step in steps)
+    assert sql("SELECT count(*) AS n FROM episodes WHERE purpose = 'training'") == [{"n": 18}]
+    assert Path(first["adapter"]).read_bytes() != Path(trained).read_bytes()
+    arms = envlab("eval", "t.duckdb", "--json")["arms"]
+    assert arms["harnessed"]["lora"] == first["adapter"]
+    assert len({arm["lora"] for arm in arms.values()}) == len(arms) == 4
+    assert len(sql("SELECT DISTINCT model FROM episodes WHERE held_out")) == 4
+    envlab("run", "lake-grpo", "--db", "r.duckdb", *SMALL, f"--set=policy.lora={trained}")
+    [played] = envlab("sql", "r.duckdb", "SELECT DISTINCT model FROM episodes", "--json")
+    assert played["model"].endswith(files.digest(Path(trained)))
+
+
+def test_an_unsupported_model_is_refused_before_any_rollout(weights):
+    for model in (need_model("minilm"), weights.gguf):
+        assert "cannot train" in envlab("train", "lake-grpo", f"--set=policy.model={model}", code=2)
+
+
+def test_without_the_extra_train_says_what_to_install():
+    script = "import sys; sys.modules['trl'] = None; from envlab.cli.app import main; main()"
+    command = [sys.executable, "-c", script, "train", "lake-grpo"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 2 and "pip install '.[train]'" in done.stderr
+    assert not Path("sessions").exists()
+
+
+def test_a_lora_does_not_go_with_a_server():
+    with pytest.raises(InputError, match="give the LoRA to the server"):
+        load_recipe("demo", ["policy.lora=a.gguf", "policy.url=http://127.0.0.1:1/v1"])
