@@ -154,12 +154,9 @@ class WebArena(Browsing):
         record = self.records[task]
         sites = [self._site(name) for name in record.sites]
         for site in (site for site in sites if site.name in FORMS):
-            table = f"[benchmark.options.sites.{site.name}]"
-            if not (site.settings.username and site.settings.password):
-                raise InputError(
-                    f"{site.name} needs a login. Give username and password in {table}."
-                )
+            site.login()
             if record.type == "mutate" and not site.settings.image:
+                table = f"[benchmark.options.sites.{site.name}]"
                 raise InputError(
                     f"Task {task} changes {site.name}, which envlab cannot reset, so its rollouts "
                     f"cannot be compared. Give an image in {table}, or leave out the kind "

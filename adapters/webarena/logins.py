@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from envlab.core.errors import InputError
+from envlab.core.errors import BenchmarkError, InputError
 
+from ..browser.syntax import Refused
 from .sites import Site
 
 if TYPE_CHECKING:
@@ -32,15 +33,19 @@ def log_in(browser: "Browser", sites: list[Site]) -> Any:
     browser.visit(["about:blank"])
     page = browser.page
     for site in sites:
-        form = FORMS[site.name]
-        page.goto(site.url + form.path)
-        page.get_by_label(form.username, exact=form.exact).fill(site.settings.username)
-        page.get_by_label("Password", exact=form.exact).fill(site.settings.password)
-        with page.expect_navigation():
-            page.get_by_role("button", name=form.button).click(no_wait_after=True)
+        form, (username, password) = FORMS[site.name], site.login()
+        try:
+            with browser.acting():  # Playwright's own errors quote what was typed
+                page.goto(site.url + form.path)
+                page.get_by_label(form.username, exact=form.exact).fill(username)
+                page.get_by_label("Password", exact=form.exact).fill(password)
+                with page.expect_navigation():
+                    page.get_by_role("button", name=form.button).click(no_wait_after=True)
+        except Refused as refusal:
+            raise BenchmarkError(f"Cannot log in to {site.name}. {refusal}") from None
         if page.locator("input[type=password]:visible").count():
             raise InputError(
-                f"{site.name} refused the login of {site.settings.username!r}. "
-                f"Check username and password in [benchmark.options.sites.{site.name}]."
+                f"{site.name} refused the login of {username!r}. "
+                f"Check username and password_env in [benchmark.options.sites.{site.name}]."
             )
     return browser.context.storage_state()

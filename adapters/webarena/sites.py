@@ -1,5 +1,6 @@
 """The sites that a recipe names: their health, their containers, and whether they were changed."""
 
+import os
 import socket
 import time
 from contextlib import closing, suppress
@@ -35,7 +36,7 @@ class Settings(Strict):
 
     url: HttpUrl
     username: str = ""
-    password: str = ""
+    password_env: str = ""  # a variable's name, since the session file keeps the recipe
     image: str | None = None  # with it, envlab runs the site and can reset it
     volumes: tuple[str, ...] = ()
     network: str | None = None
@@ -54,6 +55,21 @@ class Site:
     def changed(self) -> Path:
         """Exists while the site may differ from its image. A file, so it outlives a crash."""
         return user_state_path("envlab") / "changed-sites" / quote(self.origin, safe="")
+
+    def login(self) -> tuple[str, str]:
+        """The username and the password."""
+        table = f"[benchmark.options.sites.{self.name}]"
+        if not (self.settings.username and self.settings.password_env):
+            raise InputError(
+                f"{self.name} needs a login. Give username and password_env in {table}."
+            )
+        if not (password := os.environ.get(self.settings.password_env)):
+            # The name is not repeated, in case it is the password itself.
+            raise InputError(
+                f"password_env in {table} names no environment variable that is set. "
+                "Put the password in one, and give its name."
+            )
+        return self.settings.username, password
 
     def mark_changed(self) -> None:
         self.changed.parent.mkdir(parents=True, exist_ok=True)

@@ -5,10 +5,10 @@ import shutil
 from envlab.adapters.browser.browsing import NAMES, do
 from envlab.adapters.webarena import grader
 from envlab.runtime.benchmarks import Benchmark
-from tests.browser.small_site import PASSWORD, USERNAME
+from tests.browser.small_site import USERNAME
 from tests.needs import need, need_data, need_module
 
-LOGIN = {"username": USERNAME, "password": PASSWORD}
+LOGIN = {"username": USERNAME, "password_env": "SITE_PASSWORD"}
 
 
 def need_browser():

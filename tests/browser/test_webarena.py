@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from envlab import Session
 from envlab.adapters.browser.browsing import do
 from envlab.adapters.webarena import dataset, grader
 from envlab.adapters.webarena.adapter import WebArena
@@ -13,6 +14,7 @@ from envlab.core.conformance import Conformance, conform
 from envlab.core.errors import InputError
 from envlab.harness.game import Episode, begin, blamed, play
 from envlab.harness.stack import Stack
+from envlab.lab.recipe import Recipe
 from envlab.runtime.benchmarks import Benchmarks
 from tests.browser.small_site import PASSWORD, serving
 from tests.browser.support import LOGIN, answer, bid, need_browser, need_grader, webarena
@@ -116,10 +118,25 @@ def test_a_task_that_changes_a_site_needs_a_reset(env):
             call()
 
 
-def test_a_wrong_password_is_named(env, site):
-    wrong = webarena(reddit={"url": site.url, **LOGIN, "password": "wrong"})
+def test_a_wrong_password_is_named(env, site, monkeypatch):
+    monkeypatch.setenv(LOGIN["password_env"], "wrong")
+    wrong = webarena(reddit={"url": site.url, **LOGIN})
     with Benchmarks(wrong) as source, pytest.raises(InputError, match="reddit refused the login"):
         play(Stack(benchmark="webarena", task="27"), [], source)
+
+
+def test_no_password_reaches_the_session_file(env, site, tmp_path):
+    def begin_with(login):
+        benchmark = webarena(gitlab={"url": site.url, **login})
+        recipe = Recipe(benchmark=benchmark, tasks={"kinds": ["gitlab/navigate"], "limit": 1})
+        return Session(tmp_path / "s.duckdb", recipe, policy=lambda _: answer("navigate"))
+
+    for mistake in ("password", "password_env"):
+        with pytest.raises(InputError, match="password_env") as refusal:
+            begin_with({**LOGIN, mistake: PASSWORD})
+        assert PASSWORD not in str(refusal.value) and not list(tmp_path.glob("*.duckdb"))
+    with begin_with(LOGIN) as session:
+        assert PASSWORD not in str(session.db.rows("FROM meta"))
 
 
 def test_a_site_that_goes_down_is_an_error_and_is_named_before_a_run(env):
@@ -140,7 +157,7 @@ def test_a_site_that_goes_down_is_an_error_and_is_named_before_a_run(env):
         ({}, r"gitlab has no address.*\[benchmark.options.sites.gitlab\]"),
         ({"gitlab": {"url": "http://site.invalid"}}, "needs a login"),
         ({"gitlab": {"url": "site.invalid:8023"}}, "gitlab.url: .*http"),
-        ({"gitlab": {"url": "http://site.invalid", "pasword": ""}}, "Did you mean password"),
+        ({"gitlab": {"url": "http://site.invalid", "pasword": ""}}, "Did you mean password_env"),
         ({"github": {"url": "http://site.invalid"}}, "'gitlab', 'map'"),
     ],
 )
