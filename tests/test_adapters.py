@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from envlab import Action, InputError, Stack
+from envlab.adapters.alfworld.adapter import AlfWorld
 from envlab.adapters.frozenlake.adapter import FrozenLake, lakes
 from envlab.adapters.toy24.adapter import Toy24, hands, solve
 from envlab.core.conformance import conform
@@ -233,6 +234,19 @@ print(json.dumps(said))
         for how in ("fast", "plain")
     )
     assert fast == plain and len(fast) > 20
+
+
+def test_alfworld_leaves_out_the_games_that_its_own_loader_skips(tmp_path):
+    games = {
+        "pick_and_place_simple-Mug": True,
+        "pick_and_place_simple-Pen": False,
+        "pick_and_place_simple-AppleSliced": True,
+        "pick_and_place_with_movable_recep-Pen": True,
+    }
+    for name, solvable in games.items():
+        (folder := tmp_path / "json_2.1.1/train" / name / "trial").mkdir(parents=True)
+        (folder / "game.tw-pddl").write_text(json.dumps({"solvable": solvable}))
+    assert [t.id for t in AlfWorld(tmp_path).tasks()] == ["train/pick_and_place_simple-Mug/trial"]
 
 
 def test_alfworld_pull_unpacks_the_games(monkeypatch):

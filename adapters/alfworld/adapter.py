@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import tempfile
 import urllib.request
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +59,7 @@ class AlfWorld(Replayed):
             Task(game.parent.relative_to(self.root).as_posix(), split, held_out, _kind(game))
             for split, held_out in HELD_OUT.items()
             for game in sorted((self.root / split).glob(f"*/*/{GAME}"))
+            if _playable(game)
         ]
 
     def tools(self) -> list[Tool]:
@@ -65,8 +68,7 @@ class AlfWorld(Replayed):
     def require(self, tasks: list[str]) -> None:
         self._start_engine()
         for task in tasks:
-            if not self._read(task).get("solvable", True):
-                raise InputError(f"ALFWorld marks {task} as unsolvable. Leave it out.")
+            self._read(task)
 
     def start(self, task: str, seed: int) -> Observation:
         self._start_engine()
@@ -140,6 +142,16 @@ class AlfWorld(Replayed):
                 "ALFWorld is an extra. Run `make install`, or `pip install '.[alfworld]'`."
             ) from error
         self.engine = self.engine or engine.fast()  # once: each instance leaks 34 MB
+
+
+def _playable(game: Path) -> bool:
+    """ALFWorld's own loader skips the others, so published rates do not count them."""
+    if re.search("movable|Sliced", game.parents[1].name):
+        return False
+    # Parsing thousands of games would take seconds. `require` names one that cannot be read.
+    with suppress(OSError):
+        return not re.search(rb'"solvable":\s*false', game.read_bytes())
+    return True
 
 
 def _kind(game: Path) -> str:

@@ -39,6 +39,7 @@ RUNNERS = {
     "sphinx-doc/sphinx": "tox --current-env -epy39 -v --",
     "sympy/sympy": "PYTHONWARNINGS=ignore::UserWarning,ignore::SyntaxWarning bin/test -C --verbose",
 }
+DJANGO_1_9 = "PYTHONPATH=$PWD python tests/runtests.py --verbosity 2"
 OLD_ASTROPY = "pytest -rA -vv -o console_output_style=classic --tb=no"
 TEST_PATCH = "/tmp/test.patch"
 
@@ -109,6 +110,8 @@ def _script(instance: Instance) -> str:
     runner = RUNNERS.get(instance.repo, "pytest -rA")
     if instance.repo == "astropy/astropy" and instance.version.startswith(("0.", "1.")):
         runner = OLD_ASTROPY
+    if (instance.repo, instance.version) == ("django/django", "1.9"):
+        runner = DJANGO_1_9
     lines = [
         ENTER,
         f"git apply {TEST_PATCH} || exit",

@@ -166,3 +166,15 @@ def test_a_bad_instance_file_is_explained(tmp_path, content, said):
     (tmp_path / "test.json").write_bytes(content)
     with pytest.raises(InputError, match=said):
         SweBench(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("version", "flags"), [("1.9", ""), ("1.10", " --settings=test_sqlite --parallel 1")]
+)
+def test_django_runs_with_the_official_flags_of_its_version(version, flags):
+    need_module("swebench")
+    from envlab.adapters.swebench import grading
+
+    instance = SweBench(need_data("swebench_verified")).instances[DJANGO]
+    script = grading.specify(instance.model_copy(update={"version": version})).eval_script
+    assert f"runtests.py --verbosity 2{flags} responses." in script
