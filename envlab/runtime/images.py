@@ -72,8 +72,9 @@ def _follow(events: Iterable[dict[str, Any]], image: Image, progress: Progress) 
     layers: dict[str, tuple[int, int]] = {}
     last = ""
     for event in events:
-        if "error" in event:
-            raise _failed(image, f"{last} {event['error']}".strip())
+        # Docker's API has deprecated `error`, and may leave it empty.
+        if error := event.get("errorDetail", {}).get("message") or event.get("error"):
+            raise _failed(image, f"{last} {error}".strip())
         said = event.get("stream", "")
         if said.strip() and not said.startswith((" ---", "Removing intermediate")):
             last = re.sub(r"\x1b\[\d+m", "", said).strip().rpartition("\n")[2][-200:] or last

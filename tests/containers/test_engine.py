@@ -96,3 +96,9 @@ def test_a_failed_build_gives_its_last_words(docker, tmp_path):
 def test_an_image_name_cannot_be_a_path(docker):
     with pytest.raises(InputError, match="not an image name"):
         images.require([Image("../containers")])
+
+
+@pytest.mark.parametrize("event", [{"errorDetail": {"message": "denied"}}, {"error": "denied"}])
+def test_a_failed_pull_is_seen_in_either_field_of_the_api(event):
+    with pytest.raises(InputError, match="Cannot pull absent: denied"):
+        images._follow([event], Image("absent"), lambda *_: None)
