@@ -1,4 +1,4 @@
-"""Models elsewhere: an OpenAI-compatible server, and Ray. Everything stays on loopback."""
+"""What servers, llama.cpp and Ray expect of us. Everything stays on loopback."""
 
 import json
 import os
@@ -7,6 +7,8 @@ import signal
 import socket
 import subprocess
 import threading
+from contextlib import contextmanager
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
@@ -15,8 +17,9 @@ import requests
 
 from envlab import InputError, Session
 from envlab.core.errors import Cancelled, ModelError
-from envlab.llm import files, server
+from envlab.llm import devices, files, server
 from envlab.llm.model import ModelSettings, Request
+from envlab.llm.vocabulary import Vocabulary
 from tests.needs import need, need_model, need_module
 from tests.support import LAKE, lake_recipe, until
 
@@ -136,6 +139,86 @@ def test_cancelling_does_not_wait_for_a_stalled_server(mock):
     with pytest.raises(Cancelled):
         model.complete(ASK)
     assert len(answers) == 3
+
+
+@contextmanager
+def listing(card, *choices, status=200):
+    """A server that lists one model and gives `choices` in order, and the bodies that it got."""
+    bodies = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(status), self.end_headers()
+            self.wfile.write(json.dumps({"data": [{"id": "qwen", **card}]}).encode())
+
+        def do_POST(self):
+            bodies.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(200), self.end_headers()
+            self.wfile.write(json.dumps({"choices": [choices[len(bodies) - 1]]}).encode())
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
+        threading.Thread(target=http.serve_forever, args=(0.01,)).start()
+        settings = ModelSettings(model="qwen", url=f"http://127.0.0.1:{http.server_port}/v1")
+        try:
+            yield server.Server(settings, threading.Event()), bodies
+        finally:
+            http.shutdown()
+
+
+def choice(content, reason="stop"):
+    return {"message": {"content": content}, "finish_reason": reason}
+
+
+@pytest.mark.parametrize(
+    ("owner", "switch"),
+    [
+        ("llamacpp", {"chat_template_kwargs": {"enable_thinking": False}}),
+        ("vllm", {"chat_template_kwargs": {"enable_thinking": False}}),
+        ("library", {"reasoning_effort": "none"}),
+        ("someone", {}),
+    ],
+)
+def test_each_server_is_told_not_to_think_in_its_own_way(owner, switch):
+    with listing({"owned_by": owner}, choice('{"answer": "left"}')) as (model, bodies):
+        model.complete(ASK)
+    usual = {"model", "messages", "temperature", "max_tokens", "seed", "response_format"}
+    assert {key: value for key, value in bodies[0].items() if key not in usual} == switch
+
+
+def test_a_thought_is_never_taken_for_free_text(monkeypatch):
+    monkeypatch.setattr(server, "PAUSES", (0,))
+    thought = choice("<think>Perhaps ```draft```</think>```final```")
+    with listing({"owned_by": "vllm"}, choice("", "length"), thought) as (model, bodies):
+        assert model.complete(Request("", opening="```", stop="```", think=8)).text == "```final"
+    assert "chat_template_kwargs" not in bodies[0]
+
+
+def test_no_request_passes_the_window_that_vllm_states(monkeypatch):
+    monkeypatch.setattr(server, "PAUSES", (0,))
+    cut, whole = choice('{"ans', "length"), choice('{"answer": "left"}')
+    with listing({"max_model_len": 1000}, cut, whole) as (model, bodies):
+        model.complete(replace(ASK, max_tokens=600))
+    assert model.context == 1000
+    assert [body["max_tokens"] for body in bodies] == [600, 1000 - model.count("Which way?")]
+
+
+def test_a_refused_key_is_named():
+    with pytest.raises(InputError, match="api_key_env"), listing({}, status=401):
+        pass
+
+
+def test_an_integrated_gpu_counts_only_where_there_is_no_other(monkeypatch):
+    found = [devices.Device("CPU", 0, 64), devices.Device("integrated", 2, 32)]
+    monkeypatch.setattr(devices, "devices", lambda: found)
+    assert devices.free_memory() == 32
+    found.append(devices.Device("discrete", 1, 8))
+    assert devices.free_memory() == 8
+
+
+def test_a_chat_template_may_use_the_generation_tag():
+    vocabulary = object.__new__(Vocabulary)
+    vocabulary.source = "a {%- generation %}{{ add_generation_prompt }}{% endgeneration -%} b"
+    assert vocabulary._template.render(add_generation_prompt=True) == "aTrueb"
 
 
 def test_a_server_that_is_not_there_is_named():

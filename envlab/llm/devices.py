@@ -11,13 +11,13 @@ import psutil
 
 from envlab.llm import native
 
-GPU_TYPES = (1, 2)  # ggml's discrete and integrated GPUs
+DISCRETE, INTEGRATED = 1, 2  # ggml's types of GPU
 
 
 @dataclass(frozen=True)
 class Device:
     name: str
-    gpu: bool
+    type: int
     free: int  # bytes
 
 
@@ -32,12 +32,14 @@ def devices() -> list[Device]:
         free, total = ctypes.c_size_t(), ctypes.c_size_t()
         ggml.ggml_backend_dev_memory(device, ctypes.byref(free), ctypes.byref(total))
         name = ggml.ggml_backend_dev_description(device).decode().strip()
-        found.append(Device(name, ggml.ggml_backend_dev_type(device) in GPU_TYPES, free.value))
+        found.append(Device(name, ggml.ggml_backend_dev_type(device), free.value))
     return found
 
 
 def gpus() -> list[Device]:
-    return [device for device in devices() if device.gpu]
+    """Those that llama.cpp uses: an integrated one only where there is no other."""
+    found = devices()
+    return [d for d in found if d.type == DISCRETE] or [d for d in found if d.type == INTEGRATED]
 
 
 def free_memory() -> int:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import threading
 import time
 from concurrent.futures import wait
@@ -10,10 +11,11 @@ from typing import Any
 
 import jsonschema
 import requests
+from pydantic import BaseModel, ValidationError
 
 from envlab.core.errors import Cancelled, InputError, ModelError
 from envlab.core.threads import in_background
-from envlab.llm.model import ModelSettings, Request, record
+from envlab.llm.model import THINK_CLOSE, ModelSettings, Request, record
 from envlab.store.episodes import Reply
 
 PAUSES = (0.5, 2.0, 5.0)  # seconds before each retry
@@ -21,6 +23,23 @@ POLL = 0.1
 PASSING = {408, 429, 500, 502, 503, 504}
 BYTES_A_TOKEN = 3  # servers share no way to count, so err on the safe side
 CONTINUE = "Continue this text. Give only what comes next.\n\n"
+# A reasoning model thinks by default, at the cost of `max_tokens`. Other servers may refuse these
+# fields, so they go by the owner that /models states: "library" is Ollama's.
+NO_THINKING: dict[str, dict[str, Any]] = {
+    "llamacpp": {"chat_template_kwargs": {"enable_thinking": False}},
+    "vllm": {"chat_template_kwargs": {"enable_thinking": False}},
+    "library": {"reasoning_effort": "none"},
+}
+
+
+class Listed(BaseModel):
+    id: str = ""
+    owned_by: str | None = None
+    max_model_len: int | None = None  # vLLM refuses a request whose `max_tokens` could pass it
+
+
+class Listing(BaseModel):
+    data: list[Listed]
 
 
 class Server:
@@ -30,7 +49,7 @@ class Server:
         """While `stop` is set, requests are abandoned."""
         assert settings.url
         self.settings, self.url = settings, settings.url.rstrip("/")
-        self.name, self.context, self.tokens = settings.model, settings.context, 0
+        self.name, self.tokens = settings.model, 0
         self.device = f"server {self.url}"
         self._stop = stop
         self._headers = {}
@@ -38,13 +57,12 @@ class Server:
             if variable not in os.environ:
                 raise InputError(f"${variable} is not set, and the recipe names it as the API key.")
             self._headers["Authorization"] = f"Bearer {os.environ[variable]}"
-        try:
-            requests.get(f"{self.url}/models", headers=self._headers, timeout=10).raise_for_status()
-        except requests.RequestException as error:
-            raise InputError(
-                f"No model server answers at {self.url}/models ({type(error).__name__}). "
-                "Start it, and check that the url ends in /v1."
-            ) from error
+        models = self._models()
+        self._window = next((m.max_model_len for m in models if m.id == self.name), None)
+        self.context = min(settings.context, self._window or settings.context)
+        self._no_thinking = next(
+            (NO_THINKING[m.owned_by] for m in models if m.owned_by in NO_THINKING), {}
+        )
 
     def count(self, text: str) -> int:
         return len(text.encode(errors="replace")) // BYTES_A_TOKEN + 1
@@ -52,14 +70,19 @@ class Server:
     def complete(self, request: Request) -> Reply:
         began, schema, problem = time.monotonic(), _schema(request), ""
         body = self._body(request, schema)
+        used = sum(self.count(message["content"]) for message in body["messages"])
+        room = max(1, self._window - used) if self._window else sys.maxsize
         for attempt, pause in enumerate((0, *PAUSES)):
             if self._stop.wait(pause):
                 raise Cancelled
             try:
                 # A reply that was cut short would be cut again with the same seed and limit.
-                more = {"seed": request.seed + attempt, "max_tokens": body["max_tokens"] << attempt}
-                answer = self._post(body | more)
-                raw = answer["choices"][0]["message"]["content"]
+                limit = min(body["max_tokens"] << attempt, room)
+                answer = self._post(body | {"seed": request.seed + attempt, "max_tokens": limit})
+                choice = answer["choices"][0]
+                raw = choice["message"]["content"]
+                if not raw and choice.get("finish_reason") == "length":
+                    raise ValueError("thinking took all of its tokens")
                 text = _read(request, schema, raw)
             except (requests.RequestException, jsonschema.ValidationError) as error:
                 problem = str(error).partition("\n")[0]
@@ -78,6 +101,21 @@ class Server:
     def close(self) -> None:
         """It holds nothing open."""
 
+    def _models(self) -> list[Listed]:
+        try:
+            response = requests.get(f"{self.url}/models", headers=self._headers, timeout=10)
+            if response.status_code == 401:
+                raise InputError(f"{self.url} wants a valid API key. Name it with api_key_env.")
+            response.raise_for_status()
+            return Listing.model_validate_json(response.content).data
+        except requests.RequestException as error:
+            raise InputError(
+                f"No model server answers at {self.url}/models ({type(error).__name__}). "
+                "Start it, and check that the url ends in /v1."
+            ) from error
+        except ValidationError:
+            return []  # the list only refines requests
+
     def _body(self, request: Request, schema: dict[str, Any] | None) -> dict[str, Any]:
         messages = request.prompt
         if isinstance(messages, str):  # only the chat endpoint takes a schema on every server
@@ -91,7 +129,8 @@ class Server:
         if schema:
             named = {"name": "reply", "schema": schema}
             body["response_format"] = {"type": "json_schema", "json_schema": named}
-        return body
+        # With a schema, the thought is a field of the reply.
+        return body | self._no_thinking if schema or not request.think else body
 
     def _post(self, body: dict[str, Any]) -> Any:
         url, timeout = f"{self.url}/chat/completions", self.settings.timeout
@@ -118,6 +157,7 @@ def _schema(request: Request) -> dict[str, Any] | None:
 
 def _read(request: Request, schema: dict[str, Any] | None, raw: str) -> str:
     if schema is None:
+        raw = raw.rpartition(THINK_CLOSE)[2]  # vLLM leaves it in, unless it has a reasoning parser
         # A server cannot be made to start with the opening, so find where it did.
         _, found, rest = raw.partition(request.opening) if request.opening else ("", "", "")
         text = found + rest if found else raw.strip()

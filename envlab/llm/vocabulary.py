@@ -19,6 +19,8 @@ from envlab.llm.model import Message, Prompt
 from envlab.llm.native import Weights
 
 ZERO_WIDTH = "\u200b"
+# Transformers' own tag, which marks the assistant's text for training and renders nothing.
+GENERATION = re.compile(r"(\{%[-+]?\s*)(end)?generation(?=\s*[-+]?%\})")
 SPECIAL = llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_USER_DEFINED
 
 
@@ -117,4 +119,4 @@ class Vocabulary:
         )
         jinja.filters["tojson"] = lambda value, **_: json.dumps(value, ensure_ascii=False)
         jinja.globals |= {"raise_exception": refuse, "strftime_now": date.today().strftime}
-        return jinja.from_string(self.source)
+        return jinja.from_string(GENERATION.sub(r"\1\2with", self.source))
