@@ -38,7 +38,8 @@ def pupil(turn):
 
 def study_session(*changes, policy=pupil, path="lake.duckdb"):
     Path("words.gguf").write_bytes(b"GGUF")
-    session = lake_session("skills.embedder=words.gguf", *changes, policy=policy, path=path)
+    small = "skills.embedder=words.gguf", "eval.limit=6", "eval.seeds=1"
+    session = lake_session(*small, *changes, policy=policy, path=path)
     session.workshop.embedder = Words()
     return session
 

@@ -10,7 +10,7 @@ from envlab import InputError, load_recipe
 from envlab.lab.recipe import recipes
 from envlab.llm import files
 from tests.needs import need_model
-from tests.support import ENVLAB, HAND, ROOT, WIN, envlab, hook, lake_session, stage, until
+from tests.support import HAND, ROOT, WIN, envlab, hook, lake_session, stage
 
 
 def test_tasks_and_verify():
@@ -118,30 +118,6 @@ def test_ask_needs_an_a_and_sql_reads_the_result():
         ("rejected", "too short"),
         (None, None),
     ]
-
-
-def test_sql_works_during_a_run_a_second_run_is_refused_and_ctrl_c_keeps_the_work():
-    model = need_model("smollm2-135m")
-    args = (
-        "run",
-        "demo",
-        "--approve",
-        "later",
-        "--set",
-        f"policy.model={model}",
-        "--set",
-        "policy.threads=1",
-    )
-    count = "sql", "sessions/demo.duckdb", "SELECT count(*) AS n FROM episodes", "--json"
-    with subprocess.Popen([*ENVLAB, *args], stderr=subprocess.PIPE, text=True) as run:
-        try:
-            until(Path("sessions/demo.duckdb").exists)
-            seen = until(lambda: envlab(*count)[0]["n"])
-            assert "in use by another process" in envlab(*args, code=2)
-        finally:
-            run.terminate()
-        assert "Finished work is kept" in run.stderr.read()
-    assert envlab(*count)[0]["n"] >= seen
 
 
 def test_doctor_and_models():

@@ -9,17 +9,18 @@ from envlab.core.errors import Cancelled
 from envlab.learn import tables
 from envlab.learn.intervals import clustered
 from envlab.learn.results import difference, disagreements, figures
+from envlab.store.episodes import save_stack
 from tests.learners import Planted, evolve, gap, pupil, study_session
-from tests.support import envlab
+from tests.support import LAKE, do, envlab, hook
 
 
 def played(wins):
     """Rows of `scores`, from each task's outcomes."""
     outcomes = {True: "won", False: "lost", None: "error"}
     return [
-        {"task": f"t{n}", "draw": draw, "outcome": outcomes[won], "length": 5 - bool(won)}
-        for n, draws in enumerate(wins)
-        for draw, won in enumerate(draws)
+        {"task": f"t{n}", "seed": seed, "outcome": outcomes[won], "length": 5 - bool(won)}
+        for n, seeds in enumerate(wins)
+        for seed, won in enumerate(seeds)
     ]
 
 
@@ -28,8 +29,8 @@ def test_a_planted_effect_is_found_on_equal_budgets_tasks_and_seeds():
         session.study.learner = learner = Planted("harnessed")
         found = evolve(session)
         rows = session.db.rows(
-            """SELECT DISTINCT list((task, seed) ORDER BY task, seed) FROM scores
-               JOIN (SELECT id AS episode, seed FROM episodes) USING (episode) GROUP BY arm"""
+            """SELECT DISTINCT list((e.task, e.seed) ORDER BY e.task, e.seed)
+               FROM scores JOIN episodes e ON e.id = episode GROUP BY arm"""
         )
         stacks = session.db.rows("SELECT DISTINCT stack FROM episodes WHERE held_out")
         rigged = session.db.row("SELECT count(*) AS n FROM episodes WHERE iteration > 0")["n"]
@@ -56,12 +57,12 @@ def test_without_known_solutions_there_is_no_arm_for_them():
         assert list(evolve(session)["arms"]) == ["none", "original", "harnessed"]
 
 
-@pytest.mark.parametrize(("tasks", "draws"), [(36, 3), (15, 1), (100, 2)])
-def test_with_no_effect_the_interval_covers_zero_95_times_in_100(tasks, draws):
+@pytest.mark.parametrize(("tasks", "seeds"), [(36, 3), (15, 1), (100, 2)])
+def test_with_no_effect_the_interval_covers_zero_95_times_in_100(tasks, seeds):
     rng, covered, trials = random.Random(0), 0, 400
 
     def arm(rates):
-        return played([[rng.random() < rate for _ in range(draws)] for rate in rates])
+        return played([[rng.random() < rate for _ in range(seeds)] for rate in rates])
 
     for _ in range(trials):
         rates = [rng.betavariate(0.7, 1.0) for _ in range(tasks)]  # tasks differ widely
@@ -96,7 +97,7 @@ def test_a_stopped_comparison_goes_on_and_plays_nothing_twice():
     def tiring(turn):
         nonlocal turns
         turns += turn.task.startswith("test")
-        if turns == 60:
+        if turns == 40:
             raise KeyboardInterrupt
         return pupil(turn)
 
@@ -104,6 +105,7 @@ def test_a_stopped_comparison_goes_on_and_plays_nothing_twice():
     with study_session(policy=tiring) as session, pytest.raises((KeyboardInterrupt, Cancelled)):
         evolve(session)
     with study_session() as session:
+        assert not session.db.rows("FROM scores")  # half a comparison is never shown
         resumed = evolve(session)
         count = session.summary()["episodes"]
         assert evolve(session) == resumed and session.summary()["episodes"] == count
@@ -190,3 +192,20 @@ def test_eval_approves_nothing_that_was_left_for_a_person():
     with study_session() as session:
         session.run(None)
     assert "wait for your review (3)" in envlab("eval", "lake.duckdb", code=2)
+
+
+def test_an_arm_that_has_learned_nothing_still_plays_its_whole_budget_each_round():
+    def hopeless(turn):
+        return do("up")[0]
+
+    with study_session("tasks.limit=1", "eval.limit=1", policy=hopeless) as session:
+        spent = evolve(session, 2)["arms"]["original"]["training"]
+        assert len(session.db.rows("FROM episodes WHERE purpose = 'training'")) == spent
+
+
+def test_a_contract_that_fails_in_training_costs_its_stack_and_no_more():
+    failing = hook("filter_action", "return 1 / 0")
+    with study_session("tasks.limit=2", "eval.limit=1") as session:
+        session.run()
+        session.db.update("candidate", 1, stack=save_stack(session.db, LAKE.wrap(failing)))
+        assert evolve(session, 2)["arms"]["harnessed"]["skills"]

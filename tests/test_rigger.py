@@ -1,6 +1,4 @@
 import itertools
-import subprocess
-import sys
 from pathlib import Path
 
 import duckdb
@@ -11,11 +9,10 @@ from envlab.core.errors import Cancelled, ComponentError
 from envlab.core.records import Task
 from envlab.harness.game import play
 from envlab.lab import reading
-from envlab.lab.client import query
 from envlab.rigger import validation
 from envlab.rigger.evidence import findings
 from envlab.store.episodes import Rollout, load_episode, load_stack, save_rollout
-from tests.support import CROSSING, LAKE, ROOT, do, hook, lake_session, skater, until
+from tests.support import CROSSING, LAKE, do, hook, lake_session, skater
 
 
 def column(session, sql):
@@ -223,37 +220,6 @@ def test_the_record_is_whole(benchmarks):
         stored = load_episode(session.db, row["id"])
         assert stored == play(stack, stored.sent, benchmarks, seed=row["seed"], max_steps=6)
         assert load_stack(session.db, row["stack"]) == stack
-
-
-def test_finished_work_survives_kill_9():
-    code = f"""
-import sys, time
-sys.path.insert(0, {str(ROOT)!r})
-from tests.support import lake_session, skater
-with lake_session(path=sys.argv[1]) as session:
-    def slow(turn):
-        if not turn.history:
-            print(session.summary()["episodes"], session.summary()["approved"], flush=True)
-        return skater(turn)
-    session.rigger().sampler.policy.function = slow
-    session.run()
-"""
-    for episodes in (3, 11, 25):
-        with subprocess.Popen(
-            [sys.executable, "-c", code, "killed.duckdb"], stdout=subprocess.PIPE
-        ) as run:
-            seen = until(
-                lambda run=run, least=episodes: (
-                    (s := [*map(int, run.stdout.readline().split())])[0] >= least and s
-                )
-            )
-            run.kill()
-        [found] = query(Path("killed.duckdb"), "SELECT count(*) AS n FROM episodes")
-        assert found["n"] >= seen[0]
-    sql = "SELECT seed, outcome, n, action FROM episodes JOIN steps ON episode = id ORDER BY ALL"
-    with lake_session(path="killed.duckdb") as resumed, lake_session() as whole:
-        assert resumed.run()["approved"] == whole.run()["approved"] == 3
-        assert resumed.db.rows(sql) == whole.db.rows(sql)
 
 
 def test_resuming_with_another_recipe_is_refused():

@@ -104,7 +104,7 @@ def test_a_skill_that_is_off_edited_or_of_a_withdrawn_stack_changes_the_next_sco
         row = session.db.row("FROM arms WHERE name = 'harnessed'")
         return {skill["id"]: skill["text"] for skill in row["knowledge"]["skills"]}
 
-    with study_session("tasks.limit=8") as session:
+    with study_session("tasks.limit=5", 'eval.arms=["harnessed"]', "eval.limit=1") as session:
         off, edited, withdrawn, *rest = known()
         session.db.update("skill", off, enabled=False)
         session.db.update("skill", edited, text="Mine.")
@@ -144,7 +144,7 @@ def test_nothing_is_learned_from_a_held_out_task():
         with pytest.raises(InputError, match="held out"):
             save_skill(db, note("a"), "harnessed", episodes=[held])
         with pytest.raises(duckdb.ConstraintException):
-            session.rigger().sampler.practise(LAKE.model_copy(update={"task": "test-0"}), 1)
+            session.rigger().sampler.practise(LAKE.model_copy(update={"task": "test-0"}), 1, 1)
         lesson, _ = session.study.arms.lesson("harnessed", 0)
         with pytest.raises(InputError, match="held out"):
             session.study.learner.learn(replace(lesson, paid=[held]))
@@ -199,3 +199,15 @@ def test_eval_with_real_models_mines_both_forms():
     sql = "SELECT prompt_added FROM scores JOIN steps USING (episode) WHERE arm = 'harnessed'"
     shown = envlab("sql", "e.duckdb", f"{sql} AND n = 1", "--json")[0]["prompt_added"]
     assert sum(skill["text"] in shown for skill in skills) == 1
+
+
+def test_a_smaller_budget_does_not_keep_what_a_larger_one_found():
+    for rollouts in (30, 0):
+        changes = f"learn.rollouts={rollouts}", 'eval.arms=["original"]', "eval.limit=1"
+        with study_session("tasks.limit=1", "rigger.attempts=1", *changes) as session:
+            budget = evolve(session)["arms"]["original"]["training"]
+            sql = "SELECT id FROM episodes WHERE purpose = 'training' ORDER BY id LIMIT ?"
+            allowed = {row["id"] for row in session.db.rows(sql, budget)}
+            used = session.db.rows("FROM skill WHERE NOT stale")
+            assert all(set(skill["episodes"]) <= allowed for skill in used)
+            assert used or session.db.rows("FROM skill WHERE stale")

@@ -96,3 +96,16 @@ def test_the_log_of_a_deleted_session_does_not_spoil_a_new_one(db):
     Path("new.duckdb.wal").write_bytes(Path(f"{PATH}.wal").read_bytes())
     with closing(Database(Path("new.duckdb"), create=True)) as new:
         assert new.get("old") is None
+
+
+def test_a_value_that_does_not_fit_is_refused_and_not_stored_as_null(db):
+    with pytest.raises(duckdb.Error):
+        db.insert("call", attempt=2**40)
+
+
+def test_a_files_name_does_not_decide_what_is_wrong_with_it():
+    Path("clock.duckdb").write_text("my notes")
+    with pytest.raises(InputError, match="not an envlab session"):
+        Database(Path("clock.duckdb"))
+    with pytest.raises(InputError, match="question mark"):
+        Database(Path("why?.duckdb"), create=True)

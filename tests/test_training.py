@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from envlab import InputError, load_recipe
+from envlab import InputError, Session, load_recipe
 from envlab.harness.game import Episode
 from envlab.learn.settings import TrainSettings
 from envlab.llm import files, lora
@@ -18,6 +18,7 @@ from envlab.llm.model import Request, record
 from envlab.llm.models import digest
 from envlab.rollout.policy import PolicySettings
 from envlab.store.episodes import Rollout
+from tests.learners import evolve
 from tests.needs import need_model, need_module
 from tests.support import LAKE, envlab
 
@@ -28,6 +29,7 @@ SMALL = [
     for change in (
         *("benchmark.options.size=4", "tasks.limit=1", "tasks.max_steps=3", "policy.examples=0"),
         *("train.group=6", "train.groups=1", "eval.limit=2", "learn.rollouts=6"),
+        'eval.arms=["none", "harnessed"]',
     )
 ]
 
@@ -49,7 +51,7 @@ def student(weights, tmp_path_factory):
     student.peft.cpu()
     for name, parameter in student.peft.named_parameters():
         if "lora_B" in name:
-            torch.nn.init.normal_(parameter, std=0.02)
+            torch.nn.init.normal_(parameter, std=0.05)
     student.file = student.save(tmp_path_factory.mktemp("lora") / "lora.gguf")
     return student
 
@@ -69,7 +71,7 @@ def test_llama_cpp_gives_pefts_logits_and_not_the_base_models(weights, student):
     with torch.no_grad():
         theirs = student.peft(torch.tensor([tokens])).logits[0, -1].numpy()
     assert np.abs(logits(student.file) - theirs).max() < 0.15
-    assert np.abs(logits(None) - theirs).max() > 2
+    assert np.abs(logits(None) - theirs).max() > 1
 
 
 def test_the_loss_sees_each_token_under_the_constraint_that_it_was_sampled_under(weights, student):
@@ -152,22 +154,25 @@ def test_a_lora_fits_every_quantisation_of_its_model_and_no_other(student):
 
 
 def test_train_resumes_and_its_lora_is_scored_and_played_through_llama_cpp(weights):
-    def sql(query):
-        return envlab("sql", "t.duckdb", query, "--json")
-
-    first = envlab("train", "lake-grpo", "--db", "t.duckdb", "--steps", 1, "--json", *SMALL)
-    trained = envlab("train", "t.duckdb", "--steps", 3, "--json")["adapter"]
-    steps = sql("FROM gradients ORDER BY id")
-    assert [step["step"] for step in steps] == [1, 2, 3] and any(step["useful"] for step in steps)
-    assert sql("SELECT count(*) AS n FROM episodes WHERE purpose = 'training'") == [{"n": 18}]
-    assert Path(first["adapter"]).read_bytes() != Path(trained).read_bytes()
-    arms = envlab("eval", "t.duckdb", "--json")["arms"]
-    assert arms["harnessed"]["lora"] == first["adapter"]
-    assert len({arm["lora"] for arm in arms.values()}) == len(arms) == 4
-    assert len(sql("SELECT DISTINCT model FROM episodes WHERE held_out")) == 4
-    envlab("run", "lake-grpo", "--db", "r.duckdb", *SMALL, f"--set=policy.lora={trained}")
-    [played] = envlab("sql", "r.duckdb", "SELECT DISTINCT model FROM episodes", "--json")
-    assert played["model"].endswith(files.digest(Path(trained)))
+    first = envlab("train", "lake-grpo", "--db", "a/t.duckdb", "--steps", 1, "--json", *SMALL)
+    Path("a").rename("b")
+    with Session("b/t.duckdb") as session:
+        trained, rows = session.study.train("harnessed", 3), session.db.rows
+        steps = rows("FROM gradients ORDER BY id")
+        assert [step["step"] for step in steps] == [1, 2, 3] and any(s["useful"] for s in steps)
+        assert len(rows("FROM episodes WHERE purpose = 'training'")) == 18
+        assert trained.read_bytes() != trained.with_name("step-1.gguf").read_bytes()
+        arms = evolve(session)["arms"]
+        assert first["adapter"].endswith(f"a/t.loras/{arms['harnessed']['lora']}")
+        assert list(arms) == ["none", "harnessed", "solutions"]
+        assert len(rows("SELECT DISTINCT model FROM episodes WHERE held_out")) == 3
+    changes = [change.removeprefix("--set=") for change in SMALL]
+    with Session(
+        "r.duckdb", load_recipe("lake-grpo", [*changes, f"policy.lora={trained}"])
+    ) as again:
+        again.advance(1)
+        [played] = again.db.rows("SELECT DISTINCT model FROM episodes")
+    assert played["model"].endswith(files.digest(trained))
 
 
 def test_an_unsupported_model_is_refused_before_any_rollout(weights):

@@ -1,14 +1,12 @@
 """Commands that go on from rigging: `eval`, `evolve` and `train`."""
 
-from collections.abc import Callable
 from enum import StrEnum
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from envlab.cli.common import Changes, Data, Json, progress_bar, show, table
-from envlab.cli.sessions import TARGET, Approve, Db, drive, locate
+from envlab.cli.sessions import TARGET, Approve, Db, driving, finish, locate
 from envlab.core.errors import EnvlabError, InputError
 
 if TYPE_CHECKING:
@@ -50,26 +48,21 @@ def evolve(
     as_json: Json = False,
 ) -> None:
     """Rounds of rig, learn and evaluate, each against the policy as it has become."""
+    from envlab.lab import needs
     from envlab.lab.session import Session
     from envlab.learn import tables
     from envlab.learn.results import results
 
-    with Session(*locate(target, db, data, changes, study=True)) as session:
-        _study(session, approve, lambda driver: driver.evolve(rounds))
+    path, recipe = locate(target, db, data, changes, study=True)
+    with Session(path, recipe) as session, driving(session) as driver:
+        _leave_reviews(session, approve)
+        with progress_bar() as progress:
+            needs.fetch_models(session.recipe, progress, study=True)
+        driver.evolve(rounds)
+        _finish(driver, approve)
         found = results(session.db.query)
-    curves = [
-        {"Round": row["round"], "Arm": row["arm"], "Success (95%)": tables.success(row)}
-        for row in found["curves"] * (found["round"] > 1)
-    ]
-    parts = [tables.part_cells(found, by) for by in ("splits", "kinds")]
-    cells = [
-        curves,
-        tables.training_cells(found),
-        *parts,
-        tables.arm_cells(found),
-        tables.difference_cells(found),
-    ]
-    text = [*map(table, filter(None, cells)), "\n".join(tables.sentences(found))]
+    text = [f"{title}\n{table(rows)}" for title, rows in tables.sections(found).items()]
+    text.append("\n".join(tables.sentences(found)))
     ok = all(arm["episodes"] for arm in found["arms"].values())
     show({"db": str(session.path), **found}, as_json, "\n\n".join(text).strip(), ok=ok)
 
@@ -85,43 +78,36 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a LoRA with GRPO, and write it as a GGUF."""
-    from envlab.lab.recipe import Recipe
+    from envlab.lab import needs
     from envlab.lab.session import Session
-    from envlab.learn import training
 
-    def by_grpo(recipe: Recipe) -> Recipe:
-        return recipe.model_copy(update={"learn": recipe.learn.model_copy(update={"by": "grpo"})})
-
-    def work() -> bool:
-        loras.append(session.study.train(on, steps))
-        return False
-
-    def plan(driver: "Driver") -> None:
-        driver.then = work
-
-    loras: list[Path] = []
     path, recipe = locate(target, db, data, changes)
     if recipe is None:
         with Session(path) as session:
             recipe = session.recipe
-    training.require(recipe.policy)
-    with Session(path, by_grpo(recipe)) as session:
-        _study(session, approve, plan)
-    text = f"{loras[0]}\nName it in a recipe, under [policy], as lora."
-    show({"adapter": str(loras[0]), "db": str(session.path), "steps": steps}, as_json, text)
+    with progress_bar() as progress:  # it refuses what cannot be trained, before a session is begun
+        needs.fetch_for_training(recipe, progress)
+    with Session(path, recipe) as session, driving(session) as driver:
+        session.study.grpo  # noqa: B018  (refuses the rest, before hours of rigging)
+        if on != On.original:
+            _leave_reviews(session, approve)
+            _finish(driver, approve)
+        lora = session.study.train(on.value, steps)
+    text = f"{lora}\nName it in a recipe, under [policy], as lora."
+    show({"adapter": str(lora), "db": str(session.path), "steps": steps}, as_json, text)
 
 
-def _study(session: "Session", approve: Approve | None, plan: "Callable[[Driver], None]") -> None:
-    from envlab.lab import needs
-
+def _leave_reviews(session: "Session", approve: Approve | None) -> None:
+    """What was left for a person is not approved by default."""
     if approve is None and (waiting := session.summary()["waiting"]):
         raise InputError(
             f"Candidates wait for your review ({waiting}). Decide with `envlab open "
             f"{session.path}`, or pass --approve auto or --approve ask."
         )
-    with progress_bar() as progress:
-        needs.fetch_models(session.recipe, progress, study=True)
-    drive(session, approve or Approve.auto, plan)
-    for iteration in session.unsettled():
-        said = f"Review the waiting candidates with `envlab open {session.path}`"
+
+
+def _finish(driver: "Driver", approve: Approve | None) -> None:
+    finish(driver, approve or Approve.auto)
+    for iteration in driver.session.unsettled():
+        said = f"Review the waiting candidates with `envlab open {driver.session.path}`"
         raise EnvlabError(f"{(iteration['error'] or said).rstrip('.')}. Then run this again.")

@@ -2,7 +2,8 @@
 
 import gc
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -66,8 +67,8 @@ def run(
     """Run the rigger without a screen. The same --db again goes on where it stopped."""
     from envlab.lab.session import Session
 
-    with Session(*locate(target, db, data, changes)) as session:
-        drive(session, approve)
+    with Session(*locate(target, db, data, changes)) as session, driving(session) as driver:
+        finish(driver, approve)
         summary = session.summary()
     text = (
         "{done} of {iterations} iterations done, {episodes} episodes ({errors} errors). "
@@ -85,30 +86,34 @@ def sql(file: Path, query: str, as_json: Json = False) -> None:
     show(rows, as_json, table(rows))
 
 
-def drive(
-    session: "Session", approve: Approve, plan: "Callable[[Driver], None] | None" = None
-) -> None:
-    """Work without a screen, while a lab may attach. `plan` sets what follows the rigging."""
+@contextmanager
+def driving(session: "Session") -> "Iterator[Driver]":
+    """Work without a screen, while a lab may attach."""
     from envlab.lab import recent
     from envlab.lab.channel import serving
     from envlab.lab.desk import Desk
     from envlab.lab.driver import Driver
-    from envlab.lab.session import auto
-
-    def report(iteration: dict[str, Any]) -> None:
-        name = " ".join(filter(None, [iteration["control"], iteration["task"]]))
-        say(f"{name}: {iteration['error'] or _news(session, iteration)}")
 
     recent.remember(session.path)
     driver, session.workshop.live.listener = Driver(session, "run"), say
     try:
         with serving(session.path, Desk(driver)):
-            if plan:
-                plan(driver)
-            driver.finish({Approve.ask: _ask, Approve.auto: auto}.get(approve), report)
+            yield driver
     except KeyboardInterrupt:
         say("Stopped. Finished work is kept, and the same command goes on from it.")
         raise
+
+
+def finish(driver: "Driver", approve: Approve) -> None:
+    from envlab.lab import reading, words
+    from envlab.lab.session import auto
+
+    def report(iteration: dict[str, Any]) -> None:
+        name = " ".join(filter(None, [iteration["control"], iteration["task"]]))
+        history = reading.history(driver.session.db, iteration["id"])
+        say(f"{name}: {iteration['error'] or words.news(iteration, history)}")
+
+    driver.finish({Approve.ask: _ask, Approve.auto: auto}.get(approve), report)
 
 
 def locate(
@@ -131,13 +136,6 @@ def locate(
         with progress_bar() as progress:
             needs.fetch_models(recipe, progress, study=study)
     return path, recipe
-
-
-def _news(session: "Session", iteration: dict[str, Any]) -> str:
-    from envlab.lab import reading, words
-
-    history = reading.history(session.db, iteration["id"])
-    return words.news(iteration, history)
 
 
 def _ask(card: dict[str, Any]) -> "Decision | None":

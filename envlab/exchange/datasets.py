@@ -8,13 +8,15 @@ from pathlib import Path
 
 from envlab.core.records import Action
 from envlab.exchange.episodes import NO_CONTROL, selected
-from envlab.exchange.written import Query, Written, write_lines
+from envlab.exchange.written import Written, write_lines
 from envlab.llm.model import Message
 from envlab.rollout.prompt import spell
-from envlab.store.database import Row
+from envlab.store import Query, Row
 
 PLAYED = f"""NOT held_out AND outcome <> 'error' AND length > 0 AND {NO_CONTROL}
-             AND coalesce(policy, '') NOT IN ('imported', 'solution')"""
+             AND coalesce(policy, '') NOT IN ('imported', 'solution')
+             AND NOT EXISTS (FROM candidates c WHERE c.id = episodes.candidate
+                             AND (decision = 'rejected' OR verdict = 'audit_failed'))"""
 
 
 def chat(query: Query, path: Path) -> Written:

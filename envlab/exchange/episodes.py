@@ -8,8 +8,8 @@ from pathlib import Path
 import duckdb
 
 from envlab.core.errors import InputError
-from envlab.exchange.written import Query, Written, write_lines
-from envlab.store.database import Row
+from envlab.exchange.written import Written, write_lines
+from envlab.store import Query, Row
 
 PAGE = 200  # episodes a query, which keeps each within the limits on time and memory
 NO_CONTROL = """NOT EXISTS (FROM candidates c

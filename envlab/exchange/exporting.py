@@ -6,7 +6,8 @@ from pathlib import Path
 
 from envlab.core.errors import InputError
 from envlab.exchange import datasets, episodes, report, stacks
-from envlab.exchange.written import Query, Written
+from envlab.exchange.written import Written
+from envlab.store import Query
 
 # Each makes a file or a folder of files at the path that it is given.
 FORMATS: dict[str, Callable[[Query, Path], Written]] = {

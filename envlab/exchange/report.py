@@ -6,10 +6,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from envlab.core.rate import Rate
 from envlab.core.text import printable
-from envlab.exchange.written import Query, Written
+from envlab.exchange.written import Written
 from envlab.harness.stack import Stack
 from envlab.learn import tables
 from envlab.learn.results import ORDER, results
+from envlab.store import Query
 
 # Okabe and Ito's, which stay apart for colour-blind readers.
 COLOURS = ("#777", "#0072b2", "#d55e00", "#cc79a7", "#009e73", "#e69f00", "#56b4e9", "#887700")

@@ -9,9 +9,10 @@ from envlab.exchange import checkpoint, corpus
 from envlab.exchange.importing import LEDGER
 from envlab.exchange.records import Record
 from envlab.exchange.tasks import UPSTREAM
-from envlab.exchange.written import Query, Written, write_lines
+from envlab.exchange.written import Written, write_lines
 from envlab.harness.files import validate
 from envlab.harness.stack import Stack
+from envlab.store import Query
 
 IMPORTED = f"""SELECT body FROM (
                    SELECT unnest(keys) AS hash, generate_subscripts(keys, 1) AS n

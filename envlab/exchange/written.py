@@ -1,13 +1,11 @@
 """What every exporter takes and gives."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from envlab.store.database import Row
-
-Query = Callable[[str], list[Row]]  # one SELECT on the session
+from envlab.store import Row
 
 
 @dataclass

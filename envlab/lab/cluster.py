@@ -34,8 +34,10 @@ class Roller:
 
 
 class RayRunner:
-    def __init__(self, recipe: Recipe, taught: Callable[[Knowledge], Policy], limit: int) -> None:
-        """`taught` gives the hash that rollouts must have; `limit` bounds parallel episodes."""
+    def __init__(
+        self, recipe: Recipe, policy_for: Callable[[Knowledge], Policy], limit: int
+    ) -> None:
+        """`policy_for` gives the hash that rollouts must have; `limit` bounds parallel episodes."""
         cluster = recipe.cluster
         assert cluster
         ray = _join(cluster.address)
@@ -50,7 +52,7 @@ class RayRunner:
         )
         self.ray = ray
         self.workers: list[Any] = [actor.remote(recipe) for _ in range(cluster.workers)]
-        self.taught, self.parallel = taught, min(limit, width * cluster.workers)
+        self.policy_for, self.parallel = policy_for, min(limit, width * cluster.workers)
         self._turns = cycle(self.workers)
 
     def run(
@@ -68,7 +70,7 @@ class RayRunner:
                 except self.ray.exceptions.RayError as error:
                     cause = getattr(error, "cause", error)
                     raise ModelError(f"A Ray worker failed: {str(cause)[:300]}") from error
-                if rollout.policy != self.taught(knowledge).hash:
+                if rollout.policy != self.policy_for(knowledge).hash:
                     raise ModelError("A Ray worker holds another file under the policy's name.")
                 yield rollout
 

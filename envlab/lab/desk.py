@@ -77,6 +77,9 @@ class Desk:
 
     def study(self, further: int) -> None:
         """Score this round, and `further` more."""
+        if self.driver.then and not further:  # what was asked for earlier is still to be done
+            self.driver.pace("run")
+            return
         needs.fetch_models(self.session.recipe, lambda *progress: None, study=True)
         self.driver.evolve(current_round(self.db) + further)
 

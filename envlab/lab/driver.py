@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from envlab.core.errors import Cancelled, EnvlabError
 from envlab.lab.session import Approver, Session
-from envlab.store.database import Row
+from envlab.store import Row
 
 Mode = Literal["paused", "review", "run"]  # `review` runs until a new candidate waits
 WINDOW = 10  # seconds over which tokens a second are measured

@@ -16,15 +16,23 @@ def absent_models(recipe: Recipe, *, study: bool = False) -> list[str]:
     if study and recipe.learn.by == "skills":
         notes = "note" in recipe.skills.forms and not recipe.designer.url
         names += [recipe.skills.embedder, *[recipe.designer.model] * notes]
-    return [name for name in dict.fromkeys(names) if not files.on_disk(name)]
+    absent = [name for name in names if not files.on_disk(name)]
+    trained = study and recipe.learn.by == "grpo" and not recipe.policy.url
+    if trained and not files.unquantised_on_disk(recipe.policy.model):
+        absent.append(recipe.policy.model)
+    return list(dict.fromkeys(absent))
 
 
 def fetch_models(recipe: Recipe, progress: Progress, *, study: bool = False) -> None:
     for name in absent_models(recipe, study=study):
         files.pull(name, progress)
     if study and recipe.learn.by == "grpo":
-        training.require(recipe.policy)
-        files.unquantised(recipe.policy.model, progress)
+        fetch_for_training(recipe, progress)
+
+
+def fetch_for_training(recipe: Recipe, progress: Progress) -> None:
+    training.require(recipe.policy)
+    files.unquantised(recipe.policy.model, progress)
 
 
 def problems(recipe: Recipe) -> list[str]:

@@ -4,7 +4,8 @@ from typing import Any
 
 from envlab.core.errors import InputError
 from envlab.rigger.dossier import fired
-from envlab.store.database import Database, Row
+from envlab.store import Row
+from envlab.store.database import Database
 from envlab.store.episodes import load_prompt
 
 PAGE = 40
@@ -172,7 +173,7 @@ def overview(db: Database) -> Row:
 
 
 def skills(db: Database) -> list[Row]:
-    sql = "SELECT id, arm, enabled, title FROM skills ORDER BY arm <> 'harnessed', arm, id"
+    sql = "SELECT id, arm, enabled, stale, title FROM skills ORDER BY arm <> 'harnessed', arm, id"
     return db.rows(sql)
 
 

@@ -1,5 +1,6 @@
 """One experiment in one file: open it, run the rigger on it, decide on its candidates."""
 
+import uuid
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -19,7 +20,8 @@ from envlab.learn.arms import known
 from envlab.rigger.review import Review
 from envlab.rigger.rigger import WORK, Rigger
 from envlab.rollout.turn import Turn
-from envlab.store.database import Database, Row
+from envlab.store import Row
+from envlab.store.database import Database
 
 
 @dataclass(frozen=True)
@@ -166,6 +168,8 @@ class Session:
 
     def _begin(self) -> None:
         with self.db.transaction():
+            if not self.db.get("id"):
+                self.db.set("id", uuid.uuid4().hex)  # tells its LoRAs from a deleted session's
             if not self.db.get("recipe"):
                 for task, base in zip(self.workshop.tasks, self.workshop.bases, strict=True):
                     self.review.begin(base, task.kind)

@@ -1,7 +1,8 @@
 """The work on a session that follows rigging: learn, score on held-out tasks, and begin again."""
 
+import sys
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from envlab.harness.game import Episode
 from envlab.harness.stack import Stack
 from envlab.lab.workshop import Workshop
 from envlab.learn import notes, training
-from envlab.learn.arms import Arms, known
+from envlab.learn.arms import Arms, Taught, known
 from envlab.learn.curriculum import CONTROLS, RIGGED, control_of, current_round
 from envlab.learn.lesson import Learner
 from envlab.learn.mining import SkillLearner
@@ -21,7 +22,8 @@ from envlab.learn.scoring import score
 from envlab.learn.training import GrpoLearner
 from envlab.llm import files
 from envlab.rigger.review import Review
-from envlab.store.database import Database, Row
+from envlab.store import Row
+from envlab.store.database import Database
 from envlab.store.skills import Skill
 
 
@@ -43,10 +45,16 @@ class Study:
     @cached_property
     def learner(self) -> Learner:
         recipe, workshop = self.recipe, self.workshop
-        if recipe.learn.by == "skills":
-            workshop.embed("It loads.")
-            parts = self.sampler, self._distil, workshop.embed, self.say
-            return SkillLearner(self.db, recipe.skills, *parts)
+        if recipe.learn.by == "grpo":
+            return self.grpo
+        workshop.embed("It loads.")
+        return SkillLearner(
+            self.db, recipe.skills, self.sampler, self._distil, workshop.embed, self.say
+        )
+
+    @cached_property
+    def grpo(self) -> GrpoLearner:
+        recipe, workshop = self.recipe, self.workshop
         if recipe.cluster or workshop.act:
             raise InputError("GRPO samples from the recipe's model here. Leave [cluster] out.")
         training.require(recipe.policy)
@@ -76,11 +84,11 @@ class Study:
     def names(self) -> list[str]:
         """The recipe's arms, and those that the session calls for."""
         names: set[str] = set(self.recipe.eval.arms)
-        taught = {row["arm"] for row in self.db.rows("SELECT DISTINCT arm FROM skill")}
+        skilled = {row["arm"] for row in self.db.rows("SELECT DISTINCT arm FROM skill")}
         earlier = self.db.rows("FROM arm WHERE name = 'solutions' AND round < ?", self.arms.round)
         if "harnessed" in names and (earlier or self.arms.curriculum("harnessed").helped):
             names.add("solutions")
-        if "imported" in taught and self.recipe.learn.by == "skills":
+        if "imported" in skilled and self.recipe.learn.by == "skills":
             names.add("imported")
         return sorted(names, key=ORDER.index)
 
@@ -92,36 +100,39 @@ class Study:
         return more
 
     def evaluate(self) -> None:
+        """The round's arms and scores change in one write, so none is ever shown half done."""
         arms, names = self.arms, self.names()
-        budget = arms.budget(names)
+        budget, scores = arms.budget(names), defaultdict(list)
         taught = [arms.teach(name, self.learner, budget) for name in names]
-        stale = "DELETE FROM score WHERE arm IN (SELECT id FROM arm WHERE round = ?)"
-        with self.db.transaction():
-            self.db.rows(stale, arms.round)
         # Arms with skills share a model, and much of a task's prompt. Each LoRA needs a cache.
         together = self.recipe.learn.by == "skills"
         for group in [taught] if together else [[arm] for arm in taught]:
+            who = "" if together else f"{group[0].lesson.arm}: "
             with ThreadPoolExecutor(self.workshop.width) as pool:
                 scored = pool.map(partial(self._score, group), self.held_out)
                 try:
-                    for number, _ in enumerate(scored, 1):
-                        who = "" if together else f"{group[0]['name']}: "
+                    for number, rows in enumerate(scored, 1):
+                        for arm, played in zip(group, rows, strict=True):
+                            scores[arm.lesson.arm] += played
                         self.say(f"{who}{number} of {len(self.held_out)} held-out tasks scored")
                 except BaseException:
                     self.workshop.live.cancel()
                     raise
             if not together:
                 self.workshop.models.unload()
+        old = "DELETE FROM score WHERE arm IN (SELECT id FROM arm WHERE round = ?)"
+        with self.db.transaction():
+            self.db.rows(old, arms.round)
+            for arm in taught:
+                number = arms.save(arm)
+                self.db.extend("score", [{"arm": number, **row} for row in scores[arm.lesson.arm]])
 
     def train(self, arm: str, steps: int) -> Path:
         """The LoRA after `steps` of GRPO on one arm's lesson."""
-        size = steps * self.recipe.train.group * self.recipe.train.groups
-        lesson, _ = self.arms.lesson(arm, 0)
+        lesson, _ = self.arms.lesson(arm, sys.maxsize)
         if not lesson.stacks:
             raise InputError("No stack is approved, so there is nothing to train on.")
-        learner = self.learner
-        assert isinstance(learner, GrpoLearner)
-        return learner.train(replace(lesson, budget=size), steps)
+        return self.grpo.train(lesson, steps)
 
     def _begin_round(self) -> None:
         arms, planned = self.arms, []
@@ -136,13 +147,13 @@ class Study:
             for one, columns in planned:
                 self.review.begin(one.base, one.kind, arms.round + 1, closed=one.closed, **columns)
 
-    def _score(self, arms: list[Row], task: Task) -> None:
-        rows, benchmark = [], self.recipe.benchmark.name
-        for arm in arms:
-            sampler = self.sampler(known(self.db, arm["id"]))
-            for draw, episode in enumerate(score(sampler, benchmark, task, self.recipe.eval.seeds)):
-                rows.append({"arm": arm["id"], "kind": task.kind, "draw": draw, "episode": episode})
-        self.db.extend("score", rows)
+    def _score(self, arms: list[Taught], task: Task) -> list[list[Row]]:
+        benchmark, seeds = self.recipe.benchmark.name, self.recipe.eval.seeds
+        played = (score(self.sampler(arm.knowledge), benchmark, task, seeds) for arm in arms)
+        return [
+            [{"kind": task.kind, "seed": n, "episode": episode} for n, episode in enumerate(ids)]
+            for ids in played
+        ]
 
     def _distil(self, episodes: list[Episode]) -> list[Skill]:
         settings = self.recipe.designer

@@ -1,13 +1,10 @@
 """A session's records in words, the same on the command line and in the lab."""
 
-from typing import Any
-
 from envlab.core.rate import Rate
 from envlab.core.records import Action
 from envlab.harness.stack import Stack
 from envlab.lab.editing import as_text
-
-Row = dict[str, Any]
+from envlab.store import Row
 
 
 def rate(row: Row, n: str = "n") -> str:

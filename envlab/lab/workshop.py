@@ -30,7 +30,8 @@ from envlab.rollout.policy import ModelPolicy
 from envlab.rollout.prompt import preamble
 from envlab.rollout.turn import FunctionPolicy, Policy, Turn
 from envlab.runtime.benchmarks import Benchmarks
-from envlab.store.database import Database, Row
+from envlab.store import Row
+from envlab.store.database import Database
 from envlab.store.episodes import Reply
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ class Workshop:
         self.recipe, self.act = recipe, act
         self.benchmarks = Benchmarks(recipe.benchmark, *recipe.chained)
         self.objective, self.live = Objective(recipe.rigger), Live()
-        self.taught = lru_cache(32)(self._taught)
+        self.policy_for = lru_cache(32)(self._policy_for)
 
     @property
     def roles(self) -> dict[str, ModelSettings]:
@@ -88,8 +89,8 @@ class Workshop:
             from envlab.lab.cluster import RayRunner
 
             limit = self.benchmarks.about(self.recipe.benchmark.name).parallel
-            return RayRunner(self.recipe, self.taught, limit)
-        return Threads(self.taught, self.benchmarks, self.recipe.tasks.max_steps, self.cores)
+            return RayRunner(self.recipe, self.policy_for, limit)
+        return Threads(self.policy_for, self.benchmarks, self.recipe.tasks.max_steps, self.cores)
 
     @cached_property
     def cores(self) -> Cores:
@@ -135,7 +136,7 @@ class Workshop:
         db.set("briefing", {"plain": said, "with_tools": preamble(said, tools, (), (), False)})
 
     def sampler(self, db: Database, knowledge: Knowledge) -> Sampler:
-        policy, seed, watch = self.taught(knowledge), self.recipe.seed, self.live.watch
+        policy, seed, watch = self.policy_for(knowledge), self.recipe.seed, self.live.watch
         return Sampler(db, self.benchmarks, policy, self.runner, seed, watch, knowledge)
 
     def rigger(self, db: Database, knowledge: Knowledge) -> Rigger:
@@ -160,7 +161,7 @@ class Workshop:
             if part in vars(self):  # only what was started
                 getattr(self, part).close()
 
-    def _taught(self, knowledge: Knowledge) -> Policy:
+    def _policy_for(self, knowledge: Knowledge) -> Policy:
         settings = self.recipe.policy
         policy: Policy
         if self.act:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from envlab.harness.game import play
 from envlab.harness.stack import Stack
@@ -11,16 +12,31 @@ from envlab.learn.settings import LearnSettings
 from envlab.rigger.probes import solution_of
 from envlab.rigger.sampler import Sampler
 from envlab.rollout.knowledge import NOTHING, Knowledge
-from envlab.store.database import Database, Row
+from envlab.store.database import Database
 from envlab.store.episodes import Rollout, save_rollout, save_stack
 
 SOLUTION = "solution"  # stands for the policy of a known solution's episode
 
 
+def loras(db: Database) -> Path:
+    """The folder of the LoRAs that a session has trained. The session names them relative to it."""
+    return db.path.with_suffix(".loras")
+
+
 def known(db: Database, arm: int | None) -> Knowledge:
     """What a row of `arm` knows."""
-    rows = db.rows("SELECT knowledge FROM arm WHERE id = ?", arm)
-    return Knowledge.model_validate(rows[0]["knowledge"]) if rows else NOTHING
+    for row in db.rows("SELECT knowledge FROM arm WHERE id = ?", arm):
+        lora = row["knowledge"]["lora"]
+        return Knowledge(**{**row["knowledge"], "lora": lora and str(loras(db) / lora)})
+    return NOTHING
+
+
+@dataclass(frozen=True)
+class Taught:
+    lesson: Lesson
+    knowledge: Knowledge
+    rigging: int  # episodes
+    training: int
 
 
 @dataclass
@@ -51,10 +67,11 @@ class Arms:
         paid: list[int] = []
         rigging = 0
         if arm in (*RIGGED, "mixed"):
-            course = self.curriculum("harnessed" if arm == "mixed" else arm)
-            stacks = course.stacks + course.chains(self.settings.chains, self.sampler(NOTHING).seed)
-            weights = [course.weight(stack) for stack in stacks]
-            paid, rigging = [row["id"] for row in course.episodes], len(course.episodes)
+            rigged = self.curriculum("harnessed" if arm == "mixed" else arm)
+            stacks = rigged.stacks + rigged.chains(self.settings.chains, self.sampler(NOTHING).seed)
+            weights = [rigged.weight(stack) for stack in stacks]
+            kept, rigging = {stack.hash for stack in stacks}, len(rigged.episodes)
+            paid = [row["id"] for row in rigged.episodes if row["stack"] in kept]
         if arm in ("original", "mixed"):  # in a mix, the two halves weigh the same
             bases = [base for base in self.bases if base not in stacks]
             weights += [(sum(weights) or 1) / len(bases) for _ in bases]
@@ -65,23 +82,29 @@ class Arms:
         left = max(0, budget - rigging)
         return Lesson(arm, self.round, self.before(arm), stacks, weights, left, paid), rigging
 
-    def teach(self, arm: str, learner: Learner, budget: int) -> Row:
-        """The arm's row, which is new only if something about the arm is."""
+    def teach(self, arm: str, learner: Learner, budget: int) -> Taught:
         lesson, rigging = self.lesson(arm, budget)
         knowledge, training = learner.learn(lesson) if arm != "none" else (NOTHING, 0)
+        return Taught(lesson, knowledge, rigging, training)
+
+    def save(self, taught: Taught) -> int:
+        """The arm's row, which is new only if something about the arm is."""
+        knowledge, name = taught.knowledge.model_dump(mode="json"), taught.lesson.arm
+        if lora := taught.knowledge.lora:
+            knowledge["lora"] = Path(lora).relative_to(loras(self.db)).as_posix()
         row = {
-            "name": arm,
+            "name": name,
             "round": self.round,
             "learner": self.settings.by,
-            "stacks": [save_stack(self.db, stack) for stack in lesson.stacks],
-            "rigging": rigging,
-            "training": training,
-            "knowledge": knowledge.model_dump(mode="json"),
+            "stacks": [save_stack(self.db, stack) for stack in taught.lesson.stacks],
+            "rigging": taught.rigging,
+            "training": taught.training,
+            "knowledge": knowledge,
         }
-        for old in self.db.rows("FROM arms WHERE name = ? AND round = ?", arm, self.round):
+        for old in self.db.rows("FROM arms WHERE name = ? AND round = ?", name, self.round):
             if old.items() >= row.items():
-                return old
-        return {"id": self.db.insert("arm", **row), **row}
+                return int(old["id"])
+        return self.db.insert("arm", **row)
 
     def _solved(self, stack: Stack) -> int:
         """The episode of a task's known solution."""

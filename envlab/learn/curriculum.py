@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from envlab.harness.stack import Chain, Stack, Stage
+from envlab.rigger.review import WITHDRAWN
 from envlab.rollout.turn import seed_of
-from envlab.store.database import Database, Row
+from envlab.store import Row
+from envlab.store.database import Database
 from envlab.store.episodes import load_stack
 
 MASTERED = "mastered"
@@ -49,7 +51,7 @@ class Curriculum:
         for row in self.iterations:
             stack = load_stack(self.db, kept.get(row["id"]) or row["base"])
             fit = row["taught"] if stack.components else row["baseline"] == "accept"
-            if row["id"] in kept or (fit and row["closed"] not in ("skipped", MASTERED)):
+            if row["id"] in kept or (fit and row["closed"] not in ("skipped", MASTERED, WITHDRAWN)):
                 stacks[stack.hash] = stack
         return list(stacks.values())
 

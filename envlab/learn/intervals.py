@@ -14,8 +14,6 @@ RESAMPLES = 4000
 def resampled(values: Sequence[float]) -> tuple[float, float]:
     """Of their mean, by the bootstrap. Percentiles are widened to Student's, for few tasks."""
     n, data = len(values), np.sort(values)
-    if n < 2:
-        return float(data[0]), float(data[0])
     student = Z + (Z**3 + Z) / (4 * (n - 1)) + (5 * Z**5 + 16 * Z**3 + 3 * Z) / (96 * (n - 1) ** 2)
     tail = NormalDist().cdf(-student * sqrt(n / (n - 1)))
     means = np.random.default_rng(0).choice(data, (RESAMPLES, n)).mean(axis=1)

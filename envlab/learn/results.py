@@ -5,20 +5,18 @@ from collections.abc import Callable, Iterable
 from itertools import groupby
 from operator import itemgetter
 from statistics import fmean
-from typing import Any
 
 from envlab.learn.intervals import clustered, resampled
+from envlab.store import Query, Row
 
-Row = dict[str, Any]
-Query = Callable[[str], list[Row]]
 ORDER = ("none", "original", "harnessed", "mixed", "solutions", "backplay", "random", "imported")
 FEWEST_TASKS = 10
 FEWEST_DIFFERING = 6  # with fewer, not even a clean sweep is rarer than 5% by chance
 
 
 def results(query: Query) -> Row:
-    """The newest round that has scores in full, and each round's success for the curves."""
-    scores = query("FROM scores ORDER BY round, task, draw")
+    """The newest round that has been scored, and each round's success for the curves."""
+    scores = query("FROM scores ORDER BY round, task, seed")
     scores.sort(key=lambda row: (row["round"], ORDER.index(row["arm"])))
     played = {key: list(rows) for key, rows in groupby(scores, itemgetter("round", "arm"))}
     last = max((round for round, _ in played), default=0)
@@ -54,7 +52,7 @@ def figures(rows: list[Row]) -> Row:
     counted = [row for row in rows if row["outcome"] != "error"]
     wins, rates = [r["length"] for r in counted if _won(r)], _by_task(counted, _won)
     low, high = clustered(list(rates.values()), len(counted)) if counted else (0.0, 1.0)
-    draws = sorted({row["draw"] for row in rows})
+    seeds = sorted({row["seed"] for row in rows})
     return {
         "tasks": len(rates),
         "episodes": len(counted),
@@ -65,29 +63,29 @@ def figures(rows: list[Row]) -> Row:
         "high": high,
         "steps": _mean(_by_task(counted, itemgetter("length")).values()),
         "steps_to_win": _mean(wins),
-        "wins_by_seed": [sum(_won(r) for r in counted if r["draw"] == draw) for draw in draws],
+        "wins_by_seed": [sum(_won(r) for r in counted if r["seed"] == seed) for seed in seeds],
     }
 
 
 def difference(one: list[Row], other: list[Row]) -> Row:
     """Paired by task, over the seeds that both played without an error."""
-    theirs = {(row["task"], row["draw"]): row for row in other if row["outcome"] != "error"}
+    theirs = {(row["task"], row["seed"]): row for row in other if row["outcome"] != "error"}
     gaps = [
         {"task": a["task"], "success": _won(a) - _won(b), "steps": a["length"] - b["length"]}
         for a in one
-        if a["outcome"] != "error" and (b := theirs.get((a["task"], a["draw"])))
+        if a["outcome"] != "error" and (b := theirs.get((a["task"], a["seed"])))
     ]
     success, steps = (list(_by_task(gaps, itemgetter(k)).values()) for k in ("success", "steps"))
     found: Row = {"tasks": len(success), "differing": sum(gap != 0 for gap in success)}
     for name, values in (("success", success), ("steps", steps)):
-        low, high = resampled(values) if values else (None, None)
+        low, high = resampled(values) if values[1:] else (None, None)
         found |= {name: _mean(values), f"{name}_low": low, f"{name}_high": high}
     return {**found, "finding": _finding(found)}
 
 
 def disagreements(query: Query, one: str, other: str) -> list[Row]:
     """The tasks that two arms win unequally, each with one seed's episodes that show it."""
-    rows = query("FROM scores WHERE round = (SELECT max(round) FROM scores) ORDER BY task, draw")
+    rows = query("FROM scores WHERE round = (SELECT max(round) FROM scores) ORDER BY task, seed")
     found = []
     for task, group in groupby(rows, itemgetter("task")):
         played = list(group)

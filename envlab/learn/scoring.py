@@ -7,10 +7,10 @@ from envlab.rollout.turn import seed_of
 from envlab.store.episodes import save_rollout, save_stack
 
 
-def score(sampler: Sampler, benchmark: str, task: Task, draws: int) -> list[int]:
-    """One episode a draw. One that ends in an error is played again, a few times."""
+def score(sampler: Sampler, benchmark: str, task: Task, count: int) -> list[int]:
+    """One episode a seed. One that ends in an error is played again, a few times."""
     db, stack = sampler.db, Stack(benchmark=benchmark, task=task.id)
-    seeds = [seed_of(sampler.seed, "evaluation", task.id, draw) for draw in range(draws)]
+    seeds = [seed_of(sampler.seed, "evaluation", task.id, n) for n in range(count)]
     sql = """SELECT seed, max(id) AS id, arg_max(outcome, id) AS outcome FROM episode
              WHERE stack = ? AND policy = ? AND purpose = 'evaluation' GROUP BY seed"""
     key, tries = save_stack(db, stack), 0

@@ -19,3 +19,8 @@ class TrainSettings(Strict):
     learning_rate: float = Field(3e-4, gt=0, le=1)
     rank: int = Field(8, ge=1, le=256)
     warm_start: int = Field(0, ge=0, le=100)  # passes over the winning episodes
+
+    @property
+    def episodes(self) -> int:
+        """Of one step."""
+        return self.group * self.groups

@@ -1,20 +1,42 @@
 """The results in words and cells, the same on the command line, in the lab and in the report."""
 
 from collections import defaultdict
-from typing import Any
 
 from envlab.core.rate import Rate
+from envlab.store import Row
 
-Row = dict[str, Any]
 Lines = dict[str, list[tuple[int, float, float, float]]]  # for each arm: x, a rate, its interval
 
 
-def arm_cells(results: Row) -> list[dict[str, str]]:
+def sections(results: Row) -> dict[str, list[dict[str, str]]]:
+    """Each table that has rows, by its title."""
+    found = {
+        f"Held-out tasks after round {results['round']}": _arms(results),
+        "Differences, paired by task": _differences(results),
+        "By round": _rounds(results),
+        "Training": _training(results),
+        "By split": _parts(results, "splits"),
+        "By task type": _parts(results, "kinds"),
+    }
+    return {title: rows for title, rows in found.items() if rows}
+
+
+def _rounds(results: Row) -> list[dict[str, str]]:
+    rounds: dict[int, dict[str, str]] = defaultdict(dict)
+    for row in results["curves"] * (results["round"] > 1):
+        rounds[row["round"]][row["arm"]] = _success(row)
+    return [
+        {"Round": str(number), **{arm: cells.get(arm, "") for arm in results["arms"]}}
+        for number, cells in rounds.items()
+    ]
+
+
+def _arms(results: Row) -> list[dict[str, str]]:
     return [
         {
             "Arm": name,
             "Won": f"{arm['wins']}/{arm['episodes']}",
-            "Success (95%)": success(arm),
+            "Success (95%)": _success(arm),
             "Steps": _number(arm["steps"], ".1f"),
             "Wins by seed": " ".join(map(str, arm["wins_by_seed"])),
             "Rollouts": str(arm["rigging"] + arm["training"]),
@@ -24,14 +46,14 @@ def arm_cells(results: Row) -> list[dict[str, str]]:
     ]
 
 
-def difference_cells(results: Row) -> list[dict[str, str]]:
+def _differences(results: Row) -> list[dict[str, str]]:
     return [
         {"Paired": f"{gap['arm']} – {gap['against']}", **_gap(gap)}
         for gap in results["differences"]
     ]
 
 
-def part_cells(results: Row, by: str) -> list[dict[str, str]]:
+def _parts(results: Row, by: str) -> list[dict[str, str]]:
     """By `splits` or by `kinds`; nothing if there is only one."""
     arms, title = results["arms"], {"splits": "Split", "kinds": "Task type"}[by]
     parts = list(dict.fromkeys(part for arm in arms.values() for part in arm[by]))
@@ -43,9 +65,9 @@ def part_cells(results: Row, by: str) -> list[dict[str, str]]:
             title: part,
             "Arm": name,
             "Won": f"{found['wins']}/{found['episodes']}",
-            "Success (95%)": success(found),
+            "Success (95%)": _success(found),
             "Steps": _number(found["steps"], ".1f"),
-            "Paired points": _against(main.get(name), by, part),
+            **_against(main.get(name), by, part),
         }
         for part in parts * (len(parts) > 1)
         for name, arm in arms.items()
@@ -53,7 +75,7 @@ def part_cells(results: Row, by: str) -> list[dict[str, str]]:
     ]
 
 
-def training_cells(results: Row) -> list[dict[str, str]]:
+def _training(results: Row) -> list[dict[str, str]]:
     arms = defaultdict(list)
     for step in results["training"]:
         arms[step["arm"]].append(step)
@@ -68,7 +90,15 @@ def training_cells(results: Row) -> list[dict[str, str]]:
     ]
 
 
-def round_lines(results: Row) -> Lines:
+def plots(results: Row) -> dict[str, Lines]:
+    found = {
+        "Held-out success by round": _round_lines(results),
+        "Success by step while training": _step_lines(results),
+    }
+    return {title: lines for title, lines in found.items() if lines}
+
+
+def _round_lines(results: Row) -> Lines:
     """None, while there is only one round."""
     lines: Lines = defaultdict(list)
     for row in results["curves"] * (results["round"] > 1):
@@ -77,7 +107,7 @@ def round_lines(results: Row) -> Lines:
     return lines
 
 
-def step_lines(results: Row) -> Lines:
+def _step_lines(results: Row) -> Lines:
     """An arm's steps are counted on through its rounds."""
     lines: Lines = defaultdict(list)
     for row in results["training"]:
@@ -98,7 +128,7 @@ def sentences(results: Row) -> list[str]:
     return said
 
 
-def success(figures: Row) -> str:
+def _success(figures: Row) -> str:
     if not figures["episodes"]:
         return "no rollouts"
     return f"{figures['success']:.0%} ({100 * figures['low']:.0f}–{figures['high']:.0%})"
@@ -120,15 +150,16 @@ def _gap(gap: Row) -> dict[str, str]:
     return {"Points (95%)": _span(gap, "success", 100), "Steps (95%)": _span(gap, "steps", 1)}
 
 
-def _against(gap: Row | None, by: str, part: str) -> str:
+def _against(gap: Row | None, by: str, part: str) -> dict[str, str]:
     if gap is None or part not in gap[by]:
-        return ""
-    return f"{_span(gap[by][part], 'success', 100)} on {gap['against']}"
+        return {"Against": "", "Points (95%)": "", "Steps (95%)": ""}
+    return {"Against": gap["against"], **_gap(gap[by][part])}
 
 
 def _span(gap: Row, name: str, scale: int) -> str:
-    if not gap["tasks"]:
-        return ""
+    """An interval of no width says only that no task differed, so it is not shown."""
+    if gap[f"{name}_low"] == gap[f"{name}_high"]:
+        return _number(gap[name] and scale * gap[name], "+.1f")
     mean, low, high = (scale * gap[f"{name}{end}"] for end in ("", "_low", "_high"))
     return f"{mean:+.1f} ({low:+.1f} to {high:+.1f})"
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from envlab.core.errors import InputError
 from envlab.harness.game import Episode, begin
+from envlab.learn.arms import loras
 from envlab.learn.lesson import Lesson
 from envlab.learn.settings import TrainSettings
 from envlab.llm.files import Unquantised
@@ -19,7 +20,6 @@ from envlab.store.database import Database
 from envlab.store.episodes import Trace, load_episode
 from envlab.store.skills import require_training
 
-SCOUTING = 4  # an arm with no episodes yet spends a quarter of its budget on wins to start from
 SOLUTION_PASSES = 3  # where solutions are all that an arm has, unless `warm_start` says more
 
 
@@ -44,11 +44,12 @@ class GrpoLearner:
 
     def learn(self, lesson: Lesson) -> tuple[Knowledge, int]:
         """As many whole steps as the budget holds."""
-        size = self.settings.group * self.settings.groups
-        steps = (lesson.budget - (scouts := self._scouts(lesson))) // size
+        steps = (lesson.budget - (scouts := self._scouts(lesson))) // self.settings.episodes
         if not lesson.stacks or not (steps or self._passes(lesson)):
             return lesson.before, 0
-        return Knowledge(lora=str(self.train(lesson, steps))), scouts + steps * size
+        return Knowledge(
+            lora=str(self.train(lesson, steps))
+        ), scouts + steps * self.settings.episodes
 
     def train(self, lesson: Lesson, steps: int) -> Path:
         scouting = replace(lesson, budget=self._scouts(lesson))
@@ -59,12 +60,15 @@ class GrpoLearner:
             folder = folder.with_name(f"{folder.name}-{steps}")  # a run cannot be wound back
         if (result := folder / f"step-{steps}.gguf").exists():
             return result
-        from envlab.learn.grpo.run import Run
+        from envlab.learn.grpo.course import Course
         from envlab.learn.grpo.student import Student
 
         def sampler(lora: Path) -> Sampler:
             return self.sampler(Knowledge(lora=str(lora), unquantised=str(self.weights.gguf)))
 
+        if not (folder / f"checkpoint-{self._done(folder)}").is_dir():  # it was deleted: begin anew
+            with self.db.transaction():
+                self.db.rows("DELETE FROM gradient WHERE run = ?", folder.name)
         folder.mkdir(parents=True, exist_ok=True)
         student = Student(self.weights, self.policy, self.settings, self.sampler(NOTHING).seed)
         if (start := folder / "step-0.gguf").exists():
@@ -76,17 +80,18 @@ class GrpoLearner:
                 student.imitate(self._wins(lesson), passes, self.say)
             student.save(start)
         if steps:
-            run = Run(self.db, folder, lesson, student, sampler, self.unload, self.say)
-            run.train(self._done(folder), steps)
+            course = Course(self.db, folder, lesson, student, sampler, self.unload, self.say)
+            course.train(self._done(folder), steps)
         return student.save(result)
 
     def _folder(self, lesson: Lesson) -> Path:
         """Named for all that the training depends on, but for its length."""
         paid = lesson.paid if self._passes(lesson) else []
         stacks = [stack.hash for stack in lesson.stacks]
-        parts = repr((self.sampler(lesson.before).policy.hash, self.settings, stacks, paid))
+        policy = self.sampler(lesson.before).policy.hash
+        parts = repr((self.db.get("id"), policy, self.settings, stacks, paid))
         name = f"{lesson.arm}-{lesson.round}-{hashlib.sha256(parts.encode()).hexdigest()[:8]}"
-        return self.db.path.with_suffix(".loras") / name
+        return loras(self.db) / name
 
     def _done(self, folder: Path) -> int:
         sql = "SELECT coalesce(max(step), 0) AS n FROM gradient WHERE run = ?"
@@ -96,12 +101,16 @@ class GrpoLearner:
         return max(self.settings.warm_start, SOLUTION_PASSES * (lesson.arm == "solutions"))
 
     def _scouts(self, lesson: Lesson) -> int:
-        return lesson.budget // SCOUTING if self.settings.warm_start and not lesson.paid else 0
+        """An arm with no episodes to start from plays a group of each stack, on its own budget."""
+        wanted = self.settings.group * len(lesson.stacks)
+        return (
+            min(wanted, lesson.budget // 2) if self.settings.warm_start and not lesson.paid else 0
+        )
 
     def _scout(self, lesson: Lesson) -> list[int]:
         sampler = self.sampler(lesson.before)
         pairs = zip(lesson.stacks, lesson.quotas, strict=True)
-        return [number for stack, quota in pairs for number in sampler.practise(stack, quota)]
+        return [n for stack, quota in pairs for n in sampler.practise(stack, quota, lesson.round)]
 
     def _wins(self, lesson: Lesson) -> list[list[Trace]]:
         """Each distinct win, as the policy would have been asked for it."""

@@ -116,6 +116,12 @@ def unquantised(name: str, progress: Progress) -> Unquantised:
     )
 
 
+def unquantised_on_disk(name: str) -> bool:
+    """True too of a model that cannot be trained, since there is nothing to fetch."""
+    preset = source(name)
+    return not isinstance(preset, Preset) or bool(preset.file or _cached(preset.repo))
+
+
 def digest(path: Path) -> str:
     """The file's SHA-256, shortened."""
 
@@ -137,15 +143,19 @@ def remembered(what: str, path: Path, compute: Callable[[], str]) -> str:
     return note.read_text()
 
 
-def _safetensors(repo: str, progress: Progress) -> Path:
-    """Their folder in the hub's cache. The hub is asked only for what is not there."""
+def _cached(repo: str) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
+    paths = [try_to_load_from_cache(repo, file) for file in (*JSON_FILES, WEIGHTS)]
+    return Path(str(paths[0])).parent if all(isinstance(path, str) for path in paths) else None
+
+
+def _safetensors(repo: str, progress: Progress) -> Path:
+    """Their folder in the hub's cache. The hub is asked only if they are not there."""
     from envlab.llm import convert
 
-    cached = [try_to_load_from_cache(repo, file) for file in (*JSON_FILES, WEIGHTS)]
-    if all(isinstance(path, str) for path in cached):
-        return Path(str(cached[0])).parent
+    if cached := _cached(repo):
+        return cached
     folder = [_download(repo, file, progress) for file in JSON_FILES][-1].parent
     convert.check(folder, repo)
     _download(repo, WEIGHTS, progress)

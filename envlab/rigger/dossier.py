@@ -8,7 +8,8 @@ from envlab.core.rate import Rate
 from envlab.harness.game import Episode
 from envlab.harness.stack import Contract, Stack, Stage
 from envlab.rigger.case import Diagnosis, Past, Trial
-from envlab.store.database import Database, Row
+from envlab.store import Row
+from envlab.store.database import Database
 from envlab.store.episodes import load_episode, load_stack
 
 MAX_WINS = 3

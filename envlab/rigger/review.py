@@ -9,7 +9,8 @@ from envlab.rigger.case import Proposal
 from envlab.rigger.rigger import propose
 from envlab.rigger.settings import RiggerSettings
 from envlab.rigger.validation import PLAYED
-from envlab.store.database import Database, Row
+from envlab.store import Row
+from envlab.store.database import Database
 from envlab.store.episodes import load_stack, save_stack
 
 MORE = 8  # rollouts

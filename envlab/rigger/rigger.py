@@ -15,7 +15,8 @@ from envlab.rigger.probes import Prober, solution_of
 from envlab.rigger.sampler import Sampler
 from envlab.rigger.validation import Validation
 from envlab.rollout.turn import seed_of
-from envlab.store.database import Database, Row
+from envlab.store import Row
+from envlab.store.database import Database
 from envlab.store.episodes import save_stack
 
 WORK = ("observe", "diagnose", "write", "validate")  # the phases that need no person

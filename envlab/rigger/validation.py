@@ -14,7 +14,7 @@ from envlab.rigger.objective import Objective, Result
 from envlab.rigger.probes import Proof
 from envlab.rigger.sampler import Sampler
 from envlab.rigger.search import MAX_TRIALS, earlier, next_rung
-from envlab.store.database import Row
+from envlab.store import Row
 from envlab.store.episodes import load_episode, load_stack
 
 PLAYED = {

@@ -76,6 +76,4 @@ class Skilled:
         return self.policy.parallel
 
     def act(self, turn: Turn) -> tuple[Action, Reply]:
-        skills = self.bank.retrieve(turn.goal)
-        action, reply = self.policy.act(replace(turn, skills=skills))
-        return action, replace(reply, skills=tuple(skill.id for skill in skills))
+        return self.policy.act(replace(turn, skills=self.bank.retrieve(turn.goal)))

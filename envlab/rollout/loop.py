@@ -36,17 +36,22 @@ class Threads:
 
     def __init__(
         self,
-        taught: Callable[[Knowledge], Policy],
+        policy_for: Callable[[Knowledge], Policy],
         source: Source,
         max_steps: int | None,
         cores: Cores,
     ) -> None:
-        self.taught, self.source, self.max_steps, self.cores = taught, source, max_steps, cores
+        self.policy_for, self.source, self.max_steps, self.cores = (
+            policy_for,
+            source,
+            max_steps,
+            cores,
+        )
         self._places: dict[str, threading.Semaphore] = {}
 
     @property
     def parallel(self) -> int:
-        return self.taught(NOTHING).parallel
+        return self.policy_for(NOTHING).parallel
 
     def run(
         self, stack: Stack, seeds: list[int], watch: Watcher, knowledge: Knowledge = NOTHING
@@ -54,7 +59,7 @@ class Threads:
         # The tightest benchmark sets the pace, also across tasks that run at the same time.
         about = self.source.about
         name = min((part.benchmark for part in stack.walk()), key=lambda n: about(n).parallel)
-        limit = min(self.taught(knowledge).parallel, about(name).parallel)
+        limit = min(self.policy_for(knowledge).parallel, about(name).parallel)
         places = self._places.setdefault(name, threading.Semaphore(limit))
         stopped = threading.Event()
 
@@ -80,7 +85,7 @@ class Threads:
             raise failure
 
     def roll(self, stack: Stack, seed: int, watch: Watcher, knowledge: Knowledge) -> Rollout:
-        policy, episode, began = self.taught(knowledge), Episode(stack, seed), time.monotonic()
+        policy, episode, began = self.policy_for(knowledge), Episode(stack, seed), time.monotonic()
         rollout = Rollout(episode, policy.hash, policy.model)
         watch(episode)
         # Simulators compute, so they share the cores. Other benchmarks mostly wait.

@@ -71,7 +71,13 @@ class ModelPolicy:
         )
 
     def act(self, turn: Turn) -> tuple[Action, Reply]:
-        reply = self.models.get(self.settings).complete(self.request(turn))
+        reply = self.models.get(self.settings).complete(request := self.request(turn))
+        if turn.skills:  # those that the prompt had room for
+            text = (
+                request.prompt if isinstance(request.prompt, str) else request.prompt[0]["content"]
+            )
+            given = tuple(skill.id for skill in turn.skills if skill.text.strip() in text)
+            reply = replace(reply, skills=given)
         if turn.admissible:
             return next(action for action in turn.admissible if str(action) == reply.text), reply
         return Action(**json.loads(reply.text)), reply

@@ -64,7 +64,7 @@ class FunctionPolicy:
             raise ModelError(f"The policy raised {type(error).__name__}: {error}") from error
         if not isinstance(action, Action):
             raise ModelError(f"The policy must return an Action, not {type(action).__name__}.")
-        return action, Reply(str(action), str(action), "")
+        return action, Reply(str(action), str(action), "", skills=tuple(s.id for s in turn.skills))
 
 
 def goal_of(first: str, about: About) -> str:

@@ -1,1 +1,7 @@
 """The session file: one DuckDB database that holds a whole experiment."""
+
+from collections.abc import Callable
+from typing import Any
+
+Row = dict[str, Any]
+Query = Callable[[str], list[Row]]  # one SELECT on a session

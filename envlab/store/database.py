@@ -13,8 +13,8 @@ from typing import Any
 import duckdb
 
 from envlab.core.errors import EnvlabError, InputError
+from envlab.store import Row
 
-Row = dict[str, Any]
 SCHEMA = files("envlab.store").joinpath("schema.sql").read_text()
 MIGRATIONS: list[str] = []  # entry n takes format n + 1 to format n + 2
 CONFIG: dict[str, Any] = {
@@ -38,6 +38,8 @@ class Database:
 
     def __init__(self, path: Path, *, create: bool = False, read_only: bool = False) -> None:
         self.path, self.version = path, 0  # `version` counts commits, so screens know to redraw
+        if "?" in str(path):  # DuckDB would read the rest as a URL's query, and misplace its log
+            raise InputError(f"A session's path may not hold a question mark: {path}")
         if not path.exists():
             if not create:
                 raise InputError(f"There is no session file {path}.")
@@ -77,8 +79,11 @@ class Database:
     def rows(self, sql: str, *params: Any) -> list[Row]:
         if self._owner == threading.get_ident():
             return _fetch(self._writer.execute(sql, params))
-        with self._writer.cursor() as cursor:
-            return _fetch(cursor.execute(sql, params))
+        try:
+            with self._writer.cursor() as cursor:
+                return _fetch(cursor.execute(sql, params))
+        except DISK_ERRORS as error:
+            raise self._unreadable(error) from error
 
     def row(self, sql: str, *params: Any) -> Row:
         return self.rows(sql, *params)[0]
@@ -101,8 +106,8 @@ class Database:
                 described = self.rows(f"DESCRIBE {table}")
                 self._columns[table] = {c["column_name"]: c["column_type"] for c in described}
             shape = json.dumps([{name: self._columns[table][name] for name in rows[0]}])
-            sql = f"INSERT INTO {table} BY NAME SELECT unnest(from_json(?, ?), max_depth := 2)"
-            self._writer.execute(sql, [_storable(rows), shape])
+            values = "SELECT unnest(from_json_strict(?, ?), max_depth := 2)"
+            self._writer.execute(f"INSERT INTO {table} BY NAME {values}", [_storable(rows), shape])
 
     def update(self, table: str, id: int, **values: Any) -> None:
         sets = ", ".join(f"{name} = ?" for name in values)
@@ -132,6 +137,8 @@ class Database:
                 return list(_plain(_fetch(cursor.execute(statements[0]), limit)))
             except duckdb.InterruptException as error:
                 raise InputError(f"The query passed the limit of {QUERY_SECONDS} s.") from error
+            except duckdb.IOException as error:
+                raise self._unreadable(error) from error
             except duckdb.Error as error:
                 raise InputError(str(error).partition("\n\n")[0]) from error
             finally:
@@ -140,6 +147,9 @@ class Database:
     def close(self) -> None:
         with self._lock:
             self._writer.close()
+
+    def _unreadable(self, error: Exception) -> InputError:
+        return InputError(f"{self.path} cannot be read, and may be damaged: {error}")
 
     def _migrate(self, read_only: bool) -> None:
         try:
@@ -179,7 +189,7 @@ def _connect(path: Path, read_only: bool) -> duckdb.DuckDBPyConnection:
     try:
         return duckdb.connect(path, read_only=read_only, config=CONFIG)
     except duckdb.Error as error:
-        if "lock" in str(error).lower().replace("block", ""):
+        if "Could not set lock" in str(error):
             raise Busy(f"{path} is in use by another process. `envlab open` attaches.") from error
         raise InputError(f"{path} is not an envlab session, or is damaged: {error}") from error
 

@@ -10,7 +10,8 @@ from envlab.core.records import Action, Observation, Task
 from envlab.harness.game import Episode
 from envlab.harness.layer import Change, Leg, Start, Step
 from envlab.harness.stack import Stack
-from envlab.store.database import Database, Row
+from envlab.store import Row
+from envlab.store.database import Database
 
 if TYPE_CHECKING:
     import numpy as np

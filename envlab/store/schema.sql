@@ -19,7 +19,8 @@ CREATE TABLE episode (
     iteration INTEGER, candidate INTEGER, stack VARCHAR, policy VARCHAR, model VARCHAR, seed BIGINT,
     outcome VARCHAR, score DOUBLE, error_source VARCHAR, error_code VARCHAR, error VARCHAR,
     length INTEGER, tokens BIGINT, seconds DOUBLE, start JSON, legs JSON, metrics JSON,
-    skills JSON,  -- the ids of those that the policy was given
+    round INTEGER,  -- of learning, for an episode that skills or a warm start are drawn from
+    skills JSON,    -- the ids of those that the policy was given
     created TIMESTAMP DEFAULT now(),
     CHECK (NOT held_out OR purpose IN ('evaluation', 'manual'))
 );
@@ -60,7 +61,8 @@ CREATE TABLE decision (
 CREATE TABLE skill (
     id INTEGER, arm VARCHAR, round INTEGER, form VARCHAR, title VARCHAR, applies VARCHAR,
     text VARCHAR, stack VARCHAR, episodes JSON DEFAULT '[]', duplicate_of INTEGER,
-    enabled BOOLEAN DEFAULT true, edited BOOLEAN DEFAULT false
+    enabled BOOLEAN DEFAULT true, edited BOOLEAN DEFAULT false,
+    stale BOOLEAN DEFAULT false  -- its stack or its episodes have left the lesson
 );
 
 -- What an arm had learned after a round. The newest row of an arm and round stands.
@@ -70,9 +72,9 @@ CREATE TABLE arm (
 );
 
 -- The held-out episodes that the comparison counts. Arms with one policy share episodes.
-CREATE TABLE score (arm INTEGER, kind VARCHAR, draw INTEGER, episode INTEGER);
+CREATE TABLE score (arm INTEGER, kind VARCHAR, seed INTEGER, episode INTEGER);
 
--- One step of GRPO. `run` names the adapter's folder.
+-- One step of GRPO. `run` names the LoRA's folder.
 CREATE TABLE gradient (
     id INTEGER, run VARCHAR, arm VARCHAR, round INTEGER, step INTEGER, wins INTEGER, n INTEGER,
     groups INTEGER, useful INTEGER, loss DOUBLE, seconds DOUBLE
@@ -90,11 +92,12 @@ CREATE VIEW arms AS
 FROM arm QUALIFY row_number() OVER (PARTITION BY name, round ORDER BY id DESC) = 1;
 
 CREATE VIEW scores AS
-SELECT a.name AS arm, a.round, e.split, s.kind, e.task, s.draw, s.episode, e.outcome, e.length
+SELECT a.name AS arm, a.round, e.split, s.kind, e.task, s.seed, s.episode, e.outcome, e.length
 FROM score s JOIN arms a ON a.id = s.arm JOIN episode e ON e.id = s.episode;
 
 CREATE VIEW skills AS
-SELECT s.* EXCLUDE (duplicate_of), t.body->>'task' AS task, c.candidate, c.weakness
+SELECT s.* EXCLUDE (duplicate_of, stale), t.body->>'task' AS task, c.candidate, c.weakness,
+       s.id NOT IN (SELECT coalesce(duplicate_of, id) FROM skill WHERE NOT stale) AS stale
 FROM skill s
 LEFT JOIN stack t ON t.hash = s.stack
 LEFT JOIN (

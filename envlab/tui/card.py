@@ -5,8 +5,8 @@ from rich.text import Text
 
 from envlab.harness.stack import Stack
 from envlab.lab import words
+from envlab.store import Row
 from envlab.tui import draw
-from envlab.tui.draw import Row
 
 
 def top(card: Row) -> RenderableType:

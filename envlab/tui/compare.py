@@ -8,8 +8,8 @@ from rich.table import Table
 from rich.text import Text
 from textual.widget import Widget
 
+from envlab.store import Row
 from envlab.tui import draw
-from envlab.tui.draw import Row
 from envlab.tui.page import BACK, Page
 from envlab.tui.widgets import Detail, Rows
 

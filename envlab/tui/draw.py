@@ -1,7 +1,6 @@
 """Records as things to draw. Outside text only ever becomes `Text`, so it is never parsed."""
 
 import difflib
-from typing import Any
 
 from rich.console import Group, RenderableType
 from rich.syntax import Syntax
@@ -13,7 +12,6 @@ from envlab.core.rate import Rate
 from envlab.core.text import printable
 from envlab.harness.stack import Chain, Contract, Stack, Stage
 
-Row = dict[str, Any]
 AXIS = 21  # characters from 0% to 100%
 MARKS = {"won": "✓", "lost": "✗", "truncated": "…", "error": "!", "accept": "✓", "approved": "✓"}
 COLOURS = {"✓": "green", "✗": "red", "…": "", "!": "bold red"}

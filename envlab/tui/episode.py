@@ -11,8 +11,8 @@ from textual.widgets import Static
 
 from envlab.core.records import Action
 from envlab.harness.stack import Stack
+from envlab.store import Row
 from envlab.tui import draw
-from envlab.tui.draw import Row
 from envlab.tui.page import BACK, Page
 from envlab.tui.play import PlayScreen
 from envlab.tui.widgets import Detail, Rows

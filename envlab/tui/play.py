@@ -9,8 +9,8 @@ from textual.binding import Binding
 from textual.widget import Widget
 from textual.widgets import Input, OptionList
 
+from envlab.store import Row
 from envlab.tui import draw
-from envlab.tui.draw import Row
 from envlab.tui.page import Page
 from envlab.tui.widgets import Choices, Detail
 

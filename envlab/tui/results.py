@@ -11,10 +11,10 @@ from textual.widget import Widget
 from textual.widgets import Static
 
 from envlab.learn import tables
+from envlab.store import Row
 from envlab.tui import draw
 from envlab.tui.compare import CompareScreen
 from envlab.tui.dialogs import Confirm
-from envlab.tui.draw import Row
 from envlab.tui.page import Page
 from envlab.tui.widgets import Detail, Rows
 
@@ -92,32 +92,27 @@ def _cells(task: Row) -> list[Text]:
 
 
 def _results(results: Row, width: int) -> RenderableType:
-    parts = {
-        f"Held-out tasks after round {results['round']}": _table(tables.arm_cells(results)),
-        "Findings": Text("\n".join(tables.sentences(results))),
-        "Differences": _table(tables.difference_cells(results)),
-        "Held-out success by round, %": _plot(tables.round_lines(results), width),
-        "Success by step while training, %": _plot(tables.step_lines(results), width),
-        "Training": _table(tables.training_cells(results)),
-        "By split": _table(tables.part_cells(results, "splits")),
-        "By task type": _table(tables.part_cells(results, "kinds")),
-    }
-    sections = [draw.section(title, part) for title, part in parts.items() if part]
+    tabled = {title: _table(rows) for title, rows in tables.sections(results).items()}
+    parts = [
+        *list(tabled.items())[:1],
+        ("Findings", Text("\n".join(tables.sentences(results)))),
+        *((title, _plot(lines, width)) for title, lines in tables.plots(results).items()),
+        *list(tabled.items())[1:],
+    ]
+    sections = [draw.section(title, part) for title, part in parts if part]
     return Group(*sections) if sections else draw.hint(EMPTY)
 
 
-def _table(rows: list[dict[str, str]]) -> Table | None:
-    if not rows:
-        return None
+def _table(rows: list[dict[str, str]]) -> Table:
     table = Table(*rows[0], box=None, pad_edge=False)
+    for column in table.columns:
+        column.overflow = "fold"
     for row in rows:
         table.add_row(*map(draw.plain, row.values()))
     return table
 
 
-def _plot(lines: tables.Lines, width: int) -> Text | None:
-    if not lines:
-        return None
+def _plot(lines: tables.Lines, width: int) -> Text:
     import plotext
 
     plotext.clear_figure()

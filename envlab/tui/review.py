@@ -12,9 +12,9 @@ from envlab.core.errors import InputError
 from envlab.harness.library import save_contract
 from envlab.harness.stack import Contract, Stack
 from envlab.lab.editing import as_text
+from envlab.store import Row
 from envlab.tui import card, draw
 from envlab.tui.dialogs import Ask, Confirm
-from envlab.tui.draw import Row
 from envlab.tui.editor import edit
 from envlab.tui.episode import EpisodeScreen
 from envlab.tui.page import Page

@@ -10,8 +10,8 @@ from textual.widgets import Static
 
 from envlab.harness.stack import Stack
 from envlab.lab import words
+from envlab.store import Row
 from envlab.tui import draw
-from envlab.tui.draw import Row
 from envlab.tui.page import Page
 from envlab.tui.widgets import Pane, Rows
 

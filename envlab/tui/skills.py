@@ -9,9 +9,9 @@ from textual.widget import Widget
 
 from envlab.core.errors import InputError
 from envlab.lab.editing import skill_as_text
+from envlab.store import Row
 from envlab.tui import draw
 from envlab.tui.compare import CompareScreen
-from envlab.tui.draw import Row
 from envlab.tui.editor import edit
 from envlab.tui.episode import EpisodeScreen
 from envlab.tui.page import Page
@@ -86,7 +86,7 @@ class SkillsPage(Page):
 
 
 def _cells(skill: Row) -> list[Text]:
-    state = Text("on") if skill["enabled"] else Text("off", "bold")
+    state = Text("stale" if skill["stale"] else "on") if skill["enabled"] else Text("off", "bold")
     return [Text(str(skill["id"])), Text(skill["arm"]), state, draw.line(skill["title"], 48)]
 
 

@@ -7,9 +7,9 @@ from textual.binding import Binding
 from textual.widget import Widget
 from textual.widgets import Input, Static
 
+from envlab.store import Row
 from envlab.tui import draw
 from envlab.tui.compare import CompareScreen
-from envlab.tui.draw import Row
 from envlab.tui.episode import EpisodeScreen
 from envlab.tui.page import Page
 from envlab.tui.widgets import Rows

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.checkpoint import checkpoint
 
 from envlab.store.episodes import Choice, Trace
 
 PACK = 4096  # tokens in one pass, unless a single prompt is longer
+ROWS = 256  # of logits in memory at once
 KEPT = 2048  # tokens whose activations are kept; beyond that they are computed again
 
 
@@ -70,10 +72,16 @@ def _scored(model: Any, tree: Tree, temperature: float) -> torch.Tensor:
         attention_mask=sees[None, None],
         use_cache=False,
     ).last_hidden_state[0]
-    logits = model.get_output_embeddings()(hidden[[node for node, _ in tree.choices]]).float()
-    size = logits.shape[1]
-    allowed = np.stack([np.unpackbits(c.allowed, count=size) for _, c in tree.choices])
-    banned = torch.from_numpy(allowed == 0).to(model.device)
-    scores = (logits / temperature).masked_fill(banned, -torch.inf).log_softmax(dim=1)
-    picked: torch.Tensor = scores[range(len(scores)), [c.token for _, c in tree.choices]]
-    return picked
+    head, scores = model.get_output_embeddings(), []
+    for start in range(0, len(tree.choices), ROWS):
+        nodes, choices = zip(*tree.choices[start : start + ROWS], strict=True)
+        arguments = head, hidden[list(nodes)], choices, temperature
+        scores.append(checkpoint(_picked, *arguments, use_reentrant=False))
+    return torch.cat(scores)
+
+
+def _picked(head: Any, hidden: torch.Tensor, choices: Sequence[Choice], temperature: float) -> Any:
+    logits = head(hidden).float() / temperature
+    allowed = np.stack([np.unpackbits(c.allowed, count=logits.shape[1]) for c in choices])
+    scores = logits.masked_fill(torch.from_numpy(allowed == 0).to(logits.device), -torch.inf)
+    return scores.log_softmax(dim=1)[range(len(choices)), [choice.token for choice in choices]]

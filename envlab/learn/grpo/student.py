@@ -27,14 +27,14 @@ class Student:
         torch.set_num_threads(policy.threads or devices.default_threads())
         torch.manual_seed(seed)
         self.base, self.settings, self.seed = weights.gguf, settings, seed
-        self.temperature, self.alpha = policy.temperature, 2.0 * settings.rank
+        self.temperature, self.alpha = policy.temperature, 2 * settings.rank
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(weights.folder)
         self.model = transformers.AutoModelForCausalLM.from_pretrained(
             weights.folder, dtype=torch.float32, attn_implementation="sdpa"
         )
         config = LoraConfig(
             r=settings.rank,
-            lora_alpha=2 * settings.rank,
+            lora_alpha=self.alpha,
             target_modules="all-linear",
             task_type="CAUSAL_LM",
         )

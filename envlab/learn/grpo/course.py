@@ -19,7 +19,7 @@ from envlab.store.episodes import Rollout, save_rollout, save_stack
 
 
 @dataclass
-class Run:
+class Course:
     db: Database
     folder: Path
     lesson: Lesson
@@ -31,8 +31,6 @@ class Run:
     def train(self, done: int, steps: int) -> None:
         """From the checkpoint of step `done`. A later one may be half written."""
         kept = self.folder / f"checkpoint-{done}"
-        if done and not kept.is_dir():
-            raise EnvlabError(f"{kept} is gone, so training cannot go on from step {done}.")
         for stale in set(self.folder.glob("checkpoint-*")) - {kept}:
             shutil.rmtree(stale)
         self._steps, self._began = steps, time.monotonic()
