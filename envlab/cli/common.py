@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from envlab.core.text import cell, printable
+
 if TYPE_CHECKING:
     from envlab.core.environment import Progress
     from envlab.lab.recipe import Recipe
@@ -22,15 +24,11 @@ Changes = Annotated[
 
 def say(text: str) -> None:
     """Progress, which never mixes with the result."""
-    from envlab.core.text import printable
-
     print(printable(text), file=sys.stderr, flush=True)
 
 
 def show(value: Any, as_json: bool, text: str, *, ok: bool = True) -> None:
     """Print the result. If it is not `ok`, the answer is no."""
-    from envlab.core.text import printable
-
     print(json.dumps(value, default=vars) if as_json else printable(text))
     if not ok:
         raise typer.Exit(1)
@@ -39,7 +37,7 @@ def show(value: Any, as_json: bool, text: str, *, ok: bool = True) -> None:
 def table(rows: Sequence[dict[str, Any]]) -> str:
     if not rows:
         return "No rows."
-    cells = [list(rows[0]), *([" ".join(_cell(v).split()) for v in row.values()] for row in rows)]
+    cells = [list(rows[0]), *([" ".join(cell(v).split()) for v in row.values()] for row in rows)]
     widths = [min(100, max(map(len, column))) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
@@ -66,8 +64,6 @@ def progress_bar() -> Iterator["Progress"]:
     from rich import progress as rich
     from rich.console import Console
 
-    from envlab.core.text import printable
-
     columns = (
         rich.TextColumn("{task.description}", markup=False),
         rich.BarColumn(),
@@ -91,7 +87,3 @@ def progress_bar() -> Iterator["Progress"]:
 
 def _data_change(data: Path | None, table: str) -> list[str]:
     return [f"{table}data={json.dumps(str(data), ensure_ascii=False)}"] if data else []
-
-
-def _cell(value: Any) -> str:
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value)

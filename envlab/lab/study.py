@@ -102,7 +102,7 @@ class Study:
     def evaluate(self) -> None:
         """The round's arms and scores change in one write, so none is ever shown half done."""
         arms, names = self.arms, self.names()
-        budget, scores = arms.budget(names), defaultdict(list)
+        budget, scores = arms.budget(names), defaultdict[str, list[Row]](list)
         taught = [arms.teach(name, self.learner, budget) for name in names]
         # Arms with skills share a model, and much of a task's prompt. Each LoRA needs a cache.
         together = self.recipe.learn.by == "skills"

@@ -1,8 +1,8 @@
 """A worked example, cut from a winning episode."""
 
-from envlab.harness.game import Episode, begin, play
+from envlab.harness.game import Episode, play
 from envlab.harness.layer import Source
-from envlab.rollout.prompt import spell, transcript
+from envlab.rollout.examples import told
 from envlab.rollout.templates import clip
 from envlab.rollout.turn import goal_of
 from envlab.store.skills import Skill
@@ -15,14 +15,6 @@ def example(win: Episode, source: Source) -> Skill:
     goal = clip(goal_of(win.start.shown.text, source.about(win.stack.benchmark)), PART, len)
     text = clip(told(_pruned(win, source), source), TEXT, len)
     return Skill("example", clip(" ".join(goal.split()), 80, len), goal, text)
-
-
-def told(episode: Episode, source: Source) -> str:
-    """As the policy saw it."""
-    with begin(Episode(episode.stack.bare(), 0), source) as game:
-        free = not game.admissible()
-    steps = [(spell(step.sent, free), step.shown.text) for step in episode.steps]
-    return transcript(episode.start.shown.text, steps)
 
 
 def _pruned(win: Episode, source: Source) -> Episode:

@@ -4,9 +4,9 @@ import json
 
 from envlab.harness.game import Episode
 from envlab.harness.layer import Source
-from envlab.learn.cutting import told
 from envlab.llm.model import Model, Request, record
 from envlab.rigger.settings import DesignerSettings
+from envlab.rollout.examples import told
 from envlab.rollout.templates import clip, render
 from envlab.store.skills import Skill
 

@@ -105,7 +105,7 @@ class Context:
         self.lora = llama.llama_adapter_lora_init(weights.model, bytes(path))
         if not self.lora:
             raise InputError(f"The LoRA {path} does not fit this model. {last_error()}")
-        loras = (llama.llama_adapter_lora_p_ctypes * 1)(self.lora)
+        loras = (llama.llama_adapter_lora_p_ctypes * 1)(self.lora)  # type: ignore[misc]
         llama.llama_set_adapters_lora(self.context, loras, 1, (ctypes.c_float * 1)(1.0))
 
     def decode(self, runs: list[Run]) -> list[Logits | None]:

@@ -3,7 +3,6 @@
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 from envlab.harness.stack import Stack, Stage
 from envlab.rigger import evidence
@@ -64,7 +63,7 @@ class Rigger:
     def validate(self, dossier: Dossier) -> None:
         sql = "FROM candidate WHERE iteration = ? AND verdict IS NULL ORDER BY id"
         candidate = self.db.row(sql, dossier.iteration["id"])
-        checker = partial(self.check, dossier)
+        checker = self.checker(dossier)
         verdict = Validation(candidate, dossier, self.objective, self.sampler, checker).run()
         self.db.update("candidate", candidate["id"], **verdict)
 
@@ -84,7 +83,7 @@ class Rigger:
             approved=dossier.approved(),
             partners=random.Random(seed).sample(partners, min(PARTNERS, len(partners))),
             source=self.sampler.benchmarks,
-            check=partial(self.check, dossier),
+            check=self.checker(dossier),
             seed=seed,
         )
 
@@ -98,15 +97,18 @@ class Rigger:
         unique = {tuple(a.key for a in win.actions): win for win in reversed(wins)}
         return sorted(unique.values(), key=lambda win: (len(win.actions), win.origin))
 
-    def check(self, dossier: Dossier, stack: Stack) -> Report:
-        source, known = self.sampler.benchmarks, self.wins(dossier)
+    def checker(self, dossier: Dossier) -> Callable[[Stack], Report]:
+        source, recorded = self.sampler.benchmarks, dict(list(dossier.baseline.items())[:3])
         staged = [a for c in dossier.base.components if isinstance(c, Stage) for a in c.actions]
-        wins = [[*staged, *win.actions] for win in known]
-        if self.objective.settings.use_solutions and (whole := solution_of(stack, source)):
-            wins += [whole] * (whole not in wins)
         tried = {trial.stack.hash for past in dossier.past() for trial in past.trials}
-        recorded = dict(list(dossier.baseline.items())[:3])
-        return check(stack, source, self.max_steps, wins=wins, recorded=recorded, tried=tried)
+
+        def checked(stack: Stack) -> Report:
+            wins = [[*staged, *win.actions] for win in self.wins(dossier)]  # each trial adds some
+            if self.objective.settings.use_solutions and (whole := solution_of(stack, source)):
+                wins += [whole] * (whole not in wins)
+            return check(stack, source, self.max_steps, wins=wins, recorded=recorded, tried=tried)
+
+        return checked
 
 
 def propose(db: Database, iteration: int, attempt: int, author: str, proposal: Proposal) -> int:

@@ -3,7 +3,8 @@
 import threading
 from collections.abc import Collection
 
-from envlab.harness.game import play
+from envlab.harness.game import Episode, begin, play
+from envlab.harness.layer import Source
 from envlab.harness.stack import Stack
 from envlab.rollout.prompt import spell, transcript
 from envlab.runtime.benchmarks import Benchmarks
@@ -37,9 +38,14 @@ class Examples:
     def _play(self, stack: Stack) -> str:
         with self.benchmarks.lease(stack.benchmark) as env:
             env.reset(stack.task)
-            solution, free = env.solution(), not env.admissible()
+            solution = env.solution()
         episode = play(stack, solution, self.benchmarks) if solution else None
-        if episode is None or episode.outcome != "won":
-            return ""
-        steps = [(spell(step.sent, free), step.shown.text) for step in episode.steps]
-        return transcript(episode.start.shown.text, steps)
+        return told(episode, self.benchmarks) if episode and episode.outcome == "won" else ""
+
+
+def told(episode: Episode, source: Source) -> str:
+    """An episode as a transcript, as the policy saw it."""
+    with begin(Episode(episode.stack.bare(), 0), source) as game:
+        free = not game.admissible()
+    steps = [(spell(step.sent, free), step.shown.text) for step in episode.steps]
+    return transcript(episode.start.shown.text, steps)

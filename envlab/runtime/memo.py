@@ -1,7 +1,7 @@
 """Steps no deterministic benchmark twice: answers from a cache, and goes to it on a miss."""
 
-import copy
 import hashlib
+import pickle
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -31,8 +31,9 @@ class Answers:
             with self._lock:
                 entry = self._cache.get(key)
             if entry is None:
-                value = ask()
-                entry = (value, min(MAX_BYTES, 300 + 6 * len(wire.encode(value))))
+                # Copied, since an adapter may go on changing what it handed out.
+                data = pickle.dumps(ask())
+                entry = (pickle.loads(data), min(MAX_BYTES, 300 + 8 * len(data)))
                 with self._lock:
                     self._cache[key] = entry
             return entry[0]
@@ -64,5 +65,4 @@ class Memo(Proxy):
         if method not in MOVES:
             return value, {}
         self.real_path = key
-        # Copied, since an adapter may go on changing what it handed out.
-        return copy.deepcopy((value, {look: real.call(look) for look in LOOKS}))
+        return value, {look: real.call(look) for look in LOOKS}

@@ -93,7 +93,7 @@ def _cells(task: Row) -> list[Text]:
 
 def _results(results: Row, width: int) -> RenderableType:
     tabled = {title: _table(rows) for title, rows in tables.sections(results).items()}
-    parts = [
+    parts: list[tuple[str, RenderableType]] = [
         *list(tabled.items())[:1],
         ("Findings", Text("\n".join(tables.sentences(results)))),
         *((title, _plot(lines, width)) for title, lines in tables.plots(results).items()),

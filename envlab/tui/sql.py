@@ -1,6 +1,5 @@
 """The SQL page."""
 
-import json
 from collections.abc import Iterator
 
 from textual import work
@@ -9,6 +8,7 @@ from textual.widget import Widget
 from textual.widgets import Input, OptionList, Static
 
 from envlab.core.errors import EnvlabError
+from envlab.core.text import cell
 from envlab.tui import draw
 from envlab.tui.page import Page
 from envlab.tui.widgets import Choices, Rows
@@ -65,12 +65,8 @@ class SqlPage(Page):
             tuple(str(draw.line(name, 40)) for name in (rows or [{}])[0]),
             None,
         )
-        cells = ([draw.line(_text(value), 120) for value in row.values()] for row in rows[:LIMIT])
+        cells = ([draw.line(cell(value), 120) for value in row.values()] for row in rows[:LIMIT])
         table.fill(enumerate(cells))
         note.update(
             draw.hint(f"The first {LIMIT} rows." if len(rows) > LIMIT else f"{len(rows)} rows.")
         )
-
-
-def _text(value: object) -> str:
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value)

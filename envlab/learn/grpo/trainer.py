@@ -92,7 +92,7 @@ class Trainer(GRPOTrainer):
         """The ratio to the sampler's own probabilities corrects what rounding leaves off-policy."""
         self._useful = inputs["advantages"] != 0
         sampled = {"old_per_token_logps": inputs["sampling_per_token_logps"]}
-        return super()._compute_loss(model, inputs | sampled)  # type: ignore[no-untyped-call]
+        return super()._compute_loss(model, inputs | sampled)
 
     def _get_per_token_logps_and_entropies(  # type: ignore[override]
         self, model: Any, input_ids: torch.Tensor, mask: torch.Tensor, width: int, **_: Any
@@ -103,7 +103,9 @@ class Trainer(GRPOTrainer):
         traces = [trace for traces in episodes for trace in traces]
         flat = log_probabilities(self.student.model, traces, self.student.temperature)
         counts = [sum(len(trace.choices) for trace in traces) for traces in episodes]
-        padded = [torch.nn.functional.pad(row, (0, width - len(row))) for row in flat.split(counts)]
+        padded = [
+            torch.nn.functional.pad(row, (0, width - len(row))) for row in torch.split(flat, counts)
+        ]
         anchor = 0 * next(p for p in model.parameters() if p.requires_grad).sum()  # for `backward`
         scores = torch.stack(padded) + anchor
         return scores, torch.zeros_like(scores), None
