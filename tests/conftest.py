@@ -18,3 +18,12 @@ def elsewhere(tmp_path, monkeypatch):
     """Each test works in an empty folder, and leaves the user's list of sessions alone."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Under xdist a file stays in one process, and so do all the tests that share Docker."""
+    if config.pluginmanager.hasplugin("xdist"):
+        for item in items:
+            shared = item.path.parent.name in ("browser", "containers")
+            item.add_marker(pytest.mark.xdist_group("docker" if shared else item.path.stem))

@@ -76,7 +76,7 @@ def call(env: Environment, method: str, *args: Any) -> Any:
             f"{method}() must return {wanted.__name__}, not {type(value).__name__}."
         )
     try:
-        size = len(wire.encode(value if method in RETURNS else None))  # the rest stay on the host
+        size = len(wire.encode(value)) if method in RETURNS else 0  # the rest stay on the host
     except (TypeError, ValueError, RecursionError) as error:
         raise BenchmarkError(f"What {method}() returns is not plain data: {error}.") from error
     if method in BOUNDED and size > MAX_ANSWER:

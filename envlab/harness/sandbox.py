@@ -5,10 +5,12 @@ import atexit
 import json
 import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cache, lru_cache
 from importlib.resources import files
+from importlib.util import find_spec
 from itertools import accumulate
 from typing import Any
 
@@ -29,6 +31,9 @@ CONTRACT_FEED = "<python-input-1>"  # what the sandbox calls the code after the 
 
 @cache
 def _started() -> tuple[int, Monty]:
+    # monty imports this on every call. Searching for it each time is a sixth of envlab's own work.
+    if not find_spec("opentelemetry"):
+        sys.modules["opentelemetry"] = None  # type: ignore[assignment]
     stack = ExitStack()
     atexit.register(stack.close)
     pool = Monty(min_processes=0, max_processes=4096, request_timeout=30)

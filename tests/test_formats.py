@@ -1,0 +1,55 @@
+"""A session of each released format opens whole. The files in formats/ are never rewritten."""
+
+import gzip
+import hashlib
+import json
+from pathlib import Path
+
+import pytest
+
+from envlab import Session
+from envlab.learn.arms import known
+from envlab.store import database
+from envlab.store.episodes import load_episode
+from tests.support import ROOT, skater
+
+FORMATS = range(1, len(database.MIGRATIONS) + 2)
+
+
+def digest(db, view, columns):
+    rows = db.query(f"SELECT {', '.join(columns)} FROM {view}")
+    texts = sorted(json.dumps(row, sort_keys=True) for row in rows)
+    return hashlib.sha256("".join(texts).encode()).hexdigest()[:16]
+
+
+def unpacked(format):
+    packed = ROOT / f"tests/formats/{format}.duckdb.gz"
+    Path("old.duckdb").write_bytes(gzip.decompress(packed.read_bytes()))
+    return json.loads(packed.with_name(f"{format}.json").read_text())
+
+
+@pytest.mark.parametrize("later", [[], ["ALTER TABLE call ADD COLUMN extra INTEGER"]])
+@pytest.mark.parametrize("format", FORMATS)
+def test_every_view_holds_what_it_held_and_the_work_goes_on(format, later, monkeypatch):
+    views = unpacked(format)
+    monkeypatch.setattr(database, "MIGRATIONS", [*database.MIGRATIONS, *later])
+    with Session("old.duckdb", policy=skater) as session:
+        db = session.db
+        assert db.get("format") == FORMATS[-1] + len(later)
+        for view, kept in views.items():
+            assert digest(db, view, kept["columns"]) == kept["digest"], view
+        for row in db.rows("FROM episodes WHERE id % 10 = 1"):
+            episode = load_episode(db, row["id"])
+            assert (episode.stack.hash, len(episode.steps)) == (row["stack"], row["length"])
+        assert any(known(db, arm["id"]).skills for arm in db.rows("FROM arms"))
+        before = session.summary()
+        assert before["waiting"] and session.run()["approved"] > before["approved"]
+
+
+def test_a_migration_that_fails_changes_nothing(monkeypatch):
+    views = unpacked(1)
+    with monkeypatch.context() as later, pytest.raises(Exception, match="nowhere"):
+        later.setattr(database, "MIGRATIONS", ["DELETE FROM step", "FROM nowhere"])
+        Session("old.duckdb")
+    with Session("old.duckdb") as session:
+        assert digest(session.db, "steps", views["steps"]["columns"]) == views["steps"]["digest"]
