@@ -170,11 +170,9 @@ def test_json_always_parses_even_when_the_tokens_run_out(engine):
     schema = record(
         story={"type": "string", "minLength": 30}, n={"type": "integer", "minimum": 2, "maximum": 4}
     )
-    for seed in range(2):
-        reply = json.loads(
-            engine.complete(Request(HELLO, schema=schema, max_tokens=14, seed=seed)).text
-        )
-        assert 2 <= reply["n"] <= 4 and len(reply["story"]) >= 30
+    for limit in (1, 6, 14):
+        reply = json.loads(engine.complete(Request(HELLO, schema=schema, max_tokens=limit)).text)
+        assert 2 <= reply["n"] <= 4 and len(reply["story"]) >= 30 and "}}" not in reply["story"]
 
 
 def test_a_thought_is_closed_and_kept_in_the_raw_reply(engine):

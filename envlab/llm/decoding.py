@@ -124,7 +124,7 @@ class Decoding:
             tokens = matcher.compute_ff_tokens()
             if not tokens:
                 allowed = np.frombuffer(matcher.compute_logit_bias(), np.uint8) > 0
-                tokens = [t for t in vocabulary.closers if over >= 0 and allowed[t]][:1]
+                tokens = vocabulary.closer(allowed) if over >= 0 else []
             if not tokens:
                 logits = yield self._ask()
                 tokens = [self._sample(np.where(allowed[: len(logits)], logits, -np.inf))]

@@ -13,6 +13,7 @@ from jinja2 import Template, TemplateError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from llguidance import LLTokenizer
 from llguidance.llamacpp import lltokenizer_from_vocab
+from numpy.typing import NDArray
 
 from envlab.core.errors import ModelError
 from envlab.llm.model import Message, Prompt
@@ -66,10 +67,13 @@ class Vocabulary:
         with warnings.catch_warnings(action="ignore"):  # it uses a deprecated call for each token
             return lltokenizer_from_vocab(self.vocab)
 
-    @cached_property
-    def closers(self) -> list[int]:
-        """Tokens that move JSON towards its end, in order of preference."""
-        return [self.following(text)[0] for text in '}]",']
+    def closer(self, allowed: NDArray[np.bool_]) -> list[int]:
+        """The token that moves JSON towards its end, if one is allowed."""
+        brace, bracket, quote, comma = (self.following(text)[0] for text in '}]",')
+        in_string = allowed[brace] and allowed[bracket]
+        return [
+            t for t in ([quote] if in_string else [brace, bracket, quote, comma]) if allowed[t]
+        ][:1]
 
     def _following(self, text: str, special: bool = False) -> tuple[int, ...]:
         # Tokenized after an anchor, since some vocabularies put a space before a text's start.
