@@ -1,6 +1,7 @@
-"""Makes the manual's screenshots from a real run of the demo. It goes on from an earlier run."""
+"""Makes the manual's screenshots from real runs. It goes on from earlier ones."""
 
 import asyncio
+import subprocess
 import sys
 from pathlib import Path
 
@@ -10,28 +11,25 @@ from envlab.lab.client import Client
 from envlab.tui.app import Lab
 
 IMAGES = Path(__file__).parent / "images"
-SHOTS = {"rigger": ["1"], "review": ["2"], "episode": ["enter", "enter"], "overview": ["4"]}
+DEMO, EVOLVED = Path("sessions/screenshots.duckdb"), Path("sessions/lake-evolve.duckdb")
 
 
-async def shoot(path):
+async def shoot(path, **shots):
     (client := Client(path)).connect()
     async with Lab(client).run_test(size=(116, 32)) as pilot:
         await pilot.pause(2)
-        for name, keys in SHOTS.items():
-            for key in keys:
+        for name, keys in shots.items():
+            for key in keys.split():
                 await pilot.press(key)
                 await pilot.pause(1)
             (IMAGES / f"{name}.svg").write_text(pilot.app.export_screenshot(simplify=True))
 
 
-def main(path=Path("sessions/screenshots.duckdb")):
+if __name__ == "__main__":
     recipe = envlab.load_recipe("demo")
     needs.fetch_models(recipe, lambda *progress: None)
-    with envlab.Session(path, recipe) as session:
+    with envlab.Session(DEMO, recipe) as session:
         session.run(lambda card: envlab.Decision(approve=True) if card["id"] == 1 else None)
-    IMAGES.mkdir(exist_ok=True)
-    asyncio.run(shoot(path))
-
-
-if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    subprocess.run([sys.executable, "-m", "envlab", "evolve", "lake-evolve"], check=True)
+    asyncio.run(shoot(DEMO, review="2", episode="enter enter"))
+    asyncio.run(shoot(EVOLVED, results="7"))
