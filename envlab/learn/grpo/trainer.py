@@ -92,9 +92,9 @@ class Trainer(GRPOTrainer):
         """The ratio to the sampler's own probabilities corrects what rounding leaves off-policy."""
         self._useful = inputs["advantages"] != 0
         sampled = {"old_per_token_logps": inputs["sampling_per_token_logps"]}
-        return super()._compute_loss(model, inputs | sampled)
+        return super()._compute_loss(model, inputs | sampled)  # type: ignore[no-untyped-call]
 
-    def _get_per_token_logps_and_entropies(  # type: ignore[override]
+    def _get_per_token_logps_and_entropies(
         self, model: Any, input_ids: torch.Tensor, mask: torch.Tensor, width: int, **_: Any
     ) -> tuple[torch.Tensor, torch.Tensor, None]:
         """An episode without an advantage has no gradient, so it is not computed."""
