@@ -11,11 +11,19 @@ DATA = os.environ.get("ENVLAB_TEST_DATA") and Path(os.environ["ENVLAB_TEST_DATA"
 
 def need(present, reason):
     if not present:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        if os.environ.get("CI"):
+            pytest.fail(reason)
+        pytest.skip(reason, allow_module_level=True)
 
 
 def need_module(name):
     need(importlib.util.find_spec(name), f"{name} is not installed; `make install` installs it")
+
+
+def needed(name):
+    """The module, for the top of a file whose tests all need it."""
+    need_module(name)
+    return importlib.import_module(name)
 
 
 def need_data(name):

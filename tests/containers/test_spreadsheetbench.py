@@ -2,10 +2,8 @@ import datetime
 import json
 import shutil
 
-import openpyxl
 import pytest
 
-from envlab.adapters.spreadsheetbench import workbooks
 from envlab.adapters.spreadsheetbench.adapter import INPUT, OUTPUT, SpreadsheetBench
 from envlab.core.conformance import conform
 from envlab.core.errors import InputError
@@ -14,7 +12,9 @@ from envlab.harness.game import play
 from envlab.harness.stack import Chain, Stack, Stage
 from envlab.runtime.benchmarks import Benchmark, Benchmarks
 from tests.containers.support import need_image
-from tests.needs import need_data
+from tests.needs import need_data, needed
+
+openpyxl, workbooks = needed("openpyxl"), needed("envlab.adapters.spreadsheetbench.workbooks")
 
 NAME = "spreadsheetbench"
 STACK = Stack(benchmark=NAME, task="7")

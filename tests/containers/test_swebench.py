@@ -1,9 +1,7 @@
 import json
 import shlex
 
-import pyarrow
 import pytest
-from pyarrow import parquet
 
 from envlab.adapters.swebench.adapter import SUBMIT, SweBench
 from envlab.core.conformance import conform
@@ -13,7 +11,9 @@ from envlab.harness.stack import Contract, Stack, Stage
 from envlab.runtime.benchmarks import Benchmark, Benchmarks
 from tests.containers.build import RELEASES
 from tests.containers.support import bash, need_image
-from tests.needs import need_data, need_module
+from tests.needs import need_data, need_module, needed
+
+pyarrow, parquet = needed("pyarrow"), needed("pyarrow.parquet")
 
 DJANGO, SYMPY = "django__django-16642", "sympy__sympy-23950"
 STACK = Stack(benchmark="swebench", task=DJANGO)
