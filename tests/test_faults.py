@@ -10,6 +10,7 @@ import subprocess
 import threading
 import time
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -102,7 +103,9 @@ def test_nothing_is_lost_or_doubled_by_kill_9_at_50_moments():
 
 def test_sql_works_during_a_run_a_second_writer_is_refused_and_ctrl_c_keeps_the_work():
     args = small_run("--set=tasks.limit=100", "--set=policy.threads=1")
-    with subprocess.Popen([*ENVLAB, *args], stderr=subprocess.PIPE, process_group=0) as run:
+    hearing = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+    options = {"stderr": subprocess.PIPE, "process_group": 0, "preexec_fn": hearing}
+    with subprocess.Popen([*ENVLAB, *args], **options) as run:
         try:
             until(Path("s.duckdb").exists)
             seen = until(episodes)
