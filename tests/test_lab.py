@@ -1,5 +1,6 @@
 """The lab through Textual's pilot."""
 
+import asyncio
 import shutil
 import stat
 import subprocess
@@ -382,3 +383,11 @@ def test_in_a_real_terminal_and_quitting_leaves_no_process(reviewed):
         until(lambda: all(map(ended, family)))
     finally:
         tmux("kill-server")
+
+
+async def test_an_answer_that_arrives_after_quitting_is_not_drawn(reviewed):
+    async with lab(reviewed) as user:
+        app = user.app
+    app.client = lambda *command: {}
+    with pytest.raises(asyncio.CancelledError):
+        await app.call("status")

@@ -1,5 +1,6 @@
 """The app: its pages, the keys that work everywhere, and the line to the session's owner."""
 
+import asyncio
 from collections.abc import Iterable
 from functools import partial
 from typing import Any
@@ -93,7 +94,10 @@ class Lab(App[None]):
 
     async def call(self, command: str, *args: Any) -> Any:
         assert self.client
-        return await off_thread(self.client, command, *args)
+        answer = await off_thread(self.client, command, *args)
+        if not self.is_running:  # the user quit meanwhile, and the page that asked is coming apart
+            raise asyncio.CancelledError
+        return answer
 
     async def ask(self, command: str, *args: Any) -> Any:
         """The owner's answer. If there is none, the user is told why, and it is None."""
@@ -124,7 +128,7 @@ class Lab(App[None]):
                 self.action_restart()
             else:
                 self.trouble = self.trouble or f"{error} Finished work is kept."
-        if self.screen_stack and isinstance(page := self.screen, Page) and page.is_mounted:
+        if self.is_running and isinstance(page := self.screen, Page) and page.is_mounted:
             page.tick()
             if any(self.status.get(key) != before.get(key) for key in ("mode", "busy", "studying")):
                 page.refresh_bindings()
