@@ -10,12 +10,10 @@ from envlab.exchange.written import Written
 from envlab.harness.stack import Stack
 from envlab.learn import tables
 from envlab.learn.results import ORDER, results
-from envlab.store import Query
+from envlab.store import APPROVED, Query
 
 # Okabe and Ito's, which stay apart for colour-blind readers.
 COLOURS = ("#777", "#0072b2", "#d55e00", "#cc79a7", "#009e73", "#e69f00", "#56b4e9", "#887700")
-APPROVED = """SELECT task, round, wins, rollouts, rationale, body FROM candidates c
-              JOIN stacks s ON s.hash = c.stack WHERE decision = 'approved' ORDER BY id"""
 
 
 def html(query: Query, path: Path) -> Written:

@@ -12,14 +12,12 @@ from envlab.exchange.tasks import UPSTREAM
 from envlab.exchange.written import Written, write_lines
 from envlab.harness.files import validate
 from envlab.harness.stack import Stack
-from envlab.store import Query
+from envlab.store import APPROVED, Query
 
 IMPORTED = f"""SELECT body FROM (
                    SELECT unnest(keys) AS hash, generate_subscripts(keys, 1) AS n
                    FROM (SELECT value->>'$.stacks[*]' AS keys FROM meta WHERE key = '{LEDGER}')
                ) JOIN stacks USING (hash) ORDER BY n"""
-APPROVED = """SELECT body FROM candidates c JOIN stacks s ON s.hash = c.stack
-              WHERE decision = 'approved' AND control IS NULL ORDER BY id"""
 
 
 def stack_files(query: Query, folder: Path) -> Written:

@@ -15,13 +15,11 @@ from envlab.lab.recipe import Recipe
 from envlab.lab.workshop import Workshop
 from envlab.rollout.turn import Turn, seed_of
 from envlab.runtime.benchmarks import Benchmark
+from envlab.store import APPROVED
 
 if TYPE_CHECKING:
     import gymnasium
     import pandas
-
-APPROVED = """SELECT body FROM candidates c JOIN stacks s ON s.hash = c.stack
-              WHERE decision = 'approved' ORDER BY id"""
 
 
 def play(

@@ -15,7 +15,7 @@ from envlab.lab.editing import as_text
 from envlab.store import Row
 from envlab.tui import card, draw
 from envlab.tui.dialogs import Ask, Confirm
-from envlab.tui.editor import edit
+from envlab.tui.editor import Editor
 from envlab.tui.episode import EpisodeScreen
 from envlab.tui.page import Page
 from envlab.tui.play import PlayScreen
@@ -45,7 +45,7 @@ class ReviewPage(Page):
 
     def __init__(self) -> None:
         super().__init__()
-        self.drafts: dict[int, str] = {}  # edits that were refused, so that they are not lost
+        self.editor = Editor("edit")
 
     def body(self) -> Iterator[Widget]:
         yield Rows("#", "Task", "State", id="list")
@@ -123,15 +123,7 @@ class ReviewPage(Page):
     async def action_edit(self) -> None:
         number = self.shown["id"]
         suffix, text = as_text(Stack.model_validate(self.shown["body"]).components[-1])
-        try:
-            self.drafts[number] = edit(
-                self.app, self.drafts.get(number, text), f"component{suffix}"
-            )
-        except InputError as error:
-            self.lab.complain(str(error))
-            return
-        if added := await self.lab.tell("edit", number, self.drafts[number]):
-            del self.drafts[number]
+        if added := await self.editor.edit(self.lab, number, text, f"component{suffix}"):
             self.wanted = added
             self.reload()
 

@@ -7,12 +7,11 @@ from rich.text import Text
 from textual.binding import Binding
 from textual.widget import Widget
 
-from envlab.core.errors import InputError
 from envlab.lab.editing import skill_as_text
 from envlab.store import Row
 from envlab.tui import draw
 from envlab.tui.compare import CompareScreen
-from envlab.tui.editor import edit
+from envlab.tui.editor import Editor
 from envlab.tui.episode import EpisodeScreen
 from envlab.tui.page import Page
 from envlab.tui.widgets import Detail, Rows
@@ -34,7 +33,7 @@ class SkillsPage(Page):
 
     def __init__(self) -> None:
         super().__init__()
-        self.drafts: dict[int, str] = {}  # edits that were refused, so that they are not lost
+        self.editor = Editor("edit_skill")
 
     def body(self) -> Iterator[Widget]:
         yield Rows("#", "Arm", "", "Skill", id="list")
@@ -67,15 +66,9 @@ class SkillsPage(Page):
         self.notify(AGAIN)
 
     async def action_edit(self) -> None:
-        number = self.shown["id"]
-        try:
-            text = self.drafts.get(number, skill_as_text(self.shown))
-            self.drafts[number] = edit(self.app, text, "skill.txt")
-        except InputError as error:
-            self.lab.complain(str(error))
-            return
-        if await self.lab.tell("edit_skill", number, self.drafts[number]):
-            del self.drafts[number]
+        if await self.editor.edit(
+            self.lab, self.shown["id"], skill_as_text(self.shown), "skill.txt"
+        ):
             self.notify(AGAIN)
 
     async def action_candidate(self) -> None:
