@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 import envlab
-from envlab.lab import needs
-from envlab.lab.client import Client
+from envlab.recipe import requirements
+from envlab.service.client import Client
 from envlab.tui.app import Lab
 
 IMAGES = Path(__file__).parent / "images"
@@ -27,7 +27,7 @@ async def shoot(path, **shots):
 
 if __name__ == "__main__":
     recipe = envlab.load_recipe("demo")
-    needs.fetch_models(recipe, lambda *progress: None)
+    requirements.fetch_models(recipe, lambda *progress: None)
     with envlab.Session(DEMO, recipe) as session:
         session.run(lambda card: envlab.Decision(approve=True) if card["id"] == 1 else None)
     subprocess.run([sys.executable, "-m", "envlab", "evolve", "lake-evolve"], check=True)

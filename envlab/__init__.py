@@ -4,8 +4,11 @@ The names below are the public Python API. They load on first use, so that `envl
 imports with the standard library alone and the command line starts quickly.
 """
 
+import logging
 from importlib import import_module
 from typing import Any
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())  # or warnings would go to stderr
 
 _EXPORTS = {
     "core.records": "About Action Evaluation Observation Parameter Task Tool Transition",
@@ -15,9 +18,10 @@ _EXPORTS = {
     "harness.library": "contract",
     "harness.game": "Episode",
     "rollout.turn": "Turn",
-    "lab.recipe": "load_recipe",
-    "lab.session": "Decision Session",
-    "lab.api": "make_env play read_session roll_out",
+    "recipe.recipe": "load_recipe",
+    "rigger.review": "Decision",
+    "session.session": "Session",
+    "api": "make_env play read_session roll_out",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = sorted(_HOMES)

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from envlab.lab.driver import Driver
-from envlab.lab.session import auto
-from envlab.learn.results import results
-from envlab.rollout.knowledge import Knowledge
+from envlab.learn.results import comparison
+from envlab.service.scheduler import Scheduler
+from envlab.service.status import Pace
+from envlab.session.jobs import auto
+from envlab.store.knowledge import Knowledge
 from envlab.store.skills import Skill
 from tests.support import do, lake_session, skater
 
@@ -36,19 +37,19 @@ def pupil(turn):
     return skater(turn)
 
 
-def study_session(*changes, policy=pupil, path="lake.duckdb"):
+def learning_session(*changes, policy=pupil, path="lake.duckdb"):
     Path("words.gguf").write_bytes(b"GGUF")
     small = "skills.embedder=words.gguf", "eval.limit=6", "eval.seeds=1"
     session = lake_session(*small, *changes, policy=policy, path=path)
-    session.workshop.embedder = Words()
+    session.models.embedders[session.recipe.skills.embedder] = Words()
     return session
 
 
 def evolve(session, rounds=1):
-    driver = Driver(session, "run")
-    driver.evolve(rounds)
-    driver.finish(auto, lambda iteration: None)
-    return results(session.db.query)
+    scheduler = Scheduler(session, Pace.RUN)
+    scheduler.evolve(rounds)
+    scheduler.finish(auto, lambda iteration: None)
+    return comparison(session.db)
 
 
 class Planted:
@@ -57,11 +58,11 @@ class Planted:
     def __init__(self, *arms):
         self.arms, self.lessons = arms, []
 
-    def learn(self, lesson):
+    def learn(self, lesson, sampler):
         self.lessons.append(lesson)
         skills = (Skill("note", "Ice", "lakes", "Keep to the ice."),) * (lesson.arm in self.arms)
         return Knowledge(skills=skills), lesson.budget
 
 
 def gap(found, arm, against):
-    return next(g for g in found["differences"] if (g["arm"], g["against"]) == (arm, against))
+    return next(g for g in found.differences if (g.arm, g.against) == (arm, against))

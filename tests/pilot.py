@@ -6,10 +6,10 @@ import threading
 import time
 from contextlib import asynccontextmanager
 
-from envlab.lab import channel
-from envlab.lab.client import Client
-from envlab.lab.desk import Desk
-from envlab.lab.driver import Driver
+from envlab.service import channel
+from envlab.service.client import Client
+from envlab.service.scheduler import Scheduler
+from envlab.service.service import SessionService
 from envlab.tui.app import Lab
 from tests.support import ROOT, until
 
@@ -63,11 +63,11 @@ async def opened(client, size=NARROW):
 @asynccontextmanager
 async def lab(session, size=NARROW):
     """The lab on a session with a scripted policy, whose owner is this process."""
-    driver = Driver(session)
-    threading.Thread(target=driver.serve, daemon=True).start()
+    scheduler = Scheduler(session)
+    threading.Thread(target=scheduler.serve, daemon=True).start()
     client = Client(session.path)
-    client.close = driver.cancel
-    with session, channel.serving(session.path, Desk(driver)):
+    client.close = scheduler.cancel
+    with session, channel.serving(session.path, SessionService(scheduler)):
         async with opened(client, size) as user:
             yield user
-        until(lambda: not session.busy)
+        until(lambda: not session.jobs.active)

@@ -9,7 +9,9 @@ import time
 from pathlib import Path
 
 from envlab import Action, Contract, Session, Stack, Stage, load_recipe
-from envlab.store.episodes import Reply
+from envlab.llm.reply import Reply
+from envlab.service.client import Client
+from envlab.store import Database
 
 ROOT = Path(__file__).parents[1]
 HAND = Stack(benchmark="toy24", task="1,2,3,4")
@@ -110,7 +112,7 @@ def scripted_session(model, *changes, policy=skater):
     session = lake_session(
         "designer.kind=model", "designer.model=none.gguf", *changes, policy=policy
     )
-    session.workshop.models.loaded[session.recipe.designer] = model
+    session.models.loaded[session.recipe.designer] = model
     return session
 
 
@@ -119,6 +121,14 @@ def envlab(*args, code=0, stdin=""):
     assert done.returncode == code, done.stderr
     assert "Traceback" not in done.stderr
     return json.loads(done.stdout) if "--json" in args and code != 2 else done.stdout + done.stderr
+
+
+def one_row(db, sql, *params):
+    return db.rows(sql, *params)[0]
+
+
+def query(path, sql):
+    return Client(path).read(Database.query, sql)
 
 
 def until(condition, seconds=90):

@@ -14,7 +14,8 @@ from envlab.adapters.frozenlake.adapter import FrozenLake, lakes
 from envlab.adapters.toy24.adapter import Toy24, hands, solve
 from envlab.core.conformance import conform
 from envlab.harness.game import play
-from envlab.runtime.benchmarks import Benchmark, Benchmarks
+from envlab.runtime.benchmarks import Benchmarks
+from envlab.runtime.settings import BenchmarkSettings
 from tests.needs import need_data, need_module
 from tests.support import CROSSING, HAND, ROOT, STOP, combine, do, envlab, stage
 
@@ -29,7 +30,7 @@ CLIFF = {
 @pytest.fixture(scope="module")
 def alfworld():
     need_module("alfworld")
-    with Benchmarks(Benchmark(name="alfworld", data=str(need_data("alfworld")))) as pool:
+    with Benchmarks(BenchmarkSettings(name="alfworld", data=str(need_data("alfworld")))) as pool:
         yield pool
 
 
@@ -100,7 +101,7 @@ def test_a_deterministic_benchmark_is_stepped_once(monkeypatch):
 
 
 def test_any_gymnasium_environment_joins_by_id():
-    with Benchmarks(Benchmark(name="cliff", adapter="gym", options=CLIFF)) as pool:
+    with Benchmarks(BenchmarkSettings(name="cliff", adapter="gym", options=CLIFF)) as pool:
         episode = play(
             Stack(benchmark="cliff", task="test-3"), do("up", *["right"] * 11, "down"), pool
         )
@@ -123,7 +124,7 @@ def test_a_gymnasium_environment_with_text_actions_joins():
             return "bye", float(action == "hello"), True, False, {}
 
     gymnasium.register("Echo-v0", Echo)
-    with Benchmarks(Benchmark(name="gym", options={"id": "Echo-v0"})) as pool:
+    with Benchmarks(BenchmarkSettings(name="gym", options={"id": "Echo-v0"})) as pool:
         outcomes = [
             play(Stack(benchmark="gym", task="train-0"), do(t), pool).outcome
             for t in ("hello", "no")
@@ -143,7 +144,7 @@ def test_a_gymnasium_environment_with_text_actions_joins():
 )
 def test_a_bad_gymnasium_recipe_names_the_cause(options, said):
     with (
-        Benchmarks(Benchmark(name="gym", options=options)) as pool,
+        Benchmarks(BenchmarkSettings(name="gym", options=options)) as pool,
         pytest.raises(InputError, match=said),
     ):
         pool.tasks("gym")
@@ -173,7 +174,7 @@ class Odd(adapter.Toy24):
         return super().act(action)
 """)
     stack = Stack(benchmark="odd", task=HAND.task)
-    with Benchmarks(Benchmark(name="odd", adapter="odd.py")) as pool:
+    with Benchmarks(BenchmarkSettings(name="odd", adapter="odd.py")) as pool:
         failed = play(stack, [Action("reset")], pool)
         assert (failed.outcome, failed.error_source) == (
             "error",
@@ -270,7 +271,7 @@ def guess_with(old, new):
 
 def test_an_adapter_that_shares_its_saved_state_cannot_spoil_the_cache():
     guess_with('list(saved["guesses"])', 'saved["guesses"]')
-    with Benchmarks(Benchmark(name="guess.py")) as pool:
+    with Benchmarks(BenchmarkSettings(name="guess.py")) as pool:
         tries = [[Action("guess", {"number": n})] for n in (1, 7, 2)]
         outcomes = [play(Stack(benchmark="guess", task="7"), t, pool).outcome for t in tries]
     assert outcomes == ["truncated", "won", "truncated"]

@@ -121,7 +121,7 @@ def test_a_duplicate_is_refused(benchmarks):
     ],
 )
 def test_a_narrow_or_strict_contract_is_not_mistaken_for_a_careless_one(benchmarks, component):
-    assert check(HAND.wrap(component), benchmarks, wins=[WIN]).problems == []
+    assert check(HAND.wrap(component), benchmarks, wins=[WIN]).problems == ()
 
 
 def test_the_proof_replays_through_the_stack(benchmarks):
@@ -134,7 +134,7 @@ def test_without_a_proof_solvability_is_unknown(benchmarks):
     report = check(
         HAND.wrap(contract("block_action", word="mul", times=11)), benchmarks, wins=[WIN]
     )
-    assert (report.problems, report.proof) == ([], None)
+    assert (report.problems, report.proof) == ((), None)
 
 
 def test_giving_the_solution_away_is_a_warning(benchmarks):
@@ -143,10 +143,10 @@ def test_giving_the_solution_away_is_a_warning(benchmarks):
     )
     [warning] = check(HAND.wrap(telling), benchmarks, wins=[WIN]).warnings
     assert warning.code == "hint" and "combine 0 1 mul" in warning.message
-    assert check(HAND.wrap(stage(WIN[0]), FLAKY), benchmarks, wins=[WIN]).warnings == []
+    assert check(HAND.wrap(stage(WIN[0]), FLAKY), benchmarks, wins=[WIN]).warnings == ()
 
 
 def test_the_preview_finds_where_it_first_bites(benchmarks):
     recorded = {7: play(HAND, WIN, benchmarks), 8: play(HAND, [STOP], benchmarks)}
     report = check(HAND.wrap(contract("refuse_repeats", allowed=2)), benchmarks, recorded=recorded)
-    assert report.bites == [(7, 3, "1 refuse_repeats")]
+    assert report.bites == ((7, 3, "1 refuse_repeats"),)

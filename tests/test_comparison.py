@@ -4,47 +4,48 @@ import random
 
 import pytest
 
-from envlab import InputError
+from envlab import InputError, store
 from envlab.core.errors import Cancelled
-from envlab.learn import tables
 from envlab.learn.intervals import clustered
-from envlab.learn.results import difference, disagreements, figures
-from envlab.store.episodes import save_stack
-from tests.learners import Planted, evolve, gap, pupil, study_session
-from tests.support import LAKE, do, envlab, hook
+from envlab.learn.results import ArmDifference, Comparison, difference, disagreements, figures
+from envlab.store.arms import Score
+from envlab.views import tables
+from tests.learners import Planted, evolve, gap, learning_session, pupil
+from tests.support import LAKE, do, envlab, hook, one_row
 
 
 def played(wins):
     """Rows of `scores`, from each task's outcomes."""
     outcomes = {True: "won", False: "lost", None: "error"}
+    same = {"arm": "none", "round": 1, "split": "test", "kind": "", "episode": 0}
     return [
-        {"task": f"t{n}", "seed": seed, "outcome": outcomes[won], "length": 5 - bool(won)}
+        Score(task=f"t{n}", seed=seed, outcome=outcomes[won], length=4 if won else 5, **same)
         for n, seeds in enumerate(wins)
         for seed, won in enumerate(seeds)
     ]
 
 
 def test_a_planted_effect_is_found_on_equal_budgets_tasks_and_seeds():
-    with study_session("eval.limit=30", "eval.seeds=3") as session:
-        session.study.learner = learner = Planted("harnessed")
+    with learning_session("eval.limit=30", "eval.seeds=3") as session:
+        session.learner = learner = Planted("harnessed")
         found = evolve(session)
         rows = session.db.rows(
             """SELECT DISTINCT list((e.task, e.seed) ORDER BY e.task, e.seed)
                FROM scores JOIN episodes e ON e.id = episode GROUP BY arm"""
         )
         stacks = session.db.rows("SELECT DISTINCT stack FROM episodes WHERE held_out")
-        rigged = session.db.row("SELECT count(*) AS n FROM episodes WHERE iteration > 0")["n"]
+        rigged = one_row(session.db, "SELECT count(*) AS n FROM episodes WHERE iteration > 0")["n"]
         bodies = session.db.rows(
             "FROM stacks WHERE list_contains(?, hash)", [s["stack"] for s in stacks]
         )
     effect = gap(found, "harnessed", "original")
-    assert effect["finding"] == "better" and effect["success_low"] > 0.1
-    assert gap(found, "original", "none")["success"] == 0
+    assert effect.finding == "better" and effect.success_low > 0.1
+    assert gap(found, "original", "none").success == 0
     assert len(rows) == 1
     assert len(bodies) == 30 and not any(row["body"]["components"] for row in bodies)
-    arms = found["arms"]
-    assert (arms["harnessed"]["rigging"], arms["original"]["rigging"]) == (rigged, 0)
-    assert arms["harnessed"]["training"] + rigged == arms["original"]["training"] == rigged + 12
+    arms = found.arms
+    assert (arms["harnessed"].rigging, arms["original"].rigging) == (rigged, 0)
+    assert arms["harnessed"].training + rigged == arms["original"].training == rigged + 12
     lessons = {lesson.arm: lesson for lesson in learner.lessons}
     assert all(sum(lesson.quotas) == lesson.budget for lesson in learner.lessons)
     assert not any(stack.components for stack in lessons["original"].stacks)
@@ -53,8 +54,8 @@ def test_a_planted_effect_is_found_on_equal_budgets_tasks_and_seeds():
 
 
 def test_without_known_solutions_there_is_no_arm_for_them():
-    with study_session("rigger.use_solutions=false") as session:
-        assert list(evolve(session)["arms"]) == ["none", "original", "harnessed"]
+    with learning_session("rigger.use_solutions=false") as session:
+        assert list(evolve(session).arms) == ["none", "original", "harnessed"]
 
 
 @pytest.mark.parametrize(("tasks", "seeds"), [(36, 3), (15, 1), (100, 2)])
@@ -67,21 +68,22 @@ def test_with_no_effect_the_interval_covers_zero_95_times_in_100(tasks, seeds):
     for _ in range(trials):
         rates = [rng.betavariate(0.7, 1.0) for _ in range(tasks)]  # tasks differ widely
         found = difference(arm(rates), arm(rates))
-        covered += found["success_low"] <= 0 <= found["success_high"]
+        covered += found.success_low <= 0 <= found.success_high
     assert 0.92 <= covered / trials <= 0.985
 
 
 def test_an_error_is_left_out_of_both_sides_of_a_pair():
     one, other = played([[True, None], [False, False]]), played([[True, False], [None, True]])
-    assert difference(one, other)["success"] == -0.5
-    assert (figures(one)["episodes"], figures(one)["errors"]) == (3, 1)
-    assert figures(played([[None]]))["success"] is None
+    assert difference(one, other).success == -0.5
+    assert (figures(one).episodes, figures(one).errors) == (3, 1)
+    assert figures(played([[None]])).success is None
 
 
 def test_a_few_lucky_tasks_are_too_little_evidence():
     lucky = difference(played([[True]] * 5 + [[False]] * 7), played([[False]] * 12))
-    assert lucky["success_low"] > 0 and lucky["finding"] == "too little evidence"
-    results = {"arms": {}, "differences": [{"arm": "harnessed", "against": "none", **lucky}]}
+    assert lucky.success_low > 0 and lucky.finding == "too little evidence"
+    gaps = [ArmDifference(arm="harnessed", against="none", splits={}, kinds={}, **dict(lucky))]
+    results = Comparison(round=1, arms={}, differences=gaps, curves=[], training=[])
     assert "they differ on 5 of 12 tasks" in tables.sentences(results)[0]
 
 
@@ -102,57 +104,57 @@ def test_a_stopped_comparison_goes_on_and_plays_nothing_twice():
         return pupil(turn)
 
     tiring.__qualname__ = "pupil"
-    with study_session(policy=tiring) as session, pytest.raises((KeyboardInterrupt, Cancelled)):
+    with learning_session(policy=tiring) as session, pytest.raises((KeyboardInterrupt, Cancelled)):
         evolve(session)
-    with study_session() as session:
+    with learning_session() as session:
         assert not session.db.rows("FROM scores")  # half a comparison is never shown
         resumed = evolve(session)
         count = session.summary()["episodes"]
         assert evolve(session) == resumed and session.summary()["episodes"] == count
-    with study_session(path="whole.duckdb") as session:
+    with learning_session(path="whole.duckdb") as session:
         assert evolve(session) == resumed and session.summary()["episodes"] == count
 
 
 def test_other_settings_are_scored_without_rigging_again():
-    with study_session() as session:
+    with learning_session() as session:
         evolve(session)
         rigged = session.db.rows("FROM candidates ORDER BY id")
-    with study_session("skills.top=2", "eval.limit=4") as session:
-        assert evolve(session)["arms"]["harnessed"]["tasks"] == 4
+    with learning_session("skills.top=2", "eval.limit=4") as session:
+        assert evolve(session).arms["harnessed"].tasks == 4
         assert session.db.rows("FROM candidates ORDER BY id") == rigged
 
 
 def test_a_control_is_rigged_beside_the_designer_and_never_approved():
-    with study_session('eval.arms=["harnessed", "random", "original"]') as session:
-        arms = evolve(session)["arms"]
+    with learning_session('eval.arms=["harnessed", "random", "original"]') as session:
+        arms = evolve(session).arms
         controls = session.db.rows("FROM candidates WHERE control IS NOT NULL")
         assert controls and {row["author"] for row in controls} == {"random"}
         assert not any(row["decision"] for row in controls) and not session.summary()["waiting"]
         with pytest.raises(InputError, match="random control"):
             session.review.approve(controls[0]["id"], override=True)
-    spent = {name: arm["rigging"] + arm["training"] for name, arm in arms.items()}
+    spent = {name: arm.rigging + arm.training for name, arm in arms.items()}
     assert spent["harnessed"] == spent["original"] >= spent["random"] > 0
 
 
 def test_disagreements_lead_to_a_win_and_a_loss_of_one_seed():
-    with study_session() as session:
-        session.study.learner = Planted("harnessed")
+    with learning_session() as session:
+        session.learner = Planted("harnessed")
         evolve(session)
-        [first, *_] = disagreements(session.db.query, "harnessed", "none")
-        win, loss = (session.db.row("FROM episodes WHERE id = ?", n) for n in first["episodes"])
-    assert first["wins"][0] > first["wins"][1]
+        [first, *_] = disagreements(session.db, "harnessed", "none")
+        win, loss = (one_row(session.db, "FROM episodes WHERE id = ?", n) for n in first.episodes)
+    assert first.wins[0] > first.wins[1]
     assert win["outcome"] == "won" != loss["outcome"] and win["seed"] == loss["seed"]
 
 
 def test_evolve_diagnoses_the_improved_policy_and_retires_what_it_has_mastered():
-    with study_session("tasks.limit=6", "learn.chains=2") as session:
-        session.study.learner = learner = Planted("harnessed")
+    with learning_session("tasks.limit=6", "learn.chains=2") as session:
+        session.learner = learner = Planted("harnessed")
         found = evolve(session, 3)
         rows = session.db.rows("FROM iterations ORDER BY id")
         assert (
             evolve(session, 3) == found and session.db.rows("FROM iterations ORDER BY id") == rows
         )
-    assert [c["round"] for c in found["curves"] if c["arm"] == "harnessed"] == [1, 2, 3]
+    assert [c.round for c in found.curves if c.arm == "harnessed"] == [1, 2, 3]
     policies = [{r["policy"] for r in rows if r["round"] == n and r["policy"]} for n in (1, 2)]
     assert policies[0].isdisjoint(policies[1])
     mastered = [row for row in rows if row["closed"] == "mastered" and row["round"] == 2]
@@ -165,8 +167,8 @@ def test_evolve_diagnoses_the_improved_policy_and_retires_what_it_has_mastered()
 
 
 def test_a_stack_that_is_not_mastered_is_built_on():
-    with study_session() as session:
-        session.study.learner = Planted()
+    with learning_session() as session:
+        session.learner = Planted()
         evolve(session, 2)
         sql = "FROM iterations WHERE round = 2 AND base IN (SELECT stack FROM candidates"
         assert session.db.rows(f"{sql} WHERE decision = 'approved') AND closed <> 'mastered'")
@@ -182,14 +184,14 @@ def test_a_stack_that_is_not_mastered_is_built_on():
     ],
 )
 def test_what_cannot_be_scored_is_refused_before_any_rollout(change, rounds, said):
-    with study_session(change) as session:
+    with learning_session(change) as session:
         with pytest.raises(InputError, match=said):
             evolve(session, rounds)
         assert not session.summary()["episodes"]
 
 
 def test_eval_approves_nothing_that_was_left_for_a_person():
-    with study_session() as session:
+    with learning_session() as session:
         session.run(None)
     assert "wait for your review (3)" in envlab("eval", "lake.duckdb", code=2)
 
@@ -198,14 +200,14 @@ def test_an_arm_that_has_learned_nothing_still_plays_its_whole_budget_each_round
     def hopeless(turn):
         return do("up")[0]
 
-    with study_session("tasks.limit=1", "eval.limit=1", policy=hopeless) as session:
-        spent = evolve(session, 2)["arms"]["original"]["training"]
+    with learning_session("tasks.limit=1", "eval.limit=1", policy=hopeless) as session:
+        spent = evolve(session, 2).arms["original"].training
         assert len(session.db.rows("FROM episodes WHERE purpose = 'training'")) == spent
 
 
 def test_a_contract_that_fails_in_training_costs_its_stack_and_no_more():
     failing = hook("filter_action", "return 1 / 0")
-    with study_session("tasks.limit=2", "eval.limit=1") as session:
+    with learning_session("tasks.limit=2", "eval.limit=1") as session:
         session.run()
-        session.db.update("candidate", 1, stack=save_stack(session.db, LAKE.wrap(failing)))
-        assert evolve(session, 2)["arms"]["harnessed"]["skills"]
+        session.db.update("candidate", 1, stack=store.stacks.save(session.db, LAKE.wrap(failing)))
+        assert evolve(session, 2).arms["harnessed"].skills

@@ -2,9 +2,9 @@
 
 import pytest
 
-from envlab import Chain, Contract, Decision, Stage, contract
-from envlab.store.episodes import load_stack
-from tests.support import HAND, Scripted, assert_golden, do, hook, scripted_session
+from envlab import Chain, Contract, Decision, Stage, contract, store
+from envlab.store.iterations import NewIteration
+from tests.support import HAND, Scripted, assert_golden, do, hook, one_row, scripted_session
 from tests.test_rigger import perfect
 
 ONE = "tasks.limit=1"
@@ -18,7 +18,7 @@ BLOCKING = (
 
 def written(session):
     rows = session.db.rows("FROM candidates ORDER BY id")
-    return [(row, load_stack(session.db, row["stack"]).components) for row in rows]
+    return [(row, store.stacks.load(session.db, row["stack"]).components) for row in rows]
 
 
 def transcript(session):
@@ -114,7 +114,7 @@ def test_a_stage_that_is_too_easy_is_combined_with_a_contract_that_would_bite():
 def test_an_approved_contract_is_offered_for_reuse_once():
     changes = 'tasks.ids=["train-0"]', 'designer.ways=["reuse"]', "tasks.max_steps=30"
     with scripted_session(Scripted(), *changes, policy=perfect) as session:
-        other = session.review.begin(HAND, "")
+        [other] = session.review.begin(NewIteration(base=HAND, kind=""))
         number = session.review.submit(other, HAND.wrap(contract("vague_errors")), "")
         session.db.update("candidate", number, verdict="accept")
         session.review.approve(number)
@@ -127,7 +127,7 @@ def test_it_can_play_a_stage_in_a_scratch_copy():
     with scripted_session(model, ONE, 'designer.ways=["explore"]', "rigger.attempts=1") as session:
         session.run(None)
         [(row, _)] = written(session)
-        [stage] = load_stack(session.db, row["ladder"][row["first"]]).components
+        [stage] = store.stacks.load(session.db, row["ladder"][row["first"]]).components
         assert stage == Stage(actions=do("right", "right"), origin="designer")
         assert_golden("explore.txt", transcript(session))
 
@@ -148,7 +148,7 @@ def test_the_users_own_weakness_reaches_the_designer():
     with scripted_session(Scripted(), *changes) as session:
         session.run()
         assert "train this weakness: It ignores holes." in transcript(session)
-        assert session.db.row("FROM diagnoses")["weakness"] == "It ignores holes."
+        assert one_row(session.db, "FROM diagnoses")["weakness"] == "It ignores holes."
 
 
 @pytest.mark.parametrize(

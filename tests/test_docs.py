@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from envlab.cli.app import app
 from envlab.harness.files import validate
-from envlab.lab.recipe import Recipe
+from envlab.recipe.recipe import Recipe
 from tests.support import ROOT, envlab, lake_session
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("adapters/*/README.md")]

@@ -1,7 +1,6 @@
 """`envlab export`: what each format holds, what it says it cannot, and what it leaves alone."""
 
 import json
-from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,10 +14,10 @@ from envlab.exchange.rules import rules_code
 from envlab.exchange.toy24 import deal
 from envlab.harness.game import play
 from envlab.harness.library import library
-from envlab.lab import client
-from envlab.lab.channel import serving
-from envlab.lab.desk import Desk
-from envlab.lab.driver import Driver
+from envlab.service.channel import serving
+from envlab.service.client import Client
+from envlab.service.scheduler import Scheduler
+from envlab.service.service import SessionService
 from tests.support import CROSSING, HAND, LAKE, WIN, do, envlab, hook, lake_session, stage
 from tests.test_upstream import GAME, TRACE, imported, lines
 
@@ -28,7 +27,7 @@ FLAKY = contract("flaky_tools", rate=0.5)
 
 
 def export(out, format):
-    return exporting.export(partial(client.query, SESSION), SESSION, Path(out), format)
+    return exporting.export(Client(SESSION).read, SESSION, Path(out), format)
 
 
 def holding(*stacks):
@@ -124,7 +123,7 @@ def test_a_corpus_holds_the_newest_stack_of_each_game():
 def test_a_held_session_gives_its_approved_stacks_and_never_a_controls():
     with (
         lake_session("tasks.limit=2", path=SESSION) as session,
-        serving(SESSION, Desk(Driver(session))),
+        serving(SESSION, SessionService(Scheduler(session))),
     ):
         session.run()
         control, kept = session.db.rows("FROM candidates WHERE decision = 'approved' ORDER BY id")
@@ -140,7 +139,7 @@ def test_a_held_session_gives_its_approved_stacks_and_never_a_controls():
 
 
 def test_jsonl_and_parquet_hold_the_same_episodes_page_after_page(monkeypatch):
-    monkeypatch.setattr("envlab.exchange.episodes.PAGE", 2)
+    monkeypatch.setattr("envlab.store.exports.PAGE", 2)
     text = "größer \u2028 '\"\x00 =1+1"
     step = {**TRACE["steps"][0], "filtered_observation": {"text": text}}
     imported(lines(*({**TRACE, "steps": [step] * n} for n in range(3))))
@@ -154,7 +153,7 @@ def test_jsonl_and_parquet_hold_the_same_episodes_page_after_page(monkeypatch):
 
 
 def test_a_failure_or_an_empty_result_leaves_the_old_file(monkeypatch):
-    def failing(query, path):
+    def failing(read, path):
         path.write_text("half")
         raise OSError(28, "No space left on device")
 

@@ -17,12 +17,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from envlab.lab.client import query
 from envlab.llm import files
 from envlab.store.database import Database
-from tests.learners import evolve, study_session
+from tests.learners import evolve, learning_session
 from tests.needs import need, need_model
-from tests.support import ENVLAB, envlab, lake_session, skater, until
+from tests.support import ENVLAB, envlab, lake_session, one_row, query, skater, until
 
 SMALL = ["--set=policy.examples=0", "--set=designer.kind=backplay", "--set=tasks.max_steps=3"]
 COUNTS = "SELECT (SELECT count(*) FROM episodes) AS episodes, (SELECT count(*) FROM decisions) AS n"
@@ -52,14 +51,14 @@ def unshared(flags):
     return command
 
 
-def short_study(path):
-    return study_session("eval.limit=3", "eval.seeds=1", "learn.rollouts=2", path=path)
+def short_experiment(path):
+    return learning_session("eval.limit=3", "eval.seeds=1", "learn.rollouts=2", path=path)
 
 
 def live(folder, pipe):
     """Works on the session, and tells of each commit, until it is killed."""
     os.chdir(folder)
-    with short_study("killed.duckdb") as session:
+    with short_experiment("killed.duckdb") as session:
         transaction, told = session.db.transaction, [session.db.version]
 
         @contextmanager
@@ -68,7 +67,7 @@ def live(folder, pipe):
                 yield
             if session.db.version != told[-1]:
                 told.append(session.db.version)
-                pipe.send(session.db.row(COUNTS))
+                pipe.send(one_row(session.db, COUNTS))
 
         session.db.transaction = telling
         evolve(session, 2)
@@ -76,7 +75,7 @@ def live(folder, pipe):
 
 
 def test_nothing_is_lost_or_doubled_by_kill_9_at_50_moments():
-    with short_study("whole.duckdb") as whole:
+    with short_experiment("whole.duckdb") as whole:
         evolve(whole, 2)
         expected, total = list(map(whole.db.rows, RECORD)), whole.summary()["episodes"]
     rng, context = random.Random(0), multiprocessing.get_context("forkserver")
@@ -96,7 +95,7 @@ def test_nothing_is_lost_or_doubled_by_kill_9_at_50_moments():
         [found] = query(Path("killed.duckdb"), COUNTS)
         assert process.exitcode == -signal.SIGKILL
         assert found["episodes"] >= seen["episodes"] and found["n"] >= seen["n"]
-    with short_study("killed.duckdb") as resumed:
+    with short_experiment("killed.duckdb") as resumed:
         evolve(resumed, 2)
         assert list(map(resumed.db.rows, RECORD)) == expected
 
@@ -193,7 +192,10 @@ def test_a_truncated_or_changed_model_and_a_changed_recipe_are_named():
     count = envlab(*args, "--json")["episodes"]
     assert "another tasks.max_steps" in envlab(*args, "--set=tasks.max_steps=9", code=2)
     with closing(Database(Path("s.duckdb"))) as db:
-        db.insert("iteration", **db.row("SELECT task, base, round, max_attempts FROM iteration"))
+        db.insert(
+            "iteration",
+            **one_row(db, "SELECT task, kind, base, round, max_attempts FROM iteration"),
+        )
     with Path("m.gguf").open("ab") as file:
         file.write(bytes(32))
     assert "has changed since this session began" in envlab(*args, code=2)

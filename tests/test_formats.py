@@ -7,10 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from envlab import Session
-from envlab.learn.arms import known
+from envlab import Session, store
 from envlab.store import database
-from envlab.store.episodes import load_episode
 from tests.support import ROOT, skater
 
 FORMATS = range(1, len(database.MIGRATIONS) + 2)
@@ -39,9 +37,9 @@ def test_every_view_holds_what_it_held_and_the_work_goes_on(format, later, monke
         for view, kept in views.items():
             assert digest(db, view, kept["columns"]) == kept["digest"], view
         for row in db.rows("FROM episodes WHERE id % 10 = 1"):
-            episode = load_episode(db, row["id"])
+            episode = store.episodes.load(db, row["id"])
             assert (episode.stack.hash, len(episode.steps)) == (row["stack"], row["length"])
-        assert any(known(db, arm["id"]).skills for arm in db.rows("FROM arms"))
+        assert any(store.arms.knowledge(db, arm["id"]).skills for arm in db.rows("FROM arms"))
         before = session.summary()
         assert before["waiting"] and session.run()["approved"] > before["approved"]
 

@@ -13,10 +13,14 @@ import psutil
 import pytest
 
 from envlab import contract
-from envlab.lab import channel, needs
-from envlab.lab.client import Client
-from envlab.lab.desk import Desk
-from envlab.lab.driver import Driver
+from envlab.recipe import requirements
+from envlab.rollout.job import Job
+from envlab.service import channel
+from envlab.service.client import Client
+from envlab.service.messages import GetStatus
+from envlab.service.scheduler import Scheduler
+from envlab.service.service import SessionService
+from envlab.service.status import Pace
 from tests.needs import need, need_model
 from tests.pilot import NARROW, WIDE, lab, opened
 from tests.support import (
@@ -26,6 +30,8 @@ from tests.support import (
     hook,
     lake_recipe,
     lake_session,
+    one_row,
+    query,
     skater,
     until,
 )
@@ -104,7 +110,7 @@ async def test_live_rollouts_pause_and_cancel():
         await user.press("g", "▶ playing step 2: up → Row 0")
         await user.press("p", "stepping")
         await user.press("c")
-        await user.waits(session.workshop.live.cancelled.is_set)
+        await user.waits(session.jobs.active[1].cancelled.is_set)
         gate.release(99)
         await user.sees("Next, the policy plays")
         assert session.summary()["episodes"] == 0
@@ -136,12 +142,12 @@ async def test_editing_validates_again_and_a_refused_edit_is_not_lost(reviewed, 
         await user.press("e", "not valid JSON")
         await user.press("e", "person: An edit of candidate 1.")
         await user.sees("+> up")
-        await user.waits(lambda: reviewed.db.row("FROM candidates WHERE id = 4")["verdict"])
+        await user.waits(lambda: one_row(reviewed.db, "FROM candidates WHERE id = 4")["verdict"])
         assert decisions(reviewed)[0][:2] == ("rejected", "replaced by candidate 4")
 
 
 async def test_more_rollouts(reviewed):
-    before = reviewed.db.row("FROM candidates WHERE id = 1")["rollouts"]
+    before = one_row(reviewed.db, "FROM candidates WHERE id = 1")["rollouts"]
     async with lab(reviewed) as user:
         await user.press("2", "Verdict")
         await user.press("m")
@@ -255,7 +261,7 @@ async def test_a_failing_model_shows_a_message_and_starts_again():
 
     async with lab(session := lake_session(policy=broken)) as user:
         await user.press("s", "The model failed")
-        session.rigger().sampler.policy.function = skater
+        session.sampler(Job()).policy.function = skater
         await user.press("s", "names a weakness")
 
 
@@ -268,8 +274,8 @@ async def test_the_start_screen_says_what_is_missing_downloads_and_begins(monkey
         release.wait(30)
         absent.clear()
 
-    monkeypatch.setattr(needs, "absent_models", lambda recipe: list(absent))
-    monkeypatch.setattr(needs, "fetch_models", fetch)
+    monkeypatch.setattr(requirements, "absent_models", lambda recipe: list(absent))
+    monkeypatch.setattr(requirements, "fetch_models", fetch)
     need_model("smollm2-360m")
     async with opened(None) as user:
         await user.sees("smollm2-360m is not on disk. Press d")
@@ -282,11 +288,8 @@ async def test_the_start_screen_says_what_is_missing_downloads_and_begins(monkey
     async with opened(None) as user:
         await user.sees("recent demo")
         await user.press("enter", "Aim")
-        assert (
-            await user.app.call(
-                "query", "SELECT value->>'$.benchmark.name' AS n FROM meta WHERE key = 'recipe'"
-            )
-        ) == [{"n": "taxi"}]
+        sql = "SELECT value->>'$.benchmark.name' AS n FROM meta WHERE key = 'recipe'"
+        assert query(user.app.client.path, sql) == [{"n": "taxi"}]
 
 
 async def test_a_killed_owner_shows_a_message_and_starts_again(reviewed):
@@ -312,9 +315,9 @@ async def test_attaching_to_a_run_deciding_and_leaving():
 
     with (
         lake_session(policy=held) as session,
-        channel.serving(session.path, Desk(driver := Driver(session, "run"))),
+        channel.serving(session.path, SessionService(scheduler := Scheduler(session, Pace.RUN))),
     ):
-        (run := threading.Thread(target=driver.finish, args=(None, print))).start()
+        (run := threading.Thread(target=scheduler.finish, args=(None, print))).start()
         assert stat.S_IMODE(channel.address(session.path).parent.stat().st_mode) == 0o700
         (client := Client(session.path)).connect()
         async with opened(client) as user:
@@ -335,7 +338,7 @@ async def test_the_real_model_goes_through_an_iteration_and_the_approval_is_kept
     async with opened(client) as user:
         await user.press("n", "tok/s")
         await user.sees("The designer writes", 300)
-        await user.waits(lambda: user.app.summary["waiting"] or user.app.summary["done"], 600)
+        await user.waits(lambda: user.app.summary.waiting or user.app.summary.done, 600)
         await user.press("enter", "Verdict")
         await user.press(
             "a y", "Decision ✓ approved"
@@ -388,6 +391,6 @@ def test_in_a_real_terminal_and_quitting_leaves_no_process(reviewed):
 async def test_an_answer_that_arrives_after_quitting_is_not_drawn(reviewed):
     async with lab(reviewed) as user:
         app = user.app
-    app.client = lambda *command: {}
+    app.client.send = lambda message: None
     with pytest.raises(asyncio.CancelledError):
-        await app.call("status")
+        await app.send(GetStatus())

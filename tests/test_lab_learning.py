@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from envlab.lab import needs
-from tests.learners import evolve, study_session
+from envlab.recipe import requirements
+from tests.learners import evolve, learning_session
 from tests.pilot import NARROW, WIDE, lab
+from tests.support import one_row
 
 SMALL = "tasks.limit=2", "eval.limit=6", "eval.seeds=1"
 EDITOR = """import sys, pathlib
@@ -20,18 +21,18 @@ once.touch()
 
 async def test_evolving_waits_for_each_review(monkeypatch):
     fetched = []
-    monkeypatch.setattr(needs, "absent_models", lambda *_, **__: ["minilm"] * (not fetched))
-    monkeypatch.setattr(needs, "fetch_models", lambda *_, **__: fetched.append(True))
-    async with lab(session := study_session(*SMALL)) as user:
+    monkeypatch.setattr(requirements, "absent_models", lambda *_, **__: ["minilm"] * (not fetched))
+    monkeypatch.setattr(requirements, "fetch_models", lambda *_, **__: fetched.append(True))
+    async with lab(session := learning_session(*SMALL)) as user:
         await user.press("6", "No skill yet")
         await user.press("7", "Nothing is scored yet")
         await user.press("v", "This needs minilm")
         await user.press("y", "It waits for your reviews")
         await user.sees("Review (2)")
         assert fetched and not session.db.rows("FROM arms")
-        while user.app.status["studying"]:
-            await user.waits(lambda: user.app.summary["waiting"] or not user.app.status["studying"])
-            if user.app.summary["waiting"]:
+        while user.app.status.evaluating:
+            await user.waits(lambda: user.app.summary.waiting or not user.app.status.evaluating)
+            if user.app.summary.waiting:
                 await user.press("2 n a")
         await user.press("7", "Held-out tasks after round 2")
         assert {row["decided_by"] for row in session.db.rows("FROM decisions")} == {"person"}
@@ -40,12 +41,12 @@ async def test_evolving_waits_for_each_review(monkeypatch):
 async def test_from_a_disagreement_and_a_skill_to_their_episodes(monkeypatch):
     Path("editor.py").write_text(EDITOR)
     monkeypatch.setenv("EDITOR", f"{sys.executable} editor.py")
-    evolve(session := study_session(*SMALL))
+    evolve(session := learning_session(*SMALL))
     async with lab(session) as user:
         await user.press("7", "Tasks that they disagree on")
         await user.press("enter", ", won")
         await user.press("6", "Weakness")
-        number = user.app.screen.shown["id"]
+        number = user.app.screen.shown.skill.id
         await user.press("t", "evaluation")
         await user.press("enter", f"Skill {number} ")
         await user.press("6 enter", "won · train-")
@@ -54,12 +55,12 @@ async def test_from_a_disagreement_and_a_skill_to_their_episodes(monkeypatch):
         await user.press("e", "Keep the three headings")
         await user.press("e", "edited")
         await user.sees("Mine [/]")
-        assert not session.db.row("FROM skills WHERE id = ?", number)["enabled"]
+        assert not one_row(session.db, "FROM skills WHERE id = ?", number)["enabled"]
 
 
 @pytest.mark.parametrize("size", [NARROW, WIDE], ids=["narrow", "wide"])
 async def test_snapshots(size):
-    evolve(session := study_session(*SMALL), 2)
+    evolve(session := learning_session(*SMALL), 2)
     async with lab(session, size) as user:
         for name, key in {"skills": "6", "results": "7"}.items():
             await user.press(key)

@@ -8,7 +8,7 @@ import pytest
 
 from envlab.exchange.exporting import export
 from tests.browser.support import need_browser
-from tests.learners import evolve, study_session
+from tests.learners import evolve, learning_session
 from tests.needs import need_model, need_module
 from tests.support import envlab, lake_session
 
@@ -19,7 +19,7 @@ HOSTILE = "</pre><script>document.title = 'run'</script><img src=x>"
 def evolved(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(tmp_path_factory.mktemp("evolved"))
-        with study_session("tasks.limit=2", "eval.limit=4", "eval.seeds=1") as session:
+        with learning_session("tasks.limit=2", "eval.limit=4", "eval.seeds=1") as session:
             found = evolve(session, 2)
             session.db.update("skill", 1, title=HOSTILE, text=HOSTILE)
     return session.path, found
@@ -44,7 +44,7 @@ def test_the_report_draws_in_a_browser_and_asks_for_nothing(evolved):
         assert (asked, page.title()) == ([address], "envlab: frozenlake")
         assert HOSTILE in page.inner_text("body") and not page.locator("script, img").count()
         dots = [dot.bounding_box()["x"] for dot in page.locator("#arms circle").all()]
-        rates = [arm["success"] for arm in found["arms"].values()]
+        rates = [arm.success for arm in found.arms.values()]
         assert [x - min(dots) for x in dots] == pytest.approx(
             [500 * (r - min(rates)) for r in rates]
         )
@@ -54,7 +54,9 @@ def test_the_report_draws_in_a_browser_and_asks_for_nothing(evolved):
 
 def test_a_report_before_any_scoring_says_so():
     with lake_session() as session:
-        written = export(session.db.query, session.path, Path("r.html"), "html")
+        written = export(
+            lambda query, *args: query(session.db, *args), session.path, Path("r.html"), "html"
+        )
     assert "No held-out task" in written.notes[0] and "envlab eval" in Path("r.html").read_text()
 
 
@@ -82,7 +84,7 @@ def test_a_pair_parts_at_one_action_after_one_history(evolved):
 
 def test_trl_loads_both_as_they_are(evolved, monkeypatch):
     need_module("trl")
-    import envlab.learn.grpo  # noqa: F401  (switches telemetry off)
+    import envlab.learn.weights  # noqa: F401  (switches telemetry off)
     from envlab.llm import files
 
     import datasets  # isort: skip

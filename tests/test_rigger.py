@@ -4,15 +4,16 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from envlab import Decision, InputError, Session, contract
-from envlab.core.errors import Cancelled, ComponentError
+from envlab import Decision, InputError, Session, contract, store
+from envlab.core.errors import ComponentError
 from envlab.core.records import Task
 from envlab.harness.game import play
-from envlab.lab import reading
 from envlab.rigger import validation
 from envlab.rigger.evidence import findings
-from envlab.store.episodes import Rollout, load_episode, load_stack, save_rollout
-from tests.support import CROSSING, LAKE, do, hook, lake_session, skater
+from envlab.rollout.job import Job
+from envlab.store import Links, Purpose, Rollout, Verdict
+from envlab.store.iterations import NewIteration
+from tests.support import CROSSING, LAKE, do, hook, lake_session, one_row, skater
 
 
 def column(session, sql):
@@ -37,7 +38,7 @@ def test_an_iteration_can_stop_and_go_on_at_every_phase():
     phases = []
     for _ in range(4):
         with lake_session("tasks.limit=1") as session:
-            session.advance(1)
+            session.jobs.advance(1)
             phases += column(session, "SELECT phase FROM iterations")
     assert phases == ["diagnose", "write", "validate", "review"]
     with lake_session("tasks.limit=1") as session:
@@ -110,8 +111,8 @@ def test_an_error_is_not_a_loss_and_a_failing_model_parks_the_task():
         assert set(column(session, "SELECT (outcome, error_source) FROM episodes")) == {
             ("error", "model")
         }
-        assert reading.iterations(session.db)[0]["n"] == 0
-        session.rigger().sampler.policy.function = skater
+        assert store.overview.baseline(session.db, 1).n == 0
+        session.sampler(Job()).policy.function = skater
         session.retry()
         assert session.run()["approved"] == 1
 
@@ -129,7 +130,7 @@ def test_held_out_tasks_stay_held_out(benchmarks):
             lake_session(change)
     assert not Path("lake.duckdb").exists()
     with lake_session() as session, pytest.raises(duckdb.ConstraintException):
-        save_rollout(
+        store.episodes.save(
             session.db, Rollout(play(LAKE, [], benchmarks)), Task("t", "test", True), "baseline"
         )
 
@@ -139,7 +140,7 @@ def test_the_verdict_never_decides_by_itself():
         assert session.run(None)["waiting"] == 3
         assert session.run(lambda card: None)["approved"] == 0
         session.run(lambda card: Decision(reason="no") if card["id"] == 1 else None)
-        assert session.db.row("FROM candidates WHERE id = 1")["decision"] == "rejected"
+        assert one_row(session.db, "FROM candidates WHERE id = 1")["decision"] == "rejected"
 
 
 def test_decisions_overrides_and_undo():
@@ -179,12 +180,12 @@ def test_a_later_round_builds_on_the_approved_stack():
 
 def test_a_baseline_is_reused_only_for_the_same_policy():
     with lake_session("tasks.limit=1") as session:
-        session.advance(1)
+        session.jobs.advance(1)
         before = session.summary()["episodes"]
-        session.advance(session.review.begin(LAKE, ""))
+        session.jobs.advance(*session.review.begin(NewIteration(base=LAKE, kind="")))
         assert session.summary()["episodes"] == before
     with lake_session("tasks.limit=1", policy=perfect) as session:
-        session.advance(session.review.begin(LAKE, ""))
+        session.jobs.advance(*session.review.begin(NewIteration(base=LAKE, kind="")))
         assert session.summary()["episodes"] == before + 4
 
 
@@ -198,13 +199,13 @@ def test_tasks_can_be_rigged_side_by_side():
 def test_cancelling_keeps_the_finished_episodes():
     def impatient(turn):
         if session.summary()["episodes"] == 2:
-            session.workshop.live.cancel()
+            stopped.append(session.jobs.cancel())
         return skater(turn)
 
+    stopped = []
     with lake_session(policy=impatient) as session:
-        with pytest.raises(Cancelled):
-            session.run()
-        assert session.summary()["episodes"] >= 2
+        session.run(wanted=lambda iteration: not stopped)
+        assert column(session, "SELECT count(*) FROM episodes") == [2]
         assert column(session, "SELECT DISTINCT phase FROM iterations") == ["observe"]
 
 
@@ -216,10 +217,10 @@ def test_the_record_is_whole(benchmarks):
         session.run(None)
         session.review.submit(1, stack := LAKE.wrap(odd), "")
         session.run(None)
-        row = session.db.row("FROM episodes WHERE stack = ?", stack.hash)
-        stored = load_episode(session.db, row["id"])
+        row = one_row(session.db, "FROM episodes WHERE stack = ?", stack.hash)
+        stored = store.episodes.load(session.db, row["id"])
         assert stored == play(stack, stored.sent, benchmarks, seed=row["seed"], max_steps=6)
-        assert load_stack(session.db, row["stack"]) == stack
+        assert store.stacks.load(session.db, row["stack"]) == stack
 
 
 def test_resuming_with_another_recipe_is_refused():
@@ -245,9 +246,11 @@ def test_undoing_and_approving_again_brings_the_next_round_back():
 def test_a_crash_in_a_rollout_is_kept_with_its_action_and_is_not_forgotten_on_resume():
     stack = LAKE.wrap(hook("filter_action", "return 1 / 0"))
     with lake_session(policy=perfect) as session:
-        for judge in (lambda results: 1, lambda results: "accept"):
+        for judge in (lambda results: 1, lambda results: Verdict.ACCEPT):
             with pytest.raises(ComponentError, match="ZeroDivision"):
-                session.rigger().sampler.sample(stack, judge, "validation", 1, 1)
+                session.sampler(Job()).sample(
+                    stack, judge, Purpose.VALIDATION, Links(iteration=1, candidate=1)
+                )
         assert session.db.rows("SELECT action, ran, reply FROM steps") == [
             {"action": "right", "ran": None, "reply": "right"}
         ]
@@ -268,7 +271,7 @@ def test_every_played_episode_gives_a_finding(benchmarks):
 
 def test_a_new_policy_is_observed_before_it_is_diagnosed():
     with lake_session("tasks.limit=1") as session:
-        session.advance(1)
+        session.jobs.advance(1)
     with lake_session("tasks.limit=1", policy=lambda turn: do("up")[0]) as session:
         assert session.run()["done"] == 1
         assert column(session, "SELECT weakness FROM diagnoses") == ["loops"]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import shutil
 import signal
 import socket
@@ -11,7 +12,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import psutil
 import pytest
 import requests
 
@@ -20,8 +20,10 @@ from envlab.core.errors import Cancelled, ModelError
 from envlab.llm import devices, files, server
 from envlab.llm.model import ModelSettings, Request
 from envlab.llm.vocabulary import Vocabulary
+from envlab.rollout.job import Job
+from envlab.store import Purpose
 from tests.needs import need, need_model, need_module
-from tests.support import LAKE, lake_recipe, until
+from tests.support import LAKE, lake_recipe, one_row, until
 
 ASK = Request([{"role": "user", "content": "Which way?"}], ("left", "right"))
 
@@ -76,10 +78,10 @@ def test_both_roles_can_be_a_real_llama_server(llama_server):
         "s.duckdb", lake_recipe(*changes, "tasks.limit=1", "tasks.max_steps=1")
     ) as session:
         for _ in range(3):
-            session.advance(1)
+            session.jobs.advance(1)
         summary = session.summary()
         assert (summary["failed"], summary["errors"], summary["candidates"]) == ([], 0, 1)
-        assert session.db.row("SELECT min(reply_tokens) AS n FROM steps")["n"] > 0
+        assert one_row(session.db, "SELECT min(reply_tokens) AS n FROM steps")["n"] > 0
 
 
 @pytest.fixture
@@ -87,7 +89,7 @@ def mock(monkeypatch):
     """A server that gives its answers in order: a status, a delay or a reply."""
     monkeypatch.setattr(server, "PAUSES", (0, 0, 0))
     monkeypatch.setenv("MOCK_KEY", "secret")
-    answers, keys, done = [], [], threading.Event()
+    answers, keys, done = [], []
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -106,9 +108,7 @@ def mock(monkeypatch):
         threading.Thread(target=http.serve_forever, args=(0.01,)).start()
         url = f"http://127.0.0.1:{http.server_port}/v1"
         yield (
-            server.Server(
-                ModelSettings(url=url, timeout=1, api_key_env="MOCK_KEY"), threading.Event()
-            ),
+            server.Server(ModelSettings(url=url, timeout=1, api_key_env="MOCK_KEY")),
             answers,
             keys,
         )
@@ -135,9 +135,10 @@ def test_a_refusal_or_endless_prose_is_the_models_error(mock, given, said):
 def test_cancelling_does_not_wait_for_a_stalled_server(mock):
     model, answers, keys = mock
     answers += [None] * 4
-    threading.Thread(target=lambda: (until(lambda: keys), model._stop.set())).start()
+    request = replace(ASK, cancelled=threading.Event())
+    threading.Thread(target=lambda: (until(lambda: keys), request.cancelled.set())).start()
     with pytest.raises(Cancelled):
-        model.complete(ASK)
+        model.complete(request)
     assert len(answers) == 3
 
 
@@ -160,7 +161,7 @@ def listing(card, *choices, status=200):
         threading.Thread(target=http.serve_forever, args=(0.01,)).start()
         settings = ModelSettings(model="qwen", url=f"http://127.0.0.1:{http.server_port}/v1")
         try:
-            yield server.Server(settings, threading.Event()), bodies
+            yield server.Server(settings), bodies
         finally:
             http.shutdown()
 
@@ -224,29 +225,39 @@ def test_a_chat_template_may_use_the_generation_tag():
 def test_a_server_that_is_not_there_is_named():
     with socket.socket() as reserved, pytest.raises(InputError, match="No model server answers"):
         reserved.bind(("127.0.0.1", 0))  # ours, and not listening
-        server.Server(ModelSettings(url=f"http://127.0.0.1:{reserved.getsockname()[1]}/v1"), None)
+        server.Server(ModelSettings(url=f"http://127.0.0.1:{reserved.getsockname()[1]}/v1"))
 
 
-def test_a_killed_ray_worker_loses_and_doubles_no_episode():
+@pytest.fixture
+def proxy(monkeypatch):
+    """A socket of our own, at which every HTTP request for another host would arrive."""
+    with socket.create_server(("127.0.0.1", 0)) as listening:
+        for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"):
+            monkeypatch.setenv(name, f"http://127.0.0.1:{listening.getsockname()[1]}")
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.setenv(name, "127.0.0.1,localhost")
+        yield listening
+
+
+def test_ray_stays_offline_and_a_killed_worker_loses_and_doubles_no_episode(proxy):
     need_module("ray")
     changes = f"policy.model={need_model('smollm2-135m')}", "policy.threads=1", "policy.examples=0"
     recipe = lake_recipe(
         *changes, "policy.parallel=2", "cluster.address=local", "tasks.max_steps=3"
     )
     with Session("s.duckdb", recipe) as session:
-        sampler, killed = session.rigger().sampler, []
+        sampler, killed = session.sampler(Job()), []
         ray, workers = sampler.runner.ray, sampler.runner.workers
         first = ray.get(workers[0].__ray_call__.remote(lambda _: os.getpid()))
-        family = psutil.Process().children(recursive=True)
-        assert not [p for p in family if "dashboard.py" in " ".join(p.cmdline())]
         assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
 
         def kill_one(episode):
             if not killed and session.summary()["episodes"]:
                 killed.append(os.kill(first, signal.SIGKILL))
 
-        sampler.watch = kill_one
-        sampler.sample(LAKE, lambda results: 12 - len(results) or "done", "baseline")
+        sampler.job.watch = kill_one
+        sampler.at_least(LAKE, 12, Purpose.BASELINE)
         seeds = [row["seed"] for row in session.db.rows("FROM episodes WHERE outcome <> 'error'")]
         assert killed and ray.get(workers[0].__ray_call__.remote(lambda _: os.getpid())) != first
         assert len(seeds) == len(set(seeds)) == session.summary()["episodes"] == 12
+    assert not select.select([proxy], [], [], 0)[0]

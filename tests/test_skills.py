@@ -7,21 +7,23 @@ import duckdb
 import numpy as np
 import pytest
 
-from envlab import InputError, load_recipe
+from envlab import InputError, store
 from envlab.harness.game import play
-from envlab.lab import editing
-from envlab.lab.workshop import Workshop
-from envlab.learn.cutting import example
+from envlab.learn.skills import editing
+from envlab.learn.skills.examples import from_win
 from envlab.llm import files
+from envlab.llm.models import Models
+from envlab.llm.reply import Reply
 from envlab.rollout import prompt
 from envlab.rollout.bank import Bank
-from envlab.rollout.knowledge import Knowledge, SkillSettings
+from envlab.rollout.job import Job
 from envlab.rollout.turn import Turn
-from envlab.store.episodes import Reply
-from envlab.store.skills import Skill, save_skill
-from tests.learners import Words, evolve, study_session
+from envlab.store import Arm
+from envlab.store.knowledge import Knowledge, SkillSettings
+from envlab.store.skills import Origin, Skill
+from tests.learners import Words, evolve, learning_session
 from tests.needs import need_model, need_module
-from tests.support import CROSSING, LAKE, Scripted, do, envlab
+from tests.support import CROSSING, LAKE, Scripted, do, envlab, one_row
 
 FETCH = "Your task: {0}\n> go to bed 1\nYou see a {1} 1.\n> take {1} 1\nOK.\n> go to {2} 1\nDone."
 
@@ -40,8 +42,8 @@ def fetching(goal, thing, place):
 
 def test_an_example_is_the_win_without_its_detours(benchmarks):
     wandering = do("up", "right", "left") + CROSSING[:2] + do("up") + CROSSING[2:]
-    cut = example(play(LAKE, wandering, benchmarks), benchmarks)
-    assert cut == example(play(LAKE, CROSSING, benchmarks), benchmarks)
+    cut = from_win(play(LAKE, wandering, benchmarks), benchmarks)
+    assert cut == from_win(play(LAKE, CROSSING, benchmarks), benchmarks)
     assert cut.text.count("\n> ") == 6 and cut.text.endswith("You reach the goal.")
 
 
@@ -83,13 +85,13 @@ def test_the_prompt_shows_notes_and_keeps_the_best_example_longest():
 
 
 def test_a_skill_leads_back_to_its_episode_component_and_weakness():
-    with study_session() as session:
+    with learning_session() as session:
         evolve(session)
         db = session.db
-        skill = db.row("FROM skills WHERE arm = 'harnessed' AND candidate IS NOT NULL")
-        source = db.row("FROM episodes WHERE id = ?", *skill["episodes"])
-        candidate = db.row("FROM candidates WHERE id = ?", skill["candidate"])
-        diagnosis = db.row("FROM diagnoses WHERE iteration = ?", candidate["iteration"])
+        skill = one_row(db, "FROM skills WHERE arm = 'harnessed' AND candidate IS NOT NULL")
+        source = one_row(db, "FROM episodes WHERE id = ?", *skill["episodes"])
+        candidate = one_row(db, "FROM candidates WHERE id = ?", skill["candidate"])
+        diagnosis = one_row(db, "FROM diagnoses WHERE iteration = ?", candidate["iteration"])
         given = db.rows("SELECT arm, skills FROM scores s JOIN episodes e ON e.id = s.episode")
         arms = {row["id"]: row["arm"] for row in db.rows("FROM skills")}
     assert (source["outcome"], source["stack"]) == ("won", candidate["stack"])
@@ -101,16 +103,18 @@ def test_a_skill_leads_back_to_its_episode_component_and_weakness():
 def test_a_skill_that_is_off_edited_or_of_a_withdrawn_stack_changes_the_next_scoring():
     def known():
         evolve(session)
-        row = session.db.row("FROM arms WHERE name = 'harnessed'")
+        row = one_row(session.db, "FROM arms WHERE name = 'harnessed'")
         return {skill["id"]: skill["text"] for skill in row["knowledge"]["skills"]}
 
-    with study_session("tasks.limit=5", 'eval.arms=["harnessed"]', "eval.limit=1") as session:
+    with learning_session("tasks.limit=5", 'eval.arms=["harnessed"]', "eval.limit=1") as session:
         off, edited, withdrawn, *rest = known()
         session.db.update("skill", off, enabled=False)
         session.db.update("skill", edited, text="Mine.")
-        candidate = session.db.row("FROM skills WHERE id = ?", withdrawn)["candidate"]
+        candidate = one_row(session.db, "FROM skills WHERE id = ?", withdrawn)["candidate"]
         session.review.undo(candidate)
-        session.review.skip(session.db.row("FROM candidates WHERE id = ?", candidate)["iteration"])
+        session.review.skip(
+            one_row(session.db, "FROM candidates WHERE id = ?", candidate)["iteration"]
+        )
         after = known()
     assert list(after) == [edited, *rest] and after[edited] == "Mine."
 
@@ -124,8 +128,8 @@ def test_notes_come_from_a_win_and_a_loss_and_are_kept_once():
             return Reply(text := json.dumps({"notes": notes}), text, "")
 
     changes = 'skills.forms=["note"]', 'eval.arms=["harnessed"]', "designer.model=words.gguf"
-    with study_session(*changes) as session:
-        session.workshop.models.loaded[session.recipe.designer] = writer = Writer()
+    with learning_session(*changes) as session:
+        session.models.loaded[session.recipe.designer] = writer = Writer()
         evolve(session)
         asked = len(writer.requests)
         evolve(session)
@@ -137,32 +141,32 @@ def test_notes_come_from_a_win_and_a_loss_and_are_kept_once():
 
 
 def test_nothing_is_learned_from_a_held_out_task():
-    with study_session() as session:
+    with learning_session() as session:
         evolve(session)
         db = session.db
-        held = db.row("FROM episodes WHERE held_out")["id"]
+        held = one_row(db, "FROM episodes WHERE held_out")["id"]
         with pytest.raises(InputError, match="held out"):
-            save_skill(db, note("a"), "harnessed", episodes=[held])
+            store.skills.save(db, note("a"), Origin(arm="harnessed", episodes=[held]))
         with pytest.raises(duckdb.ConstraintException):
-            session.rigger().sampler.practise(LAKE.model_copy(update={"task": "test-0"}), 1, 1)
-        lesson, _ = session.study.arms.lesson("harnessed", 0)
+            session.sampler(Job()).practise(LAKE.model_copy(update={"task": "test-0"}), 1, 1)
+        lesson = session.arms(Job()).lesson(Arm.HARNESSED, 0)
         with pytest.raises(InputError, match="held out"):
-            session.study.learner.learn(replace(lesson, paid=[held]))
+            session.learner.learn(replace(lesson, paid=[held]), session.sampler(Job()))
 
 
 def test_an_edit_reads_back_whole_or_is_refused():
-    skill = {"title": "", "applies": "two\nlines", "text": "## title\n> go [/]"}
-    assert editing.edited_skill("note", editing.skill_as_text(skill)) == Skill("note", **skill)
+    skill = Skill("note", "", "two\nlines", "## title\n> go [/]")
+    assert editing.edited("note", editing.as_text(skill)) == skill
     for text in ("no headings", "## title\na\n## applies\nb\n## text\n"):
         with pytest.raises(InputError):
-            editing.edited_skill("note", text)
+            editing.edited("note", text)
 
 
 def test_minilm_embeds_as_transformers_does():
     need_module("transformers")
     import transformers
 
-    workshop = Workshop(load_recipe("demo", [f"skills.embedder={need_model('minilm')}"]))
+    models, name = Models(), need_model("minilm")
     repo = files.source("minilm").repo
     tokenizer, model = (
         kind.from_pretrained(repo, local_files_only=True)
@@ -173,8 +177,8 @@ def test_minilm_embeds_as_transformers_does():
             text, return_tensors="pt", truncation=True, max_length=256, split_special_tokens=True
         )
         theirs = model(**inputs).last_hidden_state[0].mean(dim=0).detach().numpy()
-        assert workshop.embed(text) @ theirs / np.linalg.norm(theirs) > 0.999
-    workshop.close()
+        assert models.embed(name, text) @ theirs / np.linalg.norm(theirs) > 0.999
+    models.close()
 
 
 def test_a_policy_is_not_taken_for_an_embedder():
@@ -204,8 +208,8 @@ def test_eval_with_real_models_mines_both_forms():
 def test_a_smaller_budget_does_not_keep_what_a_larger_one_found():
     for rollouts in (30, 0):
         changes = f"learn.rollouts={rollouts}", 'eval.arms=["original"]', "eval.limit=1"
-        with study_session("tasks.limit=1", "rigger.attempts=1", *changes) as session:
-            budget = evolve(session)["arms"]["original"]["training"]
+        with learning_session("tasks.limit=1", "rigger.attempts=1", *changes) as session:
+            budget = evolve(session).arms["original"].training
             sql = "SELECT id FROM episodes WHERE purpose = 'training' ORDER BY id LIMIT ?"
             allowed = {row["id"] for row in session.db.rows(sql, budget)}
             used = session.db.rows("FROM skill WHERE NOT stale")

@@ -4,13 +4,13 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from envlab import InputError
+from envlab import InputError, store
 from envlab.core.records import Task
 from envlab.harness.game import play
-from envlab.store import database
+from envlab.llm.reply import Reply
+from envlab.store import Rollout, database
 from envlab.store.database import Database
-from envlab.store.episodes import Reply, Rollout, load_prompt, save_rollout
-from tests.support import HAND, WIN
+from tests.support import HAND, WIN, one_row
 
 PATH = Path("s.duckdb")
 
@@ -26,9 +26,9 @@ def test_prompts_come_back_exactly(db, benchmarks):
     rollout = Rollout(
         play(HAND, WIN, benchmarks), replies=[Reply("", "raw \ud800", p) for p in prompts]
     )
-    number = save_rollout(db, rollout, Task(HAND.task, "train", False), "manual")
-    assert [load_prompt(db, number, n) for n in (1, 2, 3, 4)] == prompts
-    assert db.row("SELECT reply FROM steps")["reply"] == "raw ?"
+    number = store.episodes.save(db, rollout, Task(HAND.task, "train", False), "manual")
+    assert [store.browsing.step(db, number, n).prompt for n in (1, 2, 3, 4)] == prompts
+    assert one_row(db, "SELECT reply FROM steps")["reply"] == "raw ?"
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,9 @@ from envlab.llm import files, lora
 from envlab.llm.engine import Engine
 from envlab.llm.model import Request, record
 from envlab.llm.models import digest
+from envlab.rollout.job import Job
 from envlab.rollout.policy import PolicySettings
-from envlab.store.episodes import Rollout
+from envlab.store import Arm, Rollout
 from tests.learners import evolve
 from tests.needs import need_model, need_module
 from tests.support import LAKE, envlab
@@ -41,41 +42,41 @@ def weights():
 
 
 @pytest.fixture(scope="module")
-def student(weights, tmp_path_factory):
-    """With a LoRA that is far from zero, saved as `student.file`."""
+def adapted(weights, tmp_path_factory):
+    """With a LoRA that is far from zero, saved as `adapted.file`."""
     import torch
 
-    from envlab.learn.grpo.student import Student
+    from envlab.learn.weights.model import LoraModel
 
-    student = Student(weights, PolicySettings(model=MODEL), TrainSettings(), seed=0)
-    student.peft.cpu()
-    for name, parameter in student.peft.named_parameters():
+    adapted = LoraModel(weights, PolicySettings(model=MODEL), TrainSettings(), seed=0)
+    adapted.peft.cpu()
+    for name, parameter in adapted.peft.named_parameters():
         if "lora_B" in name:
             torch.nn.init.normal_(parameter, std=0.05)
-    student.file = student.save(tmp_path_factory.mktemp("lora") / "lora.gguf")
-    return student
+    adapted.file = adapted.save(tmp_path_factory.mktemp("lora") / "lora.gguf")
+    return adapted
 
 
 def engine(model, path=None):
     return closing(Engine(PolicySettings(model=str(model), lora=path and str(path), context=512)))
 
 
-def test_llama_cpp_gives_pefts_logits_and_not_the_base_models(weights, student):
+def test_llama_cpp_gives_pefts_logits_and_not_the_base_models(weights, adapted):
     import torch
 
     def logits(path):
         with engine(weights.gguf, path) as model:
             return model.prefixes.advance([tokens])[0]
 
-    tokens = student.tokenizer(TEXT)["input_ids"]
+    tokens = adapted.tokenizer(TEXT)["input_ids"]
     with torch.no_grad():
-        theirs = student.peft(torch.tensor([tokens])).logits[0, -1].numpy()
-    assert np.abs(logits(student.file) - theirs).max() < 0.15
+        theirs = adapted.peft(torch.tensor([tokens])).logits[0, -1].numpy()
+    assert np.abs(logits(adapted.file) - theirs).max() < 0.15
     assert np.abs(logits(None) - theirs).max() > 1
 
 
-def test_the_loss_sees_each_token_under_the_constraint_that_it_was_sampled_under(weights, student):
-    from envlab.learn.grpo import likelihood
+def test_the_loss_sees_each_token_under_the_constraint_that_it_was_sampled_under(weights, adapted):
+    from envlab.learn.weights import likelihood
 
     choices = ("left", "go up", "go down 1", "go down 10")
     schema = record(way={"enum": ["left", "right"]}, steps={"type": "integer", "maximum": 99})
@@ -84,38 +85,38 @@ def test_the_loss_sees_each_token_under_the_constraint_that_it_was_sampled_under
         Request(TEXT, choices, think=3),
         Request([{"role": "user", "content": TEXT}], schema=schema),
     ]
-    with engine(weights.gguf, student.file) as model:
+    with engine(weights.gguf, adapted.file) as model:
         traces = [model.complete(replace(request, traced=True)).trace for request in requests]
     sampled = [choice.log_probability for trace in traces for choice in trace.choices]
-    computed = likelihood.log_probabilities(student.model, traces, 0.7).detach().numpy()
+    computed = likelihood.log_probabilities(adapted.model, traces, 0.7).detach().numpy()
     assert len(sampled) > 8 and np.abs(computed - sampled).max() < 0.1
     assert all(c.token == t.tokens[c.position] for t in traces for c in t.choices)
 
 
-def test_long_batches_are_split_and_give_the_same_gradient(weights, student, monkeypatch):
-    from envlab.learn.grpo import likelihood
+def test_long_batches_are_split_and_give_the_same_gradient(weights, adapted, monkeypatch):
+    from envlab.learn.weights import likelihood
 
     def gradient():
-        student.peft.zero_grad()
-        likelihood.log_probabilities(student.model, traces, 0.7).sum().backward()
-        return next(p for n, p in student.peft.named_parameters() if "lora_A" in n).grad.clone()
+        adapted.peft.zero_grad()
+        likelihood.log_probabilities(adapted.model, traces, 0.7).sum().backward()
+        return next(p for n, p in adapted.peft.named_parameters() if "lora_A" in n).grad.clone()
 
     with engine(weights.gguf) as model:
         requests = [Request(TEXT, dictated=text, traced=True) for text in ("go up", "go left")]
         traces = [model.complete(request).trace for request in requests]
-    student.peft.train()
+    adapted.peft.train()
     whole = gradient()
     monkeypatch.setattr(likelihood, "PACK", 1)
     monkeypatch.setattr(likelihood, "KEPT", 1)
     assert whole.abs().max() > 0 and gradient().allclose(whole, rtol=0.01, atol=1e-4)
 
 
-def test_a_win_gains_on_a_loss_and_an_error_counts_as_neither(weights, student, tmp_path):
-    from envlab.learn.grpo import likelihood
-    from envlab.learn.grpo.trainer import Trainer
+def test_a_win_gains_on_a_loss_and_an_error_counts_as_neither(weights, adapted, tmp_path):
+    from envlab.learn.weights import likelihood
+    from envlab.learn.weights.trainer import Trainer
 
     def lead():
-        scores = likelihood.log_probabilities(student.model, [r.trace for r in replies], 0.7)
+        scores = likelihood.log_probabilities(adapted.model, [r.trace for r in replies], 0.7)
         return float(scores[0].detach() - scores[1].detach())
 
     def train(*outcomes):
@@ -124,9 +125,9 @@ def test_a_win_gains_on_a_loss_and_an_error_counts_as_neither(weights, student, 
             for o, reply in zip(outcomes, replies, strict=True)
         ]
         settings = TrainSettings(group=2, groups=1, learning_rate=1e-4)
-        Trainer(student, settings, tmp_path, 1, lambda step: rollouts, lambda *step: None).train()
+        Trainer(adapted, settings, tmp_path, 1, lambda step: rollouts, lambda *step: None).train()
 
-    with engine(weights.gguf, student.file) as model:
+    with engine(weights.gguf, adapted.file) as model:
         asked = (Request(TEXT, ("left", "right"), seed=n, traced=True) for n in range(200))
         replies = list({reply.text: reply for reply in map(model.complete, asked)}.values())
     before = lead()
@@ -134,12 +135,12 @@ def test_a_win_gains_on_a_loss_and_an_error_counts_as_neither(weights, student, 
     assert lead() == pytest.approx(before, abs=1e-4)
     train("won", "lost")
     assert lead() > before + 0.05
-    student.load(student.file)
+    adapted.load(adapted.file)
     assert lead() == pytest.approx(before, abs=1e-4)
 
 
-def test_a_lora_fits_every_quantisation_of_its_model_and_no_other(student):
-    plain, taught = (PolicySettings(model=MODEL, lora=path) for path in (None, str(student.file)))
+def test_a_lora_fits_every_quantisation_of_its_model_and_no_other(adapted):
+    plain, taught = (PolicySettings(model=MODEL, lora=path) for path in (None, str(adapted.file)))
     assert digest(taught) != digest(plain)
     other = need_model("smollm2-360m")
     with pytest.raises(InputError, match="trained on another model"):
@@ -148,7 +149,7 @@ def test_a_lora_fits_every_quantisation_of_its_model_and_no_other(student):
         Engine(taught.model_copy(update={"model": other}))
     with pytest.raises(InputError, match="is not a LoRA"):
         lora.check(files.locate(need_model("minilm")), files.locate(MODEL))
-    Path("cut.gguf").write_bytes(student.file.read_bytes()[:100_000])
+    Path("cut.gguf").write_bytes(adapted.file.read_bytes()[:100_000])
     with pytest.raises(InputError, match="not a whole GGUF"):
         digest(taught.model_copy(update={"lora": "cut.gguf"}))
 
@@ -157,20 +158,21 @@ def test_train_resumes_and_its_lora_is_scored_and_played_through_llama_cpp(weigh
     first = envlab("train", "lake-grpo", "--db", "a/t.duckdb", "--steps", 1, "--json", *SMALL)
     Path("a").rename("b")
     with Session("b/t.duckdb") as session:
-        trained, rows = session.study.train("harnessed", 3), session.db.rows
+        arms, rows = session.arms(Job()), session.db.rows
+        trained = session.grpo().train(arms.lesson(Arm.HARNESSED, 10**9), 3, arms.sampler)
         steps = rows("FROM gradients ORDER BY id")
         assert [step["step"] for step in steps] == [1, 2, 3] and any(s["useful"] for s in steps)
         assert len(rows("FROM episodes WHERE purpose = 'training'")) == 18
         assert trained.read_bytes() != trained.with_name("step-1.gguf").read_bytes()
-        arms = evolve(session)["arms"]
-        assert first["adapter"].endswith(f"a/t.loras/{arms['harnessed']['lora']}")
+        arms = evolve(session).arms
+        assert first["adapter"].endswith(f"a/t.loras/{arms['harnessed'].lora}")
         assert list(arms) == ["none", "harnessed", "solutions"]
         assert len(rows("SELECT DISTINCT model FROM episodes WHERE held_out")) == 3
     changes = [change.removeprefix("--set=") for change in SMALL]
     with Session(
         "r.duckdb", load_recipe("lake-grpo", [*changes, f"policy.lora={trained}"])
     ) as again:
-        again.advance(1)
+        again.jobs.advance(1)
         [played] = again.db.rows("SELECT DISTINCT model FROM episodes")
     assert played["model"].endswith(files.digest(trained))
 

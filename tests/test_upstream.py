@@ -10,13 +10,13 @@ from envlab import Action, Contract, InputError
 from envlab.exchange import checkpoint, importing
 from envlab.exchange.toy24 import deal
 from envlab.harness.game import play
-from envlab.lab.client import Client, query
 from envlab.rigger.checks import check
+from envlab.service.client import Client
 from envlab.store.database import Database
 from envlab.tui.app import Lab
 from tests.needs import need_data
 from tests.pilot import User
-from tests.support import HAND, STOP, WIN, combine, envlab, lake_session
+from tests.support import HAND, STOP, WIN, combine, envlab, lake_session, query
 
 GAME = "train/put-Mug-1/trial_1"
 NO_DIVISION = """class _Rules(Rules):
@@ -67,7 +67,7 @@ def lines(*records, name="in.jsonl"):
 
 def imported(path, db="s.duckdb", **options):
     with closing(Database(Path(db), create=True)) as session:
-        return importing.store(session, importing.read(path, **options))
+        return importing.save(session, importing.read(path, **options))
 
 
 def rules(body):
@@ -282,7 +282,7 @@ def test_traces_that_do_not_show_their_benchmark_need_its_name():
 
 def test_imported_episodes_do_not_count_as_a_sessions_own():
     with lake_session("tasks.limit=1") as session:
-        importing.store(session.db, importing.read(lines(TRACE)))
+        importing.save(session.db, importing.read(lines(TRACE)))
         session.run()
         sql = "SELECT purpose, policy, iteration FROM episodes WHERE benchmark = 'toy24'"
         assert session.db.rows(sql) == [

@@ -1,13 +1,18 @@
 import random
+from collections import namedtuple
+from types import SimpleNamespace
 
 import pytest
 
 from envlab import InputError
 from envlab.bench import verdicts
 from envlab.core.rate import Rate
-from envlab.rigger.objective import Objective, Result
-from envlab.rigger.search import earlier, next_rung
+from envlab.rigger.objective import Objective
+from envlab.rigger.search import earlier, next_variant
 from envlab.rigger.settings import RiggerSettings
+from envlab.store import Verdict
+
+Result = namedtuple("Result", "outcome length")
 
 
 def verdict(objective, rate, rng, length=3, baseline=(0, 4)):
@@ -68,13 +73,13 @@ def test_an_objective_that_cannot_be_met_is_refused(settings, temperature, said)
 
 
 @pytest.mark.parametrize("first", range(12))
-def test_search_finds_any_rung_without_trying_one_twice(first):
+def test_search_finds_any_variant_without_trying_one_twice(first):
     for target in range(12):
         tried = {}
-        while (rung := next_rung(12, first, tried)) is not None:
-            assert rung not in tried
-            tried[rung] = (
-                "accept" if rung == target else "too_easy" if rung < target else "too_hard"
+        while (variant := next_variant(12, first, tried)) is not None:
+            assert variant not in tried
+            tried[variant] = Verdict(
+                "accept" if variant == target else "too_easy" if variant < target else "too_hard"
             )
         assert tried[target] == "accept" and len(tried) <= 7
 
@@ -85,7 +90,8 @@ def test_a_rate_leaves_errors_out_and_shows_its_interval():
     )
 
 
-def test_search_goes_round_a_rung_that_a_person_rejected():
-    known = earlier("abcd", {"a": "too_easy", "b": "accept"})
-    assert next_rung(4, 0, known) == 2
-    assert next_rung(4, 0, {**known, 2: "too_hard"}) is None
+def test_search_goes_round_a_variant_that_a_person_rejected():
+    verdicts = {"a": Verdict.TOO_EASY, "b": Verdict.ACCEPT}
+    known = earlier("abcd", {key: SimpleNamespace(verdict=v) for key, v in verdicts.items()})
+    assert next_variant(4, 0, known) == 2
+    assert next_variant(4, 0, {**known, 2: Verdict.TOO_HARD}) is None

@@ -145,7 +145,7 @@ class AlfWorld(Replayed):
 
 
 def _playable(game: Path) -> bool:
-    """ALFWorld's own loader skips the others, so published rates do not count them."""
+    """Return False for a game that ALFWorld's own loader skips, as published rates do."""
     if re.search("movable|Sliced", game.parents[1].name):
         return False
     # Parsing thousands of games would take seconds. `require` names one that cannot be read.

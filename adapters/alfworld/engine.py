@@ -1,6 +1,5 @@
 """TextWorld's PDDL engine with its repeated parsing memoised. A test holds it to the plain one."""
 
-import copy
 import fcntl
 import hashlib
 import os
@@ -14,17 +13,21 @@ from typing import Any
 import fast_downward
 from alfworld.agents.environment.alfred_tw_env import AlfredDemangler
 from textworld import EnvInfos
-from textworld.envs.pddl import PddlEnv, logic, textgen
+from textworld.envs.pddl import PddlEnv, textgen
+from textworld.envs.pddl.logic.parser import PddlLogicParser
+from textworld.envs.pddl.textgen.parser import CSGParser
 from textworld.logic import Rule
 
 KEPT = 16  # translations of games
 
 
 def plain() -> Any:
+    """Return TextWorld's engine as ALFWorld sets it up."""
     return AlfredDemangler(PddlEnv(EnvInfos(admissible_commands=True, won=True)))
 
 
 def fast() -> Any:
+    """Return the same engine, with its parsing memoised in this process."""
     _memoise()
     return plain()
 
@@ -32,7 +35,6 @@ def fast() -> Any:
 @lru_cache(1)
 def _memoise() -> None:
     translate = lru_cache(KEPT)(partial(_translate_once, fast_downward.pddl2sas))
-    parse = lru_cache(4096)(textgen._parse_and_convert)
 
     def copy_context(context: dict[str, Any]) -> dict[str, Any]:
         copies = {name: dict(context[name]) for name in ("variables", "mapping")}
@@ -40,14 +42,14 @@ def _memoise() -> None:
 
     # The second, optimised translation serves only the planner, which is never asked.
     fast_downward.pddl2sas = lambda domain, problem, **_: translate(domain, problem)
-    textgen._parse_and_convert = lambda *args, **kwargs: copy.deepcopy(parse(*args, **kwargs))
     textgen.copy_context = copy_context
-    logic._parse_and_convert = lru_cache(16)(logic._parse_and_convert)
+    CSGParser.parse = lru_cache(4096)(CSGParser.parse)
+    PddlLogicParser.parse = lru_cache(16)(PddlLogicParser.parse)
     Rule.parse_conjunctive_query = lru_cache(1024)(Rule.parse_conjunctive_query)
 
 
 def _translate_once(translate: Callable[[str, str], Any], domain: str, problem: str) -> Any:
-    """It is most of a game's load, so one worker does it and leaves it for the others."""
+    """Translate a game once for all workers, since that is most of its load time."""
     if not (folder := os.environ.get("ENVLAB_SHARED")):
         return translate(domain, problem)
     name = hashlib.sha256((domain + problem).encode()).hexdigest()

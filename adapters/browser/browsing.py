@@ -12,7 +12,7 @@ from envlab.core.paths import expanded
 from envlab.core.records import Action, Observation, Parameter, State, Tool
 
 from . import syntax
-from .hands import Hands
+from .actions import PageActions
 
 if TYPE_CHECKING:
     from .chromium import Browser
@@ -22,12 +22,13 @@ INSTALL = "Run `make install`, or `pip install '.[browser]'`."
 
 
 def do(name: str, *args: object) -> Action:
+    """Return the action that calls `name` with these arguments."""
     return Action("do", {"action_str": syntax.write(name, *args)})
 
 
 class Browsing(Replayed):
     runtime = "worker"  # Playwright is bound to the thread that started it
-    hands: ClassVar[type[Hands]] = Hands
+    performer: ClassVar[type[PageActions]] = PageActions
     frozen: ClassVar[bool] = False
     goal: str
 
@@ -43,7 +44,7 @@ class Browsing(Replayed):
 
     def tools(self) -> list[Tool]:
         about = "One action, such as click('12'), where a bid is the number before an element"
-        return [Tool("do", f"{about}: {syntax.usage(self.hands)}.", (Parameter("action_str"),))]
+        return [Tool("do", f"{about}: {syntax.usage(self.performer)}.", (Parameter("action_str"),))]
 
     def require(self, tasks: list[str]) -> None:
         self._find_chromium()
@@ -56,16 +57,17 @@ class Browsing(Replayed):
             self.browser.close()
             del self.browser
 
-    def attempt(self, action: Action, hands: Hands) -> str:
+    def attempt(self, action: Action, performer: PageActions) -> str:
         """Do `action`, or say why it cannot be done."""
         try:
             with self.browser.acting():
-                syntax.perform(action.kwargs["action_str"], hands)
+                syntax.perform(action.kwargs["action_str"], performer)
         except syntax.Refused as refusal:
             return str(refusal)
         return ""
 
     def look(self, error: str = "") -> Observation:
+        """Read the page, and return it as an observation with the last action's error."""
         self.nodes = self.browser.read()
         page = self.browser.page
         self.seen: State = {
@@ -77,11 +79,11 @@ class Browsing(Replayed):
             "open_page_urls": [tab.url for tab in page.context.pages],
         }
         tabs = [
-            f"Tab {number}{' (active)' * (tab is page)}: {tab.url}"
+            f"Tab {number}{' (active)' if tab is page else ''}: {tab.url}"
             for number, tab in enumerate(page.context.pages)
             if self.reachable
         ]
-        lines = [f"Goal: {self.goal}", *[f"Error: {error}"] * bool(error), *tabs]
+        lines = [f"Goal: {self.goal}", *([f"Error: {error}"] if error else []), *tabs]
         return Observation("\n".join([*lines, self.seen["axtree_text"]]))
 
     def _find_chromium(self) -> str:

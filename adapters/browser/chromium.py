@@ -76,9 +76,11 @@ class Browser:
         self.pending.clear()
 
     def show(self, page: Page) -> None:
+        """Make a tab the active one."""
         self.page = page
 
     def reaches(self, url: str) -> bool:
+        """Return whether an address is on one of the allowed sites."""
         try:
             return _host(url) in self.hosts
         except (KeyError, ValueError):
@@ -95,6 +97,7 @@ class Browser:
             raise Refused(_headline(error)) from error
 
     def wait(self, milliseconds: float) -> None:
+        """Let this much of the page's time pass."""
         with suppress(Error):  # a page's timer may throw, and a tab may close itself
             if self.frozen:
                 self.context.clock.run_for(round(milliseconds))
@@ -102,7 +105,7 @@ class Browser:
                 self.page.wait_for_timeout(milliseconds)
 
     def read(self) -> list[tree.Node]:
-        """The active tab, once it has settled."""
+        """Return the active tab, once it has settled."""
         for _ in range(2):
             with suppress(Error):  # the page moved on while it was being read
                 return self._read()

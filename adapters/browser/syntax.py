@@ -15,25 +15,27 @@ class Refused(Exception):
     """The action cannot be done. The message is for the agent."""
 
 
-def perform(text: str, hands: object) -> None:
-    """Call the public method of `hands` that `text` names."""
+def perform(text: str, performer: object) -> None:
+    """Call the public method of `performer` that `text` names."""
     name, args, kwargs = _parse(text)
-    kind: type = type(hands)
+    kind: type = type(performer)
     known = _actions(kind)
     if name not in known:
         raise Refused(f"There is no action {name}. The actions are {', '.join(known)}.")
     try:
-        known[name](hands, *args, **kwargs)
+        known[name](performer, *args, **kwargs)
     except ValidationError as error:
         problem = error.errors()[0]["msg"]
         raise Refused(f"{problem}. Expected {_usage(known[name])}.") from error
 
 
-def usage(hands: type) -> str:
-    return ", ".join(map(_usage, _actions(hands).values()))
+def usage(performer: type) -> str:
+    """Return the signatures of a class's actions, for the prompt."""
+    return ", ".join(map(_usage, _actions(performer).values()))
 
 
 def write(name: str, *args: object) -> str:
+    """Return a call as an action string."""
     return f"{name}({', '.join(map(repr, args))})"
 
 
@@ -50,10 +52,10 @@ def _parse(text: str) -> tuple[str, list[Any], dict[str, Any]]:
 
 
 @cache
-def _actions(hands: type) -> dict[str, Callable[..., None]]:
+def _actions(performer: type) -> dict[str, Callable[..., None]]:
     return {
         name: validate_call(config=LENIENT)(method)
-        for kind in reversed(hands.__mro__)
+        for kind in reversed(performer.__mro__)
         for name, method in vars(kind).items()
         if not name.startswith("_")
     }

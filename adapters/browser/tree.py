@@ -42,11 +42,12 @@ class Node:
     details: tuple[str, ...]
 
     def __str__(self) -> str:
-        label = f"[{self.bid}] " * bool(self.bid) + f"{self.role} {self.name!r}"
+        label = (f"[{self.bid}] " if self.bid else "") + f"{self.role} {self.name!r}"
         return "\t" * self.depth + ", ".join([label, *self.details])
 
 
 def read(page: "Page") -> list[Node]:
+    """Number the page's elements, and return its accessibility tree in document order."""
     page.evaluate(NUMBER)
     session = page.context.new_cdp_session(page)
     nodes = list(_Reader(session).frame(0, 0))
@@ -98,7 +99,7 @@ class _Reader:
             pending += [(child, depth, said) for child in reversed(children)]
 
     def _node(self, raw: Raw, children: list[Raw], depth: int, said: str) -> Node | None:
-        """None for what adds nothing: layout, and text that its parent has `said`."""
+        """Return None for what adds nothing: layout, and text that its parent has `said`."""
         role, name = _get(raw, "role"), _get(raw, "name")
         element = raw.get("backendDOMNodeId", 0)
         if raw["ignored"] or (role == TEXT and name in said):
@@ -119,7 +120,7 @@ class _Reader:
 
 
 def _labelled(raw: Raw) -> bool:
-    """Whether a node's name comes from elsewhere than its own text, as a page's title does."""
+    """Return whether a node's name comes from elsewhere than its text, as a title does."""
     sources = (s["type"] for s in raw.get("name", {}).get("sources", []) if _get(s, "value"))
     return bool(next(sources, "contents") != "contents")
 

@@ -11,7 +11,7 @@ from gymnasium.envs.toy_text.frozen_lake import FrozenLakeEnv, generate_random_m
 from envlab.core.errors import InputError
 from envlab.core.records import About, Action, State
 
-from ..gym.adapter import Told
+from ..gym.adapter import TextGym
 from ..gym.search import shortest_win
 
 SIDES = {"left": (0, -1), "down": (1, 0), "right": (0, 1), "up": (-1, 0)}
@@ -21,16 +21,16 @@ FROZEN = 0.75
 
 @cache
 def lakes(size: int) -> list[tuple[str, ...]]:
-    """Distinct maps, so that no held-out lake is also a training lake."""
+    """Return distinct maps, so that no held-out lake is also a training lake."""
     found: dict[tuple[str, ...], None] = {}
     for seed in count():
         found[tuple(generate_random_map(size, FROZEN, seed))] = None
-        if len(found) == Told.train + Told.test:
+        if len(found) == TextGym.train + TextGym.test:
             break
     return list(found)
 
 
-class FrozenLake(Told):
+class FrozenLake(TextGym):
     names = tuple(SIDES)
 
     def __init__(self, data: Path | None = None, size: int = 4) -> None:

@@ -23,20 +23,23 @@ from envlab.core.records import (
 )
 
 
-class Told(Replayed):
+class TextGym(Replayed):
     """A Gymnasium environment told in words. Tasks are numbered seeds."""
 
     names: tuple[str, ...] = ()  # of the discrete actions; none for text actions
     train, test = 100, 100
 
     @abstractmethod
-    def make(self, number: int) -> gymnasium.Env[Any, Any]: ...
+    def make(self, number: int) -> gymnasium.Env[Any, Any]:
+        """Return the Gymnasium environment of the task with this number."""
 
     @abstractmethod
-    def describe(self) -> str: ...
+    def describe(self) -> str:
+        """Return the current state in words."""
 
     @abstractmethod
-    def succeeded(self) -> bool: ...
+    def succeeded(self) -> bool:
+        """Return whether the episode is won."""
 
     def tasks(self) -> list[Task]:
         train = [Task(f"train-{n}", "train", False) for n in range(self.train)]
@@ -50,7 +53,7 @@ class Told(Replayed):
 
     def start(self, task: str, seed: int) -> Observation:
         split, _, index = task.partition("-")
-        number = 2 * int(index) + (split == "test")  # the splits never share a number
+        number = 2 * int(index) + (1 if split == "test" else 0)  # the splits never share a number
         self.close()
         self.env = self.make(number)
         self.obs, self.info = self.env.reset(seed=number + 1_000_003 * seed)
@@ -80,7 +83,7 @@ class Told(Replayed):
             self.env.close()
 
 
-class Gym(Told):
+class Gym(TextGym):
     """Joined from a recipe: `observation` is a Jinja template and `success` an expression."""
 
     def __init__(

@@ -7,6 +7,7 @@ from envlab.core.records import Action
 
 
 def shortest_win(table: Any, start: int, names: tuple[str, ...]) -> list[Action] | None:
+    """Return the shortest actions that end with a positive reward, if there are any."""
     paths: dict[int, list[str]] = {start: []}
     queue = deque([start])
     while queue:

@@ -76,7 +76,7 @@ class MiniWob(Browsing):
     def act(self, action: Action) -> Transition:
         if self.done:
             return Transition(self.current, terminated=True, refused=True)
-        error = self.attempt(action, self.hands(self.browser))
+        error = self.attempt(action, self.performer(self.browser))
         observation = self.look(error)
         self.done, reward = self.browser.page.evaluate(RESULT)
         self.reward = float(reward)

@@ -15,7 +15,7 @@ Script = Callable[[str, list[Node]], list[Action]]
 
 
 def choices(goal: str, nodes: list[Node]) -> list[Action]:
-    """Every click, every option, and every field filled with every phrase that `goal` quotes."""
+    """List every click, every option, and every field filled with each quoted phrase."""
     actions, menu = [], ""
     for node in nodes:
         if "disabled" in node.details:
@@ -40,7 +40,7 @@ def _click(nodes: list[Node], role: str, name: str | None = None) -> Action:
 
 
 def _form(goal: str, nodes: list[Node]) -> list[Action]:
-    """The last phrase also fills a field that asks for it again."""
+    """Fill each field with a quoted phrase, the last one again if need be, and submit."""
     fields, phrases = [node.bid for node in nodes if node.role == "textbox"], _quoted(goal)
     fills = [do("fill", bid, phrases[min(n, len(phrases) - 1)]) for n, bid in enumerate(fields)]
     return [*fills, _click(nodes, "button")]

@@ -87,7 +87,7 @@ class OfficeQA(Replayed):
     def start(self, task: str, seed: int) -> Observation:
         self.question = self.questions[task]
         self.said: str | None = None
-        hint = f"\nDocuments: {', '.join(self.question.sources)}" * self.name_sources
+        hint = f"\nDocuments: {', '.join(self.question.sources)}" if self.name_sources else ""
         return Observation(self.question.text + hint)
 
     def act(self, action: Action) -> Transition:
@@ -124,7 +124,7 @@ class OfficeQA(Replayed):
 
 
 def _find(data: Path, named: str | None) -> Path:
-    """The file that was named, or else the full set, or else the folder's only CSV file."""
+    """Return the named file, or else the full set, or else the folder's only CSV file."""
     if named:
         return data / expanded(str(named))
     found = [*data.glob(FULL)] or sorted(data.glob("*.[cC][sS][vV]"))

@@ -26,6 +26,7 @@ class Documents:
         self.search: subprocess.Popen[bytes] | None = None
 
     def require(self, names: list[str], task: str) -> None:
+        """Raise `InputError` if one of a task's documents is missing."""
         if lacking := [name for name in names if name not in self.paths]:
             raise InputError(
                 f"{task} needs {lacking[0]}, which is not in {self.folder}. "
@@ -33,11 +34,13 @@ class Documents:
             )
 
     def glob(self, pattern: str) -> str:
+        """List the documents whose names match."""
         names = self._matching(pattern)
         more = [f"[{len(names) - MAX_NAMES} more]"] if names[MAX_NAMES:] else []
         return "\n".join(names[:MAX_NAMES] + more)
 
     def read(self, path: str, start: int = 1, limit: int = 80) -> str:
+        """Return numbered lines of a document."""
         if (name := PurePosixPath(path).name) not in self.paths:
             raise Refusal(f"There is no document {path[:200]!r}. glob lists them.")
         lines = self.paths[name].read_text("utf-8-sig", "replace").split("\n")
@@ -48,6 +51,7 @@ class Documents:
         return _clip("\n".join(f"{number}: {line}" for number, line in chosen))
 
     def grep(self, pattern: str, path: str = "*") -> str:
+        """Return the lines that match, searched in a process that can be stopped."""
         try:
             re.compile(pattern)
         except (re.error, OverflowError, RecursionError) as error:

@@ -22,7 +22,7 @@ def main() -> None:
         if (found := search(line))
     )
     shown = list(islice(matches, MAX_MATCHES))
-    print(json.dumps("\n".join(shown + ["[more matches]"] * (next(matches, None) is not None))))
+    print(json.dumps("\n".join([*shown, "[more matches]"] if next(matches, None) else shown)))
 
 
 if __name__ == "__main__":

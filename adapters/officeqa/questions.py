@@ -27,6 +27,7 @@ class Question:
 
 
 def read(path: Path) -> dict[str, Question]:
+    """Return a file's questions by uid, or raise `InputError` with the line at fault."""
     questions: dict[str, Question] = {}
     separator, rows = _table(path)
     suspect = REWRITTEN if separator == "," else f"{REWRITTEN}|{DECIMAL_COMMA}"
@@ -50,7 +51,7 @@ def read(path: Path) -> dict[str, Question]:
 
 
 def splits(uids: list[str], folder: Path) -> dict[str, str]:
-    """As the lists in `folder` say. The other questions are drawn in the same proportions."""
+    """Return each uid's split: as `folder` lists it, or drawn in the same proportions."""
     listed = {
         str(item.get("uid")): split
         for split in SHARES
@@ -63,7 +64,7 @@ def splits(uids: list[str], folder: Path) -> dict[str, str]:
 
 
 def _table(path: Path) -> tuple[str, list[tuple[int, dict[str, str]]]]:
-    """The separator, and each row below the header that is not empty, with its line."""
+    """Return the separator, and each row below the header that is not empty, with its line."""
     text = read_text(path)
     for separator in ",;\t|":
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)

@@ -27,12 +27,13 @@ class Number(NamedTuple):
 
 
 def final(reply: str) -> str:
+    """Return the last tagged answer in a reply, or else the whole reply."""
     tagged = re.findall(r"<FINAL_ANSWER>(.*?)</FINAL_ANSWER>", reply, re.DOTALL | re.IGNORECASE)
     return str([reply, *tagged][-1]).strip()
 
 
 def correct(gold: str, said: str, tolerance: float) -> bool:
-    """`said` must be one short line with the gold's numbers, no others but years, and its words."""
+    """Return whether `said` is a short line with the gold's numbers and words, and no others."""
     if len(said.splitlines()) != 1 or len(said) > MAX_LENGTH:
         return False
     if "unable to determine" in said.lower():
@@ -56,10 +57,12 @@ def correct(gold: str, said: str, tolerance: float) -> bool:
 
 
 def exact_match(gold: str, said: str) -> float:
+    """Return 1 if the two have the same words and numbers, and else 0."""
     return float(_tokens(gold) == _tokens(said))
 
 
 def f1(gold: str, said: str) -> float:
+    """Return the F1 score over words and numbers."""
     ours, theirs = _tokens(gold), _tokens(said)
     shared = (Counter(ours) & Counter(theirs)).total()
     return shared and 2 * shared / (len(ours) + len(theirs))
@@ -80,7 +83,7 @@ def _numbers(text: str) -> list[Number]:
 
 
 def _lists(items: list[str], wanted: list[Number], tolerance: float) -> bool:
-    """Whether the items read as `wanted`. A comma may part two numbers or the digits of one."""
+    """Return whether the items read as `wanted`. A comma may part numbers, or digits."""
     if not (items and wanted):
         return not (items or wanted)
     for end in range(1, len(items) + 1):
@@ -97,7 +100,7 @@ def _items(text: str) -> list[str]:
 
 
 def _bracketed(text: str) -> str | None:
-    """The inside of the only list in `text`, if no digit stands outside it."""
+    """Return the inside of the only list in `text`, if no digit stands outside it."""
     parts = re.split(r"\[([^\[\]]+)\]", text)
     return parts[1] if len(parts) == 3 and not re.search(r"\d", parts[0] + parts[2]) else None
 
@@ -107,7 +110,7 @@ def _tidy(text: str) -> str:
 
 
 def _signed(text: str) -> str:
-    """Without currency signs, and with an accountant's (5) as -5. A (1999) stays a year."""
+    """Drop currency signs, and read an accountant's (5) as -5. A (1999) stays a year."""
 
     def negate(match: re.Match[str]) -> str:
         year = not match[1] and Number(float(match[2].replace(",", ""))).year
@@ -122,7 +125,7 @@ def _ungrouped(text: str) -> str:
 
 
 def _words(text: str) -> str:
-    """What is left without numbers, units and punctuation, unless it is a single letter."""
+    """Return the text without numbers, units and punctuation, unless one letter is left."""
     left = re.sub(UNIT_WORDS, "", re.sub(f"{NUMBER}|,", "", _tidy(text)))
     words = " ".join(re.findall(r"\w+", left))
     return words if len(words) > 1 else ""

@@ -130,7 +130,7 @@ class SpreadsheetBench(Contained):
         }
 
     def solution(self) -> list[Action]:
-        """The benchmark publishes no programs, so this one looks its answers up."""
+        """Return a program that looks its answers up, since the benchmark publishes none."""
         answers = {
             hashlib.sha1(case.input.read_bytes()).hexdigest(): self._gold(self.task, case)[1]
             for case in self.cases
@@ -148,7 +148,7 @@ class SpreadsheetBench(Contained):
         return [case in made and self._passes(case, *results[case]) for case in self.cases]
 
     def _apply(self, case: Case) -> bytes | None:
-        """The output of the episode's programs, run in their order on another input."""
+        """Return the output of the episode's programs, run in their order on another input."""
         with self.fresh() as shell:
             shell.write(INPUT, case.input.read_bytes())
             for action in self.actions:
@@ -169,7 +169,7 @@ class SpreadsheetBench(Contained):
         return got.keys() == stored.keys() and any(books.same(got, answer) for answer in answers)
 
     def _gold(self, task: str, case: Case) -> tuple[Any, Any]:
-        """Where the answer is, and the values that the gold workbook stores there."""
+        """Return where the answer is, and the values that the gold workbook stores there."""
         gold = _workbooks().load(case.gold)
         try:
             where = _workbooks().areas(self.problems[task].record.answer_position, gold)

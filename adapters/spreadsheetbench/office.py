@@ -14,7 +14,7 @@ ALWAYS_RECALCULATE = b"""<?xml version="1.0"?>
 
 
 def recalculate(shell: Shell, workbooks: list[bytes]) -> list[bytes | None]:
-    """None for a workbook that LibreOffice cannot open. `shell` must be untouched."""
+    """Return each workbook recalculated, or None if it does not open. Give a new `shell`."""
     names = [f"{uuid.uuid4().hex}.xlsx" for _ in workbooks]  # so no formula can refer to the gold
     shell.write("/tmp/profile/user/registrymodifications.xcu", ALWAYS_RECALCULATE)
     for name, workbook in zip(names, workbooks, strict=True):

@@ -36,6 +36,7 @@ class Problem:
     folder: Path
 
     def cases(self) -> list[Case]:
+        """Return the task's pairs of workbooks, or raise `InputError` if one is missing."""
         inputs: dict[int, Path] = {}
         golds: dict[int, Path] = {}
         three = False
@@ -56,7 +57,7 @@ class Problem:
 
 
 def read(data: Path) -> dict[str, Problem]:
-    """From one set, or from a folder of sets. Where two share a task, the later name wins."""
+    """Read one set, or a folder of sets. Where two share a task, the later name wins."""
     lists = [data] if data.is_file() else [*data.glob(LIST)] or sorted(data.glob(f"*/{LIST}"))
     if not lists:
         raise InputError(f"{data} holds no {LIST}. Name the folder of an unpacked set.")

@@ -25,6 +25,7 @@ warnings.filterwarnings("ignore", module="openpyxl")  # about features that it d
 
 
 def load(path: Path) -> Any:
+    """Open a workbook file, or raise `InputError`."""
     try:
         return parse(path.read_bytes())
     except Exception as error:  # openpyxl raises whatever its parsers do
@@ -32,11 +33,12 @@ def load(path: Path) -> Any:
 
 
 def parse(workbook: bytes) -> Any:
+    """Open a workbook's bytes, with values in place of formulas."""
     return openpyxl.load_workbook(io.BytesIO(workbook), data_only=True)
 
 
 def areas(position: str, gold: Any) -> list[tuple[str, str]]:
-    """Each sheet and range. A range that names no sheet is on the gold workbook's first."""
+    """Return each sheet and range. With no sheet named, it is the gold workbook's first."""
     found = []
     rest = re.sub(r"\s*[:\uff1a]\s*", ":", position).strip("' ")
     while rest:
@@ -52,6 +54,7 @@ def areas(position: str, gold: Any) -> list[tuple[str, str]]:
 
 
 def cells(workbook: Any, where: list[tuple[str, str]]) -> Cells:
+    """Return the values in these ranges."""
     found: Cells = {}
     for name, area in where:
         # LibreOffice saves a first sheet named SHEET1 as "SHEET1 -1".
@@ -66,6 +69,8 @@ def cells(workbook: Any, where: list[tuple[str, str]]) -> Cells:
 
 
 def same(one: Cells, other: Cells) -> bool:
+    """Return whether two sets of cells are equal by the benchmark's rules."""
+
     def plain(found: Cells) -> Cells:
         return {name: {at: _plain(v) for at, v in sheet.items()} for name, sheet in found.items()}
 
@@ -73,6 +78,7 @@ def same(one: Cells, other: Cells) -> bool:
 
 
 def preview(workbook: Any) -> str:
+    """Return the first rows of each sheet, as text."""
     lines = []
     for sheet in workbook.worksheets:
         lines.append(f"Sheet {sheet.title!r}, {sheet.dimensions}:")
@@ -82,7 +88,7 @@ def preview(workbook: Any) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """Numbers, and text that reads as one, to two places; dates to a day; times to a minute."""
+    """Round numbers, also as text, to two places, dates to a day, and times to a minute."""
     if isinstance(value, datetime.datetime):
         return float(round((value - EPOCH) / datetime.timedelta(days=1)))
     if isinstance(value, datetime.time):

@@ -45,7 +45,7 @@ TEST_PATCH = "/tmp/test.patch"
 
 
 def specify(instance: Instance) -> Any:
-    """The package's `TestSpec`. The classic columns lack a script and a parser."""
+    """Return the package's `TestSpec`, with the script and parser that old records lack."""
     project = instance.repo.rpartition("/")[2].partition("-")[0]
     parser = instance.log_parser or f"parse_log_{project}"
     if parser not in PARSER_REGISTRY:
@@ -65,7 +65,7 @@ def specify(instance: Instance) -> Any:
 
 
 def grade(instance: Instance, patch: bytes, shell: Shell, seconds: float) -> Evaluation:
-    """`shell` must be untouched."""
+    """Apply a patch in a new container, run the tests, and grade their log."""
     if patch and shell.chore(git("apply", *_filters(instance)), patch).code:
         return Evaluation(False, 0.0, {"reason": "the patch does not apply"})
     spec = specify(instance)
@@ -94,7 +94,7 @@ def grade(instance: Instance, patch: bytes, shell: Shell, seconds: float) -> Eva
 
 
 def _filters(instance: Instance) -> list[str]:
-    """The first match decides. A file that the gold patch changes may always be changed."""
+    """Return the filters that keep a patch off the tests. The first match decides."""
     return [
         *(f"--exclude={glob.escape(path)}" for path in _changed(instance.test_patch)),
         *(f"--include={glob.escape(path)}" for path in _changed(instance.patch)),

@@ -35,7 +35,7 @@ class Instance(BaseModel):
 
 
 def files(data: Path) -> dict[str, list[Path]]:
-    """The files of each split. A folder's are those whose names start with `train` or `test`."""
+    """Return each split's files. In a folder, their names start with `train` or `test`."""
     if data.is_file():
         return {"train" if data.name.lower().startswith("train") else "test": [data]}
     listed = sorted(path for path in data.iterdir() if path.suffix.lower() in SUFFIXES)
@@ -49,6 +49,7 @@ def files(data: Path) -> dict[str, list[Path]]:
 
 
 def read(path: Path) -> dict[str, Instance]:
+    """Return a file's instances by id, or raise `InputError`."""
     instances: dict[str, Instance] = {}
     for number, record in enumerate(_records(path), 1):
         if isinstance(record, dict):

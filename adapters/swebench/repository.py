@@ -29,6 +29,7 @@ git diff --cached --binary --no-renames --no-color --no-ext-diff {BASE}
 
 
 def git(*words: str) -> list[str]:
+    """Return a git command on the checkout."""
     return ["git", "-C", ROOT, *words]
 
 
@@ -38,6 +39,6 @@ def prepare(shell: Shell) -> None:
 
 
 def patch(shell: Shell) -> bytes:
-    """What the policy changed. It is empty if the policy broke the repository."""
+    """Return what the policy changed. It is empty if the policy broke the repository."""
     result = shell.chore(["bash", "-c", DIFF])
     return result.output if result.complete and not result.code else b""

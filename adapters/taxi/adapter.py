@@ -10,13 +10,13 @@ from gymnasium.envs.toy_text.taxi import TaxiEnv
 
 from envlab.core.records import About, Action, Observation, State, Transition
 
-from ..gym.adapter import Told
+from ..gym.adapter import TextGym
 from ..gym.search import shortest_win
 
 ABOARD = 4
 
 
-class Taxi(Told):
+class Taxi(TextGym):
     names = ("south", "north", "east", "west", "pickup", "dropoff")
     train, test = 150, 150
     about = About(

@@ -42,7 +42,7 @@ def combine(hand: Hand, i: int, j: int, op: str) -> Hand:
 
 
 def solve(hand: Hand) -> list[Action] | None:
-    """A win that uses every number, where there is one, since stricter rules still allow it."""
+    """Return a win, with every number if possible, since stricter rules still allow that."""
     for spare in range(len(hand)):
         if _reaches(_key(hand), spare):
             actions = []
@@ -60,13 +60,13 @@ def _key(hand: Hand) -> tuple[float, ...]:
 
 @cache
 def _reaches(hand: tuple[float, ...], spare: int) -> bool:
-    """Whether the target can be made with at most `spare` other numbers left. Floats, for speed."""
+    """Return whether the target can be made with at most `spare` other numbers left."""
     if len(hand) <= spare + 1 and any(abs(n - TARGET) < 1e-9 for n in hand):
         return True
     for i, j in permutations(range(len(hand)), 2):
         a, b = hand[i], hand[j]
         rest = [n for k, n in enumerate(hand) if k not in (i, j)]
-        results = [a - b, *[a + b, a * b] * (i < j), *([a / b] if abs(b) > 1e-9 else [])]
+        results = [a - b, *([a + b, a * b] if i < j else []), *([a / b] if abs(b) > 1e-9 else [])]
         if any(_reaches(tuple(sorted([*rest, n])), spare) for n in results):
             return True
     return False

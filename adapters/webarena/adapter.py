@@ -13,8 +13,8 @@ from envlab.core.errors import BenchmarkError, InputError
 from envlab.core.records import About, Action, Evaluation, Observation, State, Task, Transition
 from envlab.harness.files import validate
 
+from ..browser.actions import TabActions
 from ..browser.browsing import Browsing, do
-from ..browser.hands import Roaming
 from . import dataset, grader
 from .logins import FORMS, log_in
 from .sites import BOOT_SECONDS, Name, Settings, Site
@@ -30,7 +30,7 @@ retrieved_data is the list of what a RETRIEVE task found, and otherwise null."""
 RECORDED = re.compile(r"^(?![^?]*\.(css|js|png|jpe?g|gif|svg|woff2?|ttf|ico|webp)(\?|$))")
 
 
-class Answering(Roaming):
+class AnswerActions(TabActions):
     _answer: str | None = None
 
     def send_msg_to_user(self, text: str) -> None:
@@ -40,7 +40,7 @@ class Answering(Roaming):
 class WebArena(Browsing):
     about = About(INSTRUCTIONS, 30, markov=True, parallel=1)  # episodes share the sites
     deadline = 2 * BOOT_SECONDS + 300  # a task may have two sites to reset
-    hands = Answering
+    performer = AnswerActions
 
     def __init__(
         self,
@@ -97,17 +97,17 @@ class WebArena(Browsing):
             return Transition(self.current, terminated=True, refused=True)
         for site in self.accounts if self.record.type == "mutate" else ():
             site.mark_changed()
-        hands = Answering(self.browser)
-        error = self.attempt(action, hands)
+        performer = AnswerActions(self.browser)
+        error = self.attempt(action, performer)
         observation = self.look(error)
         if error or self.seen["url"].startswith("chrome-error:"):
             for site in self._sites(self.task):
                 if not site.answers():
                     raise BenchmarkError(f"{site.name} stopped answering at {site.url}.")
-        if hands._answer is None:
+        if performer._answer is None:
             return Transition(observation, refused=bool(error))
         self.browser.leave()
-        self.graded = self.grader.grade(self.record.task_id, hands._answer, self.traffic)
+        self.graded = self.grader.grade(self.record.task_id, performer._answer, self.traffic)
         return Transition(observation, self.graded.score, terminated=True)
 
     def evaluate(self) -> Evaluation:
@@ -148,7 +148,7 @@ class WebArena(Browsing):
         shutil.copyfile(grader.install(), data / dataset.FILE)
 
     def _sites(self, task: str) -> list[Site]:
-        """The task's sites, if the recipe gives all that the task needs of them."""
+        """Return the task's sites, if the recipe gives all that the task needs of them."""
         if task not in self.records:
             raise InputError(f"webarena has no task {task!r}. `envlab tasks webarena` lists them.")
         record = self.records[task]

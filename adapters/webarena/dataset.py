@@ -49,6 +49,7 @@ class Record(BaseModel):
 
 
 def find(data: Path | None) -> Path:
+    """Return the task file in a data folder, or raise `InputError`."""
     if data is None:
         raise InputError(
             "WebArena's tasks are missing. Run `envlab data pull webarena`, or pass --data DIR."
@@ -60,6 +61,7 @@ def find(data: Path | None) -> Path:
 
 
 def load(path: Path) -> dict[str, Record]:
+    """Return all task records by id, or raise `InputError`."""
     records = {str(r.task_id): r for r in validate(list[Record], read_json(path), path)}
     if len(records) != COUNT:
         raise InputError(f"{path} has {len(records)} tasks. WebArena's grader needs all {COUNT}.")

@@ -34,6 +34,7 @@ def install() -> Path:
 
 
 def python() -> Path:
+    """Return the grader's interpreter, or raise `InputError` if it is not installed."""
     if not (home() / "installed").exists():
         raise InputError("WebArena's grader is not installed. Run `envlab data pull webarena`.")
     return home() / "bin" / "python"
@@ -58,6 +59,7 @@ class Grader:
             )
 
     def grade(self, task: int, answer: str, traffic: Path) -> Evaluation:
+        """Grade an answer, with the traffic that led to it."""
         assert self.process.stdin and self.process.stdout
         with suppress(BrokenPipeError):  # the log says why
             self.process.stdin.write(json.dumps([task, answer, str(traffic)]).encode() + b"\n")

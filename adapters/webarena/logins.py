@@ -27,7 +27,7 @@ FORMS = {
 
 
 def log_in(browser: "Browser", sites: list[Site]) -> Any:
-    """The cookies of a visit that logs in. It is not recorded, so no traffic holds a password."""
+    """Log in and return the cookies. The visit is not recorded, since it holds a password."""
     if not sites:
         return None
     browser.visit(["about:blank"])

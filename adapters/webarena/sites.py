@@ -57,7 +57,7 @@ class Site:
         return user_state_path("envlab") / "changed-sites" / quote(self.origin, safe="")
 
     def login(self) -> tuple[str, str]:
-        """The username and the password."""
+        """Return the username and the password."""
         table = f"[benchmark.options.sites.{self.name}]"
         if not (self.settings.username and self.settings.password_env):
             raise InputError(
@@ -72,10 +72,12 @@ class Site:
         return self.settings.username, password
 
     def mark_changed(self) -> None:
+        """Record that the site may differ from its image."""
         self.changed.parent.mkdir(parents=True, exist_ok=True)
         self.changed.touch()
 
     def answers(self) -> bool:
+        """Return whether the site is up."""
         with requests.Session() as session, suppress(requests.RequestException):
             session.trust_env = False  # no proxy, as in the browser
             reply = session.get(self.origin + self.health, allow_redirects=False, timeout=30)
@@ -83,13 +85,14 @@ class Site:
         return False
 
     def resettable(self) -> bool:
-        """Whether the site runs in a container that envlab made."""
+        """Return whether the site runs in a container that envlab made."""
         if self.settings.image:
             with closing(engine.client()) as client, engine.blamed(), suppress(NotFound):
                 return bool(client.containers.get(self.container).status == "running")
         return False
 
     def start(self) -> None:
+        """Start the site's container, unless it is up."""
         if self.settings.image and not (self.resettable() and self.answers()):
             self.reset()
 
@@ -114,6 +117,7 @@ class Site:
         self.changed.unlink()
 
     def stop(self) -> None:
+        """Remove the site's container."""
         if self.settings.image:
             with closing(engine.client()) as client, engine.blamed():
                 self._remove(client)

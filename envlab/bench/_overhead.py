@@ -3,17 +3,18 @@
 import random
 import tempfile
 import time
-from collections.abc import Sequence
 from pathlib import Path
 
 import psutil
 
 from envlab.harness.library import contract
-from envlab.lab.recipe import load_recipe
-from envlab.lab.session import Session
 from envlab.llm.model import Request
-from envlab.rigger.objective import Result
-from envlab.store.episodes import Reply
+from envlab.llm.reply import Reply
+from envlab.recipe.recipe import load_recipe
+from envlab.rollout.job import Job
+from envlab.rollout.sampler import Results
+from envlab.session.session import Session
+from envlab.store import Purpose, Verdict
 
 EPISODES = 100
 BATCH = 8
@@ -36,6 +37,7 @@ class Instant:
 
 
 def measure() -> dict[str, float]:
+    """Return the CPU time of a step, and how time and memory grow with the episodes."""
     _play(EPISODES)  # so that imports and the sandbox's start are not counted
     (few_s, _, few_mb), (many_s, cpu_ms, many_mb) = _play(EPISODES), _play(10 * EPISODES)
     return {
@@ -48,26 +50,25 @@ def measure() -> dict[str, float]:
 def _play(episodes: int) -> tuple[float, float, float]:
     recipe = load_recipe("demo", ["benchmark.name=taxi", "tasks.max_steps=30", "tasks.limit=100"])
 
-    def judge(results: Sequence[Result]) -> str | int:
-        return (
-            min(BATCH, episodes // 10 - len(results)) if len(results) < episodes // 10 else "done"
-        )
+    def judge(results: Results) -> Verdict | int:
+        return min(BATCH, episodes // 10 - len(results)) or Verdict.UNDECIDED
 
     with (
         tempfile.TemporaryDirectory() as folder,
         Session(Path(folder, "s.duckdb"), recipe) as session,
     ):
-        session.workshop.models.loaded[recipe.policy] = Instant()
-        sampler, steps = session.rigger().sampler, 0
+        session.models.loaded[recipe.policy] = Instant()
+        sampler, steps = session.sampler(Job()), 0
         began, cpu = time.monotonic(), _cpu()
-        for base in session.workshop.bases[:10]:
-            _, results = sampler.sample(base.wrap(contract("flaky_tools")), judge, "baseline")
+        for task in recipe.training_tasks(session.benchmarks)[:10]:
+            stack = recipe.bare(task).wrap(contract("flaky_tools"))
+            _, results = sampler.sample(stack, judge, Purpose.BASELINE)
             steps += sum(result.length for result in results)
         memory = psutil.Process().memory_info().rss
         return time.monotonic() - began, 1000 * (_cpu() - cpu) / max(1, steps), memory
 
 
 def _cpu() -> float:
-    """Of this process and the sandbox's."""
+    """Return the CPU seconds of this process and the sandbox's."""
     me = psutil.Process()
     return sum(sum(p.cpu_times()[:4]) for p in [me, *me.children(recursive=True)])

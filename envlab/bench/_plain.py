@@ -7,7 +7,7 @@ from llama_cpp.llama_grammar import LlamaGrammar
 
 from envlab.llm import devices, files
 from envlab.llm.model import THINK_CLOSE, THINK_OPEN, ModelSettings, Request
-from envlab.store.episodes import Reply
+from envlab.llm.reply import Reply
 
 
 class Plain:

@@ -20,6 +20,7 @@ SAMPLES = 40  # of memory, which is slow to measure
 
 
 def run(data: Path | None, say: Callable[[str], None], episodes: int = 200) -> dict[str, float]:
+    """Play known solutions, and return the times of a step and a reset, and the memory."""
     if type(episodes) is not int or episodes < 4:
         raise InputError(f"episodes must be a whole number of 4 or more, not {episodes!r}.")
     resets, steps, memory, wins = [], [], [], 0
@@ -51,7 +52,7 @@ def run(data: Path | None, say: Callable[[str], None], episodes: int = 200) -> d
 
 
 def _megabytes() -> float:
-    """The private memory of this process and all below it: worker, Playwright and Chromium."""
+    """Return the private memory of this process, the worker, Playwright and Chromium."""
     total = 0
     for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
         with suppress(psutil.NoSuchProcess):

@@ -60,6 +60,7 @@ class _Terminal(Contained):
 def run(
     data: Path | None, say: Callable[[str], None], steps: int = 50, image: str | None = None
 ) -> dict[str, float]:
+    """Time both kinds of step in turns, in one container."""
     if type(steps) is not int or steps < 1:
         raise InputError(f"steps must be a whole number of 1 or more, not {steps!r}.")
     action = Action("bash", {"command": COMMAND})

@@ -7,14 +7,15 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from envlab import store
 from envlab.harness.stack import Stack
-from envlab.lab.recipe import Recipe, load_recipe
-from envlab.lab.session import Session
 from envlab.llm.engine import Engine
-from envlab.rigger import ways
-from envlab.rigger.checks import Report
-from envlab.rigger.dossier import Dossier
-from envlab.rigger.talk import Talk
+from envlab.recipe.recipe import Recipe, load_recipe
+from envlab.rigger.designers import strategies
+from envlab.rigger.designers.conversation import Conversation
+from envlab.rollout.job import Job
+from envlab.session.session import Session
+from envlab.store import Report
 
 
 def run(
@@ -25,10 +26,11 @@ def run(
     threads: int | None = None,
     models: Sequence[str] = ("smollm2-360m", "smollm2-1.7b"),
 ) -> dict[str, float]:
+    """Count each model's tries that pass the checks."""
     figures: dict[str, float] = {"tries": tries}
     for model in models:
         changes = [f"policy.model={model}", f"designer.repairs={repairs}"]
-        changes += [f"policy.threads={threads}"] * bool(threads)
+        changes += [f"policy.threads={threads}"] if threads else []
         recipe = load_recipe("demo", ["tasks.limit=1", "designer.kind=backplay", *changes])
         passed = _write(recipe, tries, say)
         figures[f"{model}_at_once"] = sum(checks[0] for checks in passed)
@@ -37,7 +39,7 @@ def run(
 
 
 def _write(recipe: Recipe, tries: int, say: Callable[[str], None]) -> list[list[bool]]:
-    """Each try's results, check by check. Every model gets the same FrozenLake diagnosis."""
+    """Return whether each check of each try passed. All models get the same diagnosis."""
     with (
         tempfile.TemporaryDirectory() as folder,
         Session(
@@ -45,24 +47,22 @@ def _write(recipe: Recipe, tries: int, say: Callable[[str], None]) -> list[list[
         ) as session,
         closing(Engine(recipe.designer)) as model,
     ):
-        session.advance(1)  # a policy that only ever goes left, into the wall
-        session.advance(1)
-        iteration = session.db.row("FROM iterations")
-        rigger = session.rigger()
-        case = rigger.case(Dossier(session.db, iteration, rigger.sampler.policy.hash))
+        session.jobs.advance(1)  # a policy that only ever goes left, into the wall
+        session.jobs.advance(1)
+        request = session.rigger(store.iterations.get(session.db, 1), Job()).request()
 
         def attempt(seed: int) -> list[bool]:
             passed = []
 
             def check(stack: Stack) -> Report:
-                report = case.check(stack)
+                report = request.check(stack)
                 passed.append(not report.problems)
                 said = report.problems[0].message if report.problems else "passes"
                 say(f"{recipe.designer.model}, try {seed}: {said}")
                 return report
 
-            talk = Talk(model, recipe.designer, seed, model.complete)
-            ways.python(replace(case, check=check), talk)
+            chat = Conversation(model, recipe.designer, seed, model.complete)
+            strategies.python(replace(request, check=check), chat)
             return passed
 
         with ThreadPoolExecutor(model.parallel) as pool:

@@ -1,15 +1,17 @@
 """How often each designer leaves an ALFWorld game with a stack that is won some of the time."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
 
+from envlab import store
 from envlab.core.rate import Rate
-from envlab.harness.stack import Stack
-from envlab.lab.recipe import load_recipe
-from envlab.lab.session import Session
 from envlab.llm.models import Models
-from envlab.rigger.sampler import at_least
-from envlab.store.episodes import load_stack
+from envlab.recipe.recipe import load_recipe
+from envlab.rollout.job import Job
+from envlab.session.jobs import auto
+from envlab.session.session import Session
+from envlab.store import Purpose, Verdict
 
 FURTHER = 16
 BAND = (0.2, 0.8)
@@ -24,54 +26,43 @@ def run(
     draws: int = 2,
     arms: Sequence[str] = ("model", "backplay", "bare", "random"),
 ) -> dict[str, float]:
-    """Each arm is a session in `folder`, so the same command goes on where it stopped.
+    """Rig the games with each arm, in a session in `folder`, so that it can be resumed.
 
     `random` gets `draws` attempts a game, since each one on a lost game is costly to play out.
     """
     changes = ["tasks.kinds=[]", f"tasks.limit={games}"]
-    changes += [f"benchmark.data={data}"] * bool(data) + [f"policy.threads={threads}"] * bool(
-        threads
-    )
+    changes += [f"benchmark.data={data}"] if data else []
+    changes += [f"policy.threads={threads}"] if threads else []
     recipe = load_recipe("alfworld-small", changes)
     # One engine for all arms: they draw the same seeds, so it remembers what they have in common.
-    models, figures = Models(recipe.policy, recipe.designer), dict[str, float]()
-    try:
+    figures: dict[str, float] = {}
+    with closing(Models(recipe.policy, recipe.designer)) as models:
         for arm in arms:
             kind = [] if arm == "bare" else [f"designer.kind={arm}"]
-            kind += [f"rigger.attempts={draws}"] * (arm == "random")
+            kind += [f"rigger.attempts={draws}"] if arm == "random" else []
             path = Path(folder) / f"{arm}.duckdb"
             with Session(path, load_recipe("alfworld-small", changes + kind)) as session:
-                session.workshop.models = models
-                try:
-                    measured = _arm(session, arm, say)
-                finally:
-                    del session.workshop.models
+                session.models = models  # the session closes only those that it made
+                measured = _arm(session, arm, say)
             figures |= {f"{arm}_{name}": value for name, value in measured.items()}
-    finally:
-        models.close()
     return figures
 
 
 def _arm(session: Session, arm: str, say: Callable[[str], None]) -> dict[str, float]:
     db = session.db
     if arm != "bare":
-        session.run(report=lambda row: say(f"{arm}: {row['task']}: {row['phase']}"))
-    hits = 0
-    for row in db.rows("FROM iterations ORDER BY id"):
-        sql = "SELECT stack FROM candidates WHERE iteration = ? AND decision = 'approved'"
-        kept = [found["stack"] for found in db.rows(sql, row["id"])]
-        if arm == "bare" or row["baseline"] == "accept":
-            kept = [row["base"]]
-        if kept:
-            rate = _further(session, load_stack(db, kept[0]))
-            hits += BAND[0] <= rate.wins / rate.n <= BAND[1]
-            say(f"{arm}: {row['task']}: further rollouts won {rate}")
-    games = len(session.workshop.tasks)
-    spent = db.row("SELECT count(*) AS n FROM episode WHERE purpose <> 'evaluation'")["n"]
-    low, high = Rate(hits, games).interval
-    return {"in_band": hits / games, "in_band_low": low, "in_band_high": high, "rollouts": spent}
-
-
-def _further(session: Session, stack: Stack) -> Rate:
-    _, results = session.rigger().sampler.sample(stack, at_least(FURTHER), "evaluation")
-    return Rate.of(result.outcome for result in results)
+        session.jobs.run(auto, report=lambda one: say(f"{arm}: {one.task}: {one.phase}"))
+    hits, games = 0, store.iterations.every(db)
+    kept = {one.iteration: one.body for one in reversed(store.candidates.approved(db))}
+    for one in games:
+        if arm == "bare" or one.baseline is Verdict.ACCEPT:
+            kept[one.id] = store.stacks.load(db, one.base)
+        if one.id in kept:
+            results = session.sampler(Job()).at_least(kept[one.id], FURTHER, Purpose.EVALUATION)
+            rate = Rate.of(result.outcome for result in results)
+            if BAND[0] <= rate.wins / rate.n <= BAND[1]:
+                hits += 1
+            say(f"{arm}: {one.task}: further rollouts won {rate}")
+    spent = store.episodes.count(db, Purpose.BASELINE, Purpose.VALIDATION)
+    share, (low, high) = hits / len(games), Rate(hits, len(games)).interval
+    return {"in_band": share, "in_band_low": low, "in_band_high": high, "rollouts": spent}

@@ -2,16 +2,17 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from envlab.bench import _overhead
 from envlab.bench._plain import Plain
-from envlab.harness.stack import Stack
-from envlab.lab.recipe import Recipe, load_recipe
-from envlab.lab.workshop import Workshop
 from envlab.llm.engine import Engine
+from envlab.llm.models import Models
 from envlab.llm.native import Logits
+from envlab.recipe.recipe import Recipe, load_recipe
+from envlab.rollout.job import Job
+from envlab.session import parts
 
 THINK = 32
 
@@ -25,16 +26,13 @@ def run(
     thinking_steps: int = 2,
     model: str = "smollm2-360m",
 ) -> dict[str, float]:
-    changes = [
-        f"tasks.limit={games}",
-        f"policy.model={model}",
-        *[f"benchmark.data={data}"] * bool(data),
-    ]
+    """Play the same games both ways, with and without thinking."""
+    changes = [f"tasks.limit={games}", f"policy.model={model}"]
+    changes += [f"benchmark.data={data}"] if data else []
     figures: dict[str, float] = {}
     for suffix, think, limit in (("", 0, steps), ("_thinking", THINK, thinking_steps)):
-        recipe = load_recipe(
-            "alfworld-small", [*changes, f"policy.think={think}", f"tasks.max_steps={limit}"]
-        )
+        varied = f"policy.think={think}", f"tasks.max_steps={limit}"
+        recipe = load_recipe("alfworld-small", [*changes, *varied])
         say(f"envlab, {think} free tokens a step")
         ours, overhead = _play(recipe, rollouts, plain=False)
         say(f"create_completion, {think} free tokens a step")
@@ -50,12 +48,12 @@ def run(
 
 
 def _play(recipe: Recipe, rollouts: int, *, plain: bool) -> tuple[float, float]:
-    """Steps a second, and tokens computed over distinct tokens. Loading is not timed."""
-    with closing(Workshop(recipe)) as workshop:
+    """Return steps a second, and computed over distinct tokens. Loading is not timed."""
+    with recipe.benchmarks() as benchmarks, closing(Models(recipe.policy)) as models:
         asked: set[tuple[int, ...]] = set()
         if plain:
-            workshop.models.loaded[recipe.policy] = Plain(recipe.policy)
-        model = workshop.models.get(recipe.policy)
+            models.loaded[recipe.policy] = Plain(recipe.policy)
+        model = models.get(recipe.policy)
         if isinstance(model, Engine):
             advance = model.prefixes.advance
 
@@ -64,25 +62,21 @@ def _play(recipe: Recipe, rollouts: int, *, plain: bool) -> tuple[float, float]:
                 return advance(wanted)
 
             model.prefixes.advance = noting  # type: ignore[method-assign]
-        _start_workers(workshop, min(rollouts, model.parallel))
-        began, steps = time.monotonic(), 0
-        for base in workshop.bases:
-            for rollout in workshop.runner.run(base, list(range(rollouts)), lambda episode: None):
+        bases = [recipe.bare(task) for task in recipe.training_tasks(benchmarks)]
+        with ExitStack() as held:  # starts a worker for each rollout
+            for _ in range(min(rollouts, model.parallel)):
+                env = held.enter_context(benchmarks.lease(bases[0].benchmark, fresh=True))
+                env.require([bases[0].task])
+        runner, began, steps = parts.runner(recipe, benchmarks, models), time.monotonic(), 0
+        for base in bases:
+            for rollout in runner.run(base, list(range(rollouts)), Job()):
                 assert not rollout.episode.error, rollout.episode.error
                 steps += len(rollout.episode.steps)
         return steps / (time.monotonic() - began), model.tokens / max(1, sum(_distinct(asked)))
 
 
-def _start_workers(workshop: Workshop, count: int) -> None:
-    if count:
-        base: Stack = workshop.bases[0]
-        with workshop.benchmarks.lease(base.benchmark, fresh=True) as env:
-            env.require([base.task])
-            _start_workers(workshop, count - 1)
-
-
 def _distinct(sequences: set[tuple[int, ...]]) -> Iterator[int]:
-    """The tokens that each sequence adds to the prefix tree of those before it."""
+    """Return the tokens that each sequence adds to the prefix tree of those before it."""
     before: tuple[int, ...] = ()
     for tokens in sorted(sequences):
         pairs = enumerate(zip(before, tokens, strict=False))

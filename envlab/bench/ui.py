@@ -16,10 +16,14 @@ from pathlib import Path
 
 import psutil
 
-from envlab.bench._generated import generate
 from envlab.core.errors import EnvlabError
-from envlab.lab.channel import call
 from envlab.llm import files
+from envlab.recipe.recipe import load_recipe
+from envlab.service.channel import send
+from envlab.service.messages import GetStatus, SetPace
+from envlab.service.status import Pace
+from envlab.session.session import Session
+from envlab.store import synthetic
 
 QUIET = 0.12  # seconds without output, after which a key has been answered in full
 # Through the tasks, the list of episodes, an episode's steps and its prompts.
@@ -32,6 +36,7 @@ def run(
     steps: int = 1_000_000,
     model: str = "smollm2-360m",
 ) -> dict[str, float]:
+    """Measure the lab on a session of this many steps, and on a tenth of them."""
     files.locate(model)
     with tempfile.TemporaryDirectory() as folder:
         small, large = (
@@ -42,7 +47,9 @@ def run(
 
 def _measure(path: Path, steps: int, model: str, say: Callable[[str], None]) -> dict[str, float]:
     say(f"{steps:,} steps")
-    generate(path, steps, model)
+    recipe = load_recipe("demo", [f"tasks.limit={synthetic.TASKS}", f"policy.model={model}"])
+    with Session(path, recipe) as session:
+        synthetic.fill(session.db, steps)
     screen, terminal = pty.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 40, 120, 0, 0))
     env = {**os.environ, "TERM": "xterm-256color", "XDG_STATE_HOME": str(path.parent)}
@@ -57,8 +64,8 @@ def _measure(path: Path, steps: int, model: str, say: Callable[[str], None]) -> 
             idle = [_press(screen, key) for key in TOUR * 2]
             family = [process := psutil.Process(lab.pid), *process.children(recursive=True)]
             memory = sum(member.memory_info().rss for member in family) / 10**6
-            call(path, "pace", "run")
-            while not call(path, "status")["speed"]:
+            send(path, SetPace(pace=Pace.RUN))
+            while not send(path, GetStatus()).speed:
                 _settle(screen)
             busy = [_press(screen, key) for key in TOUR * 2]
             began = time.monotonic()
@@ -80,7 +87,7 @@ def _measure(path: Path, steps: int, model: str, say: Callable[[str], None]) -> 
 
 
 def _press(screen: int, key: str) -> float:
-    """Milliseconds until the screen first changes."""
+    """Press a key, and return the milliseconds until the screen first changes."""
     began = time.monotonic()
     os.write(screen, key.encode())
     _read(screen, 2)

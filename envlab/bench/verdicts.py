@@ -10,6 +10,7 @@ from envlab.rigger.settings import RiggerSettings
 
 
 def run(data: Path | None, say: Callable[[str], None]) -> dict[str, float]:
+    """Return the rule's error rates and costs, beside those of five fixed rollouts."""
     rule = Objective(RiggerSettings()).rule(Rate(0, 0))
     accepted, rollouts = zip(*(rule.odds(tenths / 10) for tenths in range(11)), strict=True)
     return {

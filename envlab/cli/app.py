@@ -2,13 +2,16 @@
 
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
 from envlab.cli import benchmarks, exchange, images, learning, machine, sessions, sites, stacks
 from envlab.cli.common import say
+from envlab.core import log
 from envlab.core.errors import EnvlabError, InputError
 
+Verbose = Annotated[bool, typer.Option("--verbose", help="With any command: log to stderr too.")]
 app = typer.Typer(
     help="Find what a local model is bad at, and wrap a benchmark so that it teaches that. "
     "With no command, opens the lab.",
@@ -40,15 +43,18 @@ app.add_typer(benchmarks.data, name="data")
 
 
 @app.callback(invoke_without_command=True)
-def lab(context: typer.Context) -> None:
+def lab(context: typer.Context, verbose: Verbose = False) -> None:
+    if verbose:
+        log.to_stderr()
     if context.invoked_subcommand is None:
         sessions.open_lab()
 
 
 def main() -> None:
+    """Run the command line."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up as for Ctrl-C
-    try:
-        app(prog_name="envlab")
+    try:  # typer wants its own option before the command, and users write it after
+        app(sorted(sys.argv[1:], key=lambda word: word != "--verbose"), prog_name="envlab")
     except EnvlabError as error:
         say(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -75,10 +75,11 @@ def verify(
 @data.callback(invoke_without_command=True)
 def list_data(context: typer.Context, as_json: Json = False) -> None:
     if context.invoked_subcommand is None:
-        from envlab.runtime.benchmarks import Benchmark, installed
+        from envlab.runtime.settings import BenchmarkSettings, installed
 
         rows = [
-            {"benchmark": name, "pulled": Benchmark(name=name).folder()} for name in installed()
+            {"benchmark": name, "pulled": BenchmarkSettings(name=name).folder()}
+            for name in installed()
         ]
         show(rows, as_json, table(rows))
 
@@ -87,10 +88,10 @@ def list_data(context: typer.Context, as_json: Json = False) -> None:
 def pull(name: Name, data: Data = None, as_json: Json = False) -> None:
     """Download a benchmark's files, by default into the user's cache."""
     from envlab.core import loading
-    from envlab.runtime.benchmarks import Benchmark, data_home
+    from envlab.runtime.settings import BenchmarkSettings, data_home
 
     folder: Path = expanded(data or data_home(name))
-    adapter = loading.load(Benchmark(name=name).address())
+    adapter = loading.load(BenchmarkSettings(name=name).address())
     with progress_bar() as progress:
         try:
             adapter.pull(folder, progress)

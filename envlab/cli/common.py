@@ -13,7 +13,7 @@ from envlab.core.text import cell, printable
 
 if TYPE_CHECKING:
     from envlab.core.environment import Progress
-    from envlab.lab.recipe import Recipe
+    from envlab.recipe.recipe import Recipe
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 Data = Annotated[Path | None, typer.Option(metavar="DIR", help="The benchmark's data folder.")]
@@ -23,7 +23,7 @@ Changes = Annotated[
 
 
 def say(text: str) -> None:
-    """Progress, which never mixes with the result."""
+    """Print progress on stderr, where it never mixes with the result."""
     print(printable(text), file=sys.stderr, flush=True)
 
 
@@ -35,6 +35,7 @@ def show(value: Any, as_json: bool, text: str, *, ok: bool = True) -> None:
 
 
 def table(rows: Sequence[dict[str, Any]]) -> str:
+    """Return rows as aligned text."""
     if not rows:
         return "No rows."
     cells = [list(rows[0]), *([" ".join(cell(v).split()) for v in row.values()] for row in rows)]
@@ -43,15 +44,16 @@ def table(rows: Sequence[dict[str, Any]]) -> str:
 
 
 def recipe_of(name: str, data: Path | None, changes: Sequence[str] | None) -> "Recipe":
-    from envlab.lab.recipe import load_recipe
+    """Load a recipe, with `--data` and `--set` applied."""
+    from envlab.recipe.recipe import load_recipe
 
     return load_recipe(name, [*(changes or ()), *_data_change(data, "benchmark.")])
 
 
 def benchmark_recipe(name: str, data: Path | None, changes: Sequence[str] | None) -> "Recipe":
-    """For a command on a benchmark, or on a recipe file's. `changes` are keys of `[benchmark]`."""
+    """Return a recipe for a benchmark or a recipe file. `changes` go to `[benchmark]`."""
     from envlab.harness.files import validate
-    from envlab.lab.recipe import Recipe, change
+    from envlab.recipe.recipe import Recipe, change
 
     if name.endswith(".toml"):
         return recipe_of(name, data, [f"benchmark.{text}" for text in changes or ()])
@@ -61,6 +63,7 @@ def benchmark_recipe(name: str, data: Path | None, changes: Sequence[str] | None
 
 @contextmanager
 def progress_bar() -> Iterator["Progress"]:
+    """Yield a function that draws progress on stderr."""
     from rich import progress as rich
     from rich.console import Console
 

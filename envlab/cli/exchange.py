@@ -1,7 +1,6 @@
 """Files in and out of a session: `import` and `export`."""
 
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 
 from envlab.cli.common import Data, Json, benchmark_recipe, show
 from envlab.core.paths import expanded
+from envlab.core.text import counted
 
 PLACEHOLDER = "toy24"  # a recipe needs a benchmark, and a skill bank names none
 
@@ -30,12 +30,12 @@ def import_file(
 ) -> None:
     """Add a stack file, or upstream's checkpoint, corpus, traces or skill bank, to a session."""
     from envlab.exchange import importing
-    from envlab.lab import recent
-    from envlab.runtime.benchmarks import Benchmark, installed
-    from envlab.store.database import Database
+    from envlab.runtime.settings import BenchmarkSettings, installed
+    from envlab.session import recent
+    from envlab.store import Database, meta
 
     if benchmark:
-        Benchmark(name=benchmark).address()  # refuses a name that it does not know
+        BenchmarkSettings(name=benchmark).address()  # refuses a name that it does not know
     contents = importing.read(file, benchmark, task)
     # Only an installed name: a recipe runs the adapter file that it names.
     known = installed()
@@ -44,11 +44,11 @@ def import_file(
     recipe.benchmark.folder()  # refuses one that does not exist
     path = expanded(db or recent.default_path(file.name))
     with closing(Database(path, create=True)) as session, session.transaction():
-        if not session.get("recipe"):
-            session.set("recipe", recipe.model_dump(mode="json"))
-        counts = importing.store(session, contents)
+        if not meta.RECIPE.get(session):
+            meta.RECIPE.set(session, recipe.model_dump(mode="json"))
+        counts = importing.save(session, contents)
     recent.remember(path)
-    lines = [f"Warning ({problem['code']}): {problem['message']}" for problem in contents.problems]
+    lines = [f"Warning ({problem.code}): {problem.message}" for problem in contents.problems]
     said = "New in {db}: stacks {stacks}, episodes {episodes}, skills {skills}. Known: {known}."
     result = {"db": str(path), **counts, "problems": contents.problems}
     show(result, as_json, "\n".join([*lines, said.format(**result)]))
@@ -69,13 +69,13 @@ def export(
 ) -> None:
     """Write a session's report, stacks or episodes, also while a run is going."""
     from envlab.exchange import exporting
-    from envlab.lab import client
+    from envlab.service.client import Client
 
     session, out = expanded(session).absolute(), expanded(out)
     format = exporting.format_of(out, format)
-    written = exporting.export(partial(client.query, session), session, out, format)
+    written = exporting.export(Client(session).read, session, out, format)
     count, notes = written.count, written.notes
-    said = f"Wrote {count} {written.noun}{'s' * (count != 1)} to {out}, as {format}."
+    said = f"Wrote {counted(count, written.noun)} to {out}, as {format}."
     text = "\n".join([*notes, said if count else f"No {written.noun} was written."])
     result = {"out": str(out), "format": format, "count": count, "notes": notes}
     show(result, as_json, text, ok=count > 0)

@@ -18,15 +18,14 @@ def images(
 ) -> None:
     """Pull or build the Docker images that a recipe needs and lacks."""
     from envlab.runtime import placement
-    from envlab.runtime.benchmarks import Benchmarks
     from envlab.runtime.images import fetch, missing
 
     loaded = recipe_of(recipe, data, changes)
-    with Benchmarks(loaded.benchmark, *loaded.chained) as benchmarks:
+    with loaded.benchmarks() as benchmarks:
 
         def tasks(name: str) -> list[str]:
             if name == loaded.benchmark.name and not every:
-                return [task.id for task in loaded.tasks.choose(benchmarks, name)]
+                return [task.id for task in loaded.training_tasks(benchmarks)]
             return [t.id for t in benchmarks.tasks(name).values() if every or not t.held_out]
 
         needed = [i for each in benchmarks.settings.values() for i in placement.needed(each, tasks)]

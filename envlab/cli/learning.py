@@ -1,17 +1,18 @@
 """Commands that go on from rigging: `eval`, `evolve` and `train`."""
 
+import sys
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from envlab.cli.common import Changes, Data, Json, progress_bar, show, table
-from envlab.cli.sessions import TARGET, Approve, Db, driving, finish, locate
+from envlab.cli.common import Changes, Data, Json, progress_bar, say, show, table
+from envlab.cli.sessions import TARGET, Approve, Db, finish, locate, unattended
 from envlab.core.errors import EnvlabError, InputError
 
 if TYPE_CHECKING:
-    from envlab.lab.driver import Driver
-    from envlab.lab.session import Session
+    from envlab.service.scheduler import Scheduler
+    from envlab.session.session import Session
 
 Target = Annotated[str, typer.Argument(metavar=TARGET)]
 Who = Annotated[
@@ -48,23 +49,23 @@ def evolve(
     as_json: Json = False,
 ) -> None:
     """Rounds of rig, learn and evaluate, each against the policy as it has become."""
-    from envlab.lab import needs
-    from envlab.lab.session import Session
-    from envlab.learn import tables
-    from envlab.learn.results import results
+    from envlab.learn.results import comparison
+    from envlab.recipe import requirements
+    from envlab.session.session import Session
+    from envlab.views import tables
 
-    path, recipe = locate(target, db, data, changes, study=True)
-    with Session(path, recipe) as session, driving(session) as driver:
+    path, recipe = locate(target, db, data, changes, learning=True)
+    with Session(path, recipe) as session, unattended(session) as scheduler:
         _leave_reviews(session, approve)
         with progress_bar() as progress:
-            needs.fetch_models(session.recipe, progress, study=True)
-        driver.evolve(rounds)
-        _finish(driver, approve)
-        found = results(session.db.query)
+            requirements.fetch_models(session.recipe, progress, learning=True)
+        scheduler.evolve(rounds)
+        _finish(scheduler, approve)
+        found = comparison(session.db)
     text = [f"{title}\n{table(rows)}" for title, rows in tables.sections(found).items()]
     text.append("\n".join(tables.sentences(found)))
-    ok = all(arm["episodes"] for arm in found["arms"].values())
-    show({"db": str(session.path), **found}, as_json, "\n\n".join(text).strip(), ok=ok)
+    ok = all(arm.episodes for arm in found.arms.values())
+    show({"db": str(session.path), **found.model_dump()}, as_json, "\n\n".join(text).strip(), ok=ok)
 
 
 def train(
@@ -78,27 +79,32 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a LoRA with GRPO, and write it as a GGUF."""
-    from envlab.lab import needs
-    from envlab.lab.session import Session
+    from envlab.recipe import requirements
+    from envlab.rollout.job import Job
+    from envlab.session.session import Session
+    from envlab.store import Arm
 
     path, recipe = locate(target, db, data, changes)
     if recipe is None:
         with Session(path) as session:
             recipe = session.recipe
     with progress_bar() as progress:  # it refuses what cannot be trained, before a session is begun
-        needs.fetch_for_training(recipe, progress)
-    with Session(path, recipe) as session, driving(session) as driver:
-        session.study.grpo  # noqa: B018  (refuses the rest, before hours of rigging)
+        requirements.fetch_for_training(recipe, progress)
+    with Session(path, recipe) as session, unattended(session) as scheduler:
+        learner = session.grpo()  # it refuses the rest, before hours of rigging
         if on != On.original:
             _leave_reviews(session, approve)
-            _finish(driver, approve)
-        lora = session.study.train(on.value, steps)
+            _finish(scheduler, approve)
+        arms = session.arms(Job(listener=say))
+        if not (lesson := arms.lesson(Arm(on), sys.maxsize)).stacks:
+            raise InputError("No stack is approved, so there is nothing to train on.")
+        lora = learner.train(lesson, steps, arms.sampler)
     text = f"{lora}\nName it in a recipe, under [policy], as lora."
     show({"adapter": str(lora), "db": str(session.path), "steps": steps}, as_json, text)
 
 
 def _leave_reviews(session: "Session", approve: Approve | None) -> None:
-    """What was left for a person is not approved by default."""
+    """Refuse to approve, by default, what was left for a person."""
     if approve is None and (waiting := session.summary()["waiting"]):
         raise InputError(
             f"Candidates wait for your review ({waiting}). Decide with `envlab open "
@@ -106,8 +112,10 @@ def _leave_reviews(session: "Session", approve: Approve | None) -> None:
         )
 
 
-def _finish(driver: "Driver", approve: Approve | None) -> None:
-    finish(driver, approve or Approve.auto)
-    for iteration in driver.session.unsettled():
-        said = f"Review the waiting candidates with `envlab open {driver.session.path}`"
-        raise EnvlabError(f"{(iteration['error'] or said).rstrip('.')}. Then run this again.")
+def _finish(scheduler: "Scheduler", approve: Approve | None) -> None:
+    from envlab.store import iterations
+
+    finish(scheduler, approve or Approve.auto)
+    for iteration in iterations.unfinished(scheduler.session.db):
+        said = f"Review the waiting candidates with `envlab open {scheduler.session.path}`"
+        raise EnvlabError(f"{(iteration.error or said).rstrip('.')}. Then run this again.")

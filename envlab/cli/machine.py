@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from envlab.cli.common import Changes, Data, Json, progress_bar, say, show, table
+from envlab.core import log
 from envlab.core.errors import InputError
 
 models = typer.Typer(help="Model presets: list them, or download one.", rich_markup_mode=None)
@@ -44,9 +45,12 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Check this machine, and say how to get what is missing."""
-    from envlab.lab.doctor import examine
+    from envlab.recipe.doctor import Finding, examine
+    from envlab.session import recent
 
     found = list(examine(model, str(data) if data else None))
+    latest = "".join(f" The latest is {log.path_of(path)}." for path in recent.sessions()[:1])
+    found.append(Finding("log", True, False, f"FILE.duckdb.log, beside each session.{latest}"))
     lines = [f"{'ok' if f.ok else 'missing':8}{f.name:18}{f.detail}" for f in found]
     ok = all(finding.ok for finding in found if finding.required)
     show({"ok": ok, "checks": found}, as_json, "\n".join(lines), ok=ok)
@@ -55,7 +59,7 @@ def doctor(
 def bench(name: str, data: Data = None, changes: Changes = None, as_json: Json = False) -> None:
     """Measure envlab itself. Run it on an otherwise idle machine."""
     import envlab.bench
-    from envlab.lab.recipe import change
+    from envlab.recipe.recipe import change
 
     known = [m.name for m in pkgutil.iter_modules(envlab.bench.__path__) if m.name[0] != "_"]
     if name not in known:

@@ -1,12 +1,13 @@
 """Commands on a session: `open`, `run` and `sql`."""
 
 import gc
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,9 +16,11 @@ from envlab.core.errors import InputError
 from envlab.core.paths import expanded
 
 if TYPE_CHECKING:
-    from envlab.lab.driver import Driver
-    from envlab.lab.recipe import Recipe
-    from envlab.lab.session import Decision, Session
+    from envlab.recipe.recipe import Recipe
+    from envlab.rigger.review import Decision
+    from envlab.service.scheduler import Scheduler
+    from envlab.session.session import Session
+    from envlab.store import Card, Iteration
 
 TARGET = "RECIPE|FILE.duckdb"
 Db = Annotated[
@@ -40,7 +43,7 @@ def open_lab(
 ) -> None:
     """Open the lab. If a run holds the session, attach to it."""
     from envlab.core.threads import in_background
-    from envlab.lab.client import Client
+    from envlab.service.client import Client
 
     client = Client(*locate(target, db, data, changes)) if target else None
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
@@ -65,10 +68,10 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run the rigger without a screen. The same --db again goes on where it stopped."""
-    from envlab.lab.session import Session
+    from envlab.session.session import Session
 
-    with Session(*locate(target, db, data, changes)) as session, driving(session) as driver:
-        finish(driver, approve)
+    with Session(*locate(target, db, data, changes)) as session, unattended(session) as scheduler:
+        finish(scheduler, approve)
         summary = session.summary()
     text = (
         "{done} of {iterations} iterations done, {episodes} episodes ({errors} errors). "
@@ -80,46 +83,58 @@ def run(
 
 def sql(file: Path, query: str, as_json: Json = False) -> None:
     """Read-only SQL on a session, also while a run is going."""
-    from envlab.lab import client
+    from envlab.service.client import Client
+    from envlab.store import Database
 
-    rows = client.query(file, query)
+    rows = Client(file).read(Database.query, query)
     show(rows, as_json, table(rows))
 
 
 @contextmanager
-def driving(session: "Session") -> "Iterator[Driver]":
+def unattended(session: "Session") -> "Iterator[Scheduler]":
     """Work without a screen, while a lab may attach."""
-    from envlab.lab import recent
-    from envlab.lab.channel import serving
-    from envlab.lab.desk import Desk
-    from envlab.lab.driver import Driver
+    from envlab.service.channel import serving
+    from envlab.service.scheduler import Scheduler
+    from envlab.service.service import SessionService
+    from envlab.service.status import Pace
+    from envlab.session import recent
 
     recent.remember(session.path)
-    driver, session.workshop.live.listener = Driver(session, "run"), say
+    scheduler = Scheduler(session, Pace.RUN, say)
     try:
-        with serving(session.path, Desk(driver)):
-            yield driver
+        with serving(session.path, SessionService(scheduler)):
+            yield scheduler
     except KeyboardInterrupt:
         say("Stopped. Finished work is kept, and the same command goes on from it.")
         raise
+    except Exception:
+        logging.getLogger(__name__).exception("The run stopped")
+        raise
 
 
-def finish(driver: "Driver", approve: Approve) -> None:
-    from envlab.lab import reading, words
-    from envlab.lab.session import auto
+def finish(scheduler: "Scheduler", approve: Approve) -> None:
+    """Work until nothing is left that needs no person, and print a line for each phase."""
+    from envlab import store
+    from envlab.session.jobs import auto
+    from envlab.views.formatting import progress
 
-    def report(iteration: dict[str, Any]) -> None:
-        name = " ".join(filter(None, [iteration["control"], iteration["task"]]))
-        history = reading.history(driver.session.db, iteration["id"])
-        say(f"{name}: {iteration['error'] or words.news(iteration, history)}")
+    def report(one: "Iteration") -> None:
+        db = scheduler.session.db
+        found = store.designer.diagnosis(db, one.id), store.candidates.of_iteration(db, one.id)
+        name = f"{one.control} {one.task}" if one.control else one.task
+        say(f"{name}: {one.error or progress(one, *found)}")
 
-    driver.finish({Approve.ask: _ask, Approve.auto: auto}.get(approve), report)
+    scheduler.finish({Approve.ask: _ask, Approve.auto: auto}.get(approve), report)
 
 
 def locate(
-    target: str, db: Path | None, data: Path | None, changes: list[str] | None, study: bool = False
+    target: str,
+    db: Path | None,
+    data: Path | None,
+    changes: list[str] | None,
+    learning: bool = False,
 ) -> "tuple[Path, Recipe | None]":
-    """The session file and its recipe, whose models are then on disk."""
+    """Return the session file and the recipe, if one is named, after downloading its models."""
     path = expanded(target)
     if path.suffix == ".duckdb" or (path.is_file() and path.suffix.lower() != ".toml"):
         if db or data or changes:
@@ -127,22 +142,25 @@ def locate(
         if not path.exists():
             raise InputError(f"There is no session file {target}.")
         return path, None
-    from envlab.lab import needs, recent
+    from envlab.recipe import requirements
+    from envlab.session import recent
 
     recipe, path = recipe_of(target, data, changes), db or recent.default_path(target)
-    if needs.absent_models(recipe, study=study):
-        if not path.exists() and (problems := needs.problems(recipe)):  # before a long download
+    if requirements.absent_models(recipe, learning=learning):
+        if not path.exists() and (
+            problems := requirements.problems(recipe)
+        ):  # before a long download
             raise InputError(problems[0])
         with progress_bar() as progress:
-            needs.fetch_models(recipe, progress, study=study)
+            requirements.fetch_models(recipe, progress, learning=learning)
     return path, recipe
 
 
-def _ask(card: dict[str, Any]) -> "Decision | None":
-    from envlab.lab import words
-    from envlab.lab.session import Decision
+def _ask(card: "Card") -> "Decision | None":
+    from envlab.rigger.review import Decision
+    from envlab.views.formatting import card_text
 
-    say("\n" + words.card_text(card))
+    say("\n" + card_text(card))
     while True:
         say("Approve? a: approve, r REASON: reject, l: later")
         line = sys.stdin.readline()

@@ -71,12 +71,8 @@ def play(
     if episode.error and as_json:
         say(episode.error)
     text = ending if listed is None else "\n".join([*lines, ending]).strip()
-    show(
-        {**result, "start": episode.start.shown, "steps": steps},
-        as_json,
-        text,
-        ok=not episode.error,
-    )
+    result |= {"start": episode.start.shown, "steps": steps}
+    show(result, as_json, text, ok=not episode.error)
 
 
 def check(
@@ -97,10 +93,8 @@ def check(
     lines = [f"Refused ({p.code}): {p.message}" for p in report.problems]
     lines += [f"Warning ({w.code}): {w.message}" for w in report.warnings]
     if not report.problems:
-        proof = (
-            "yes, by " + "; ".join(map(str, report.proof.actions)) if report.proof else "unknown"
-        )
-        lines.append(f"It passes. Solvable: {proof}")
+        actions = report.proof and "; ".join(map(str, report.proof.actions))
+        lines.append(f"It passes. Solvable: {f'yes, by {actions}' if report.proof else 'unknown'}")
     ok, solvable = not report.problems, "yes" if report.proof else "unknown"
     result = {"ok": ok, "problems": report.problems, "warnings": report.warnings}
     show({**result, "solvable": solvable, "proof": report.proof}, as_json, "\n".join(lines), ok=ok)
@@ -118,7 +112,6 @@ def _opened(
     from envlab.harness.files import validate
     from envlab.harness.library import read_contract
     from envlab.harness.stack import Stack
-    from envlab.runtime.benchmarks import Benchmarks
 
     python = file is not None and file.suffix.lower() == ".py"
     loaded = read_stack(file, task) if file and not python else None
@@ -131,26 +124,26 @@ def _opened(
     stack = validate(Stack, {**fields, "benchmark": recipe.benchmark.name}, "The stack")
     if file and python:
         stack = stack.wrap(read_contract(file))
-    with Benchmarks(recipe.benchmark, *recipe.chained) as benchmarks:
+    with recipe.benchmarks() as benchmarks:
         benchmarks.require([stack])
         yield stack, benchmarks
 
 
 def _by_hand(stack: "Stack", benchmarks: "Benchmarks", limit: int | None, seed: int) -> "Episode":
-    from envlab.lab.hand import Hand
+    from envlab.rollout.manual import ManualGame
 
     try:
-        hand = Hand(stack, benchmarks, limit, seed)
+        game = ManualGame(stack, benchmarks, limit, seed)
     except ComponentError as error:
         raise InputError(str(error)) from error
-    view = hand.view()
-    say(f"{view['instructions']}\nTools: {', '.join(view['tools'])}. ? lists actions; Ctrl-D ends.")
-    say(view["shown"])
-    while not hand.over:
+    view = game.view()
+    say(f"{view.instructions}\nTools: {', '.join(view.tools)}. ? lists actions; Ctrl-D ends.")
+    say(view.shown)
+    while not game.over:
         print("> ", end="", file=sys.stderr, flush=True)
         if (line := sys.stdin.readline()).strip() == "?":
-            say("\n".join(view["admissible"] or view["tools"]))
+            say("\n".join(view.admissible or view.tools))
         elif line.strip() or not line:
-            hand.act(line or None)
-            say((view := hand.view())["shown"] if line else "")
-    return hand.episode
+            game.act(line or None)
+            say((view := game.view()).shown if line else "")
+    return game.episode

@@ -54,7 +54,7 @@ def _walk(env: Environment) -> list[Action]:
 
 
 def _trace(env: Environment, actions: list[Action]) -> list[Any]:
-    """What a replay must repeat. Only a deterministic benchmark promises the very words."""
+    """Return what a replay must repeat. Only a deterministic benchmark repeats its text."""
     trace: list[Any] = []
     for action in actions:
         transition = env.step(action)

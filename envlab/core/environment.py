@@ -35,13 +35,16 @@ class Environment(ABC):
         self.data = data
 
     @abstractmethod
-    def tasks(self) -> list[Task]: ...
+    def tasks(self) -> list[Task]:
+        """Return all tasks, in a fixed order."""
 
     @abstractmethod
-    def tools(self) -> list[Tool]: ...
+    def tools(self) -> list[Tool]:
+        """Return the tools that an agent may call."""
 
     @abstractmethod
-    def reset(self, task: str, seed: int = 0) -> Observation: ...
+    def reset(self, task: str, seed: int = 0) -> Observation:
+        """Begin an episode of a task, and return its first observation."""
 
     @abstractmethod
     def step(self, action: Action) -> Transition:
@@ -49,29 +52,30 @@ class Environment(ABC):
 
     @abstractmethod
     def observe(self) -> Observation:
-        """The current observation. Changes nothing."""
+        """Return the current observation, and change nothing."""
 
     @abstractmethod
     def evaluate(self) -> Evaluation:
-        """The benchmark's own verifier."""
+        """Return the judgement of the benchmark's own verifier."""
 
     @abstractmethod
     def get_env_state(self) -> State:
-        """What a Contract may read: plain data with `step_count` and no answer key."""
+        """Return what a Contract may read: plain data with `step_count` and no answer key."""
 
     @abstractmethod
     def save_state(self) -> State:
-        """Plain data from which `from_state` goes on, in this instance or another."""
+        """Return plain data from which `from_state` goes on, in any instance."""
 
     @abstractmethod
-    def from_state(self, saved: State) -> None: ...
+    def from_state(self, saved: State) -> None:
+        """Go on from a state that `save_state` returned."""
 
     def admissible(self) -> list[Action] | None:
-        """The actions worth trying now, if the benchmark can list them."""
+        """Return the actions worth trying now, if the benchmark can list them."""
         return None
 
     def solution(self) -> list[Action] | None:
-        """Actions that win the current task from its start, if any are known."""
+        """Return actions that win the current task from its start, if any are known."""
         return None
 
     def require(self, tasks: list[str]) -> None:  # noqa: B027
@@ -90,10 +94,12 @@ class Replayed(Environment):
     """Saves an episode as its actions. Subclasses write `start` and `act`."""
 
     @abstractmethod
-    def start(self, task: str, seed: int) -> Observation: ...
+    def start(self, task: str, seed: int) -> Observation:
+        """Begin an episode of a task, and return its first observation."""
 
     @abstractmethod
-    def act(self, action: Action) -> Transition: ...
+    def act(self, action: Action) -> Transition:
+        """Run an action."""
 
     def reset(self, task: str, seed: int = 0) -> Observation:
         self.task, self.seed = task, seed

@@ -27,7 +27,7 @@ RETURNS: dict[str, type] = {
 
 
 def load(address: str) -> type[Environment]:
-    """`module:Class`, or the path of a Python file that defines one adapter."""
+    """Return the adapter class at `module:Class`, or the only one in a Python file."""
     if not address.endswith(".py"):
         module, name = address.split(":")
         adapter: type[Environment] = getattr(importlib.import_module(module), name)
@@ -49,6 +49,7 @@ def load(address: str) -> type[Environment]:
 
 
 def create(adapter: type[Environment], data: str | None, options: dict[str, Any]) -> Environment:
+    """Return an instance of an adapter, after checking its options."""
     if inspect.isabstract(adapter):
         missing = ", ".join(sorted(adapter.__abstractmethods__))
         raise InputError(f"{adapter.__name__} lacks these methods: {missing}.")
@@ -65,6 +66,7 @@ def create(adapter: type[Environment], data: str | None, options: dict[str, Any]
 
 
 def call(env: Environment, method: str, *args: Any) -> Any:
+    """Call an adapter's method, check its result, and turn a failure into `BenchmarkError`."""
     try:
         value = env.about if method == "about" else getattr(env, method)(*args)
     except EnvlabError:

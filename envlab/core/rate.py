@@ -14,8 +14,15 @@ class Rate:
 
     @staticmethod
     def of(outcomes: Iterable[str]) -> "Rate":
+        """Return the rate of these outcomes. Errors are left out."""
         counted = [outcome for outcome in outcomes if outcome != "error"]
         return Rate(counted.count("won"), len(counted))
+
+    @staticmethod
+    def pooled(rates: Iterable["Rate"]) -> "Rate":
+        """Return the rate of all their episodes together."""
+        listed = list(rates)
+        return Rate(sum(rate.wins for rate in listed), sum(rate.n for rate in listed))
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -29,7 +36,7 @@ class Rate:
 
 
 def wilson(wins: float, n: float) -> tuple[float, float]:
-    """An interval that stays honest at 0 and at n wins."""
+    """Return Wilson's 95% interval, which has a width even at 0 and at n wins."""
     if not n:
         return 0.0, 1.0
     centre, total = wins + Z**2 / 2, n + Z**2

@@ -13,7 +13,7 @@ class Action:
     kwargs: dict[str, Any] = field(default_factory=dict)
 
     def __str__(self) -> str:
-        """The action as a command line. The tool `do` is written as its text alone."""
+        """Return the action as a command line. The tool `do` is written as its text alone."""
         words = [v if isinstance(v, str) else json.dumps(v) for v in self.kwargs.values()]
         return " ".join(words if self.name == "do" else [self.name, *words])
 
@@ -60,6 +60,7 @@ class Parameter:
     required: bool = True
 
     def accepts(self, value: Any) -> bool:
+        """Return whether a value has the right type and is among the choices."""
         types = {"string": [str], "integer": [int], "number": [int, float], "boolean": [bool]}
         fits = type(value) in types[self.type]  # type: ignore[operator]
         return fits and (not self.choices or value in self.choices)
@@ -90,7 +91,7 @@ class About:
 
 
 def misuse(action: Action, tools: list[Tool]) -> str | None:
-    """Why `action` fits none of `tools`, or None if it fits one."""
+    """Return why `action` fits none of `tools`, or None if it fits one."""
     tool = next((tool for tool in tools if tool.name == action.name), None)
     if tool is None:
         return f"There is no tool {action.name!r}. The tools are {', '.join(map(str, tools))}."

@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 def in_background(function: Callable[[], T]) -> Future[T]:
-    """Unlike an executor's, this thread does not hold up the end of the process."""
+    """Call a function in a thread that does not hold up the end of the process."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 

@@ -23,10 +23,12 @@ RECORDS = {
 
 
 def encode(message: Any) -> bytes:
+    """Return a value, records included, as a line of JSON."""
     return json.dumps(message, default=_flatten).encode() + b"\n"
 
 
 def decode(line: bytes) -> Any:
+    """Return the value that `encode` wrote."""
     return json.loads(line, object_hook=_rebuild)
 
 

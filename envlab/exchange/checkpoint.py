@@ -6,7 +6,7 @@ from pydantic import Field
 
 from envlab.core.errors import InputError
 from envlab.exchange import toy24
-from envlab.exchange.records import Loose, Record
+from envlab.exchange.records import JsonObject, Loose
 from envlab.exchange.rules import rules_code
 from envlab.exchange.tasks import Reset, named, reset_of
 from envlab.harness.files import validate
@@ -27,8 +27,8 @@ class Checkpoint(Loose):
     harnesses: list[Part] = Field(max_length=MAX_COMPONENTS - 1)  # a live save adds a Stage
 
 
-def read(record: Record, task: str | None = None) -> Stack:
-    """`task` takes the place of the one that the checkpoint names."""
+def read(record: JsonObject, task: str | None = None) -> Stack:
+    """Return a checkpoint's stack. `task` takes the place of the one that it names."""
     checkpoint = validate(Checkpoint, record, "checkpoint")
     benchmark, state = checkpoint.env.type, checkpoint.env.state or {}
     components = [component for part in checkpoint.harnesses for component in _layer(part)]
@@ -48,7 +48,8 @@ def read(record: Record, task: str | None = None) -> Stack:
     )
 
 
-def write(stack: Stack) -> Record:
+def write(stack: Stack) -> JsonObject:
+    """Return a stack as a checkpoint, or raise `InputError` if it holds a Chain."""
     harnesses = []
     for component in stack.components:
         if isinstance(component, Chain):
@@ -67,11 +68,12 @@ def write(stack: Stack) -> Record:
 
 
 def setup(actions: Any) -> list[Stage]:
-    """Upstream writes an empty layer where there is none."""
+    """Return a Setup's actions as a list of one Stage, or of none if they are empty."""
     return [validate(Stage, {"actions": actions}, "Setup")] if actions else []
 
 
 def rules(code: Any) -> list[Contract]:
+    """Return a Rules layer's code as a list of one Contract, or of none if it is empty."""
     source = code.strip() if isinstance(code, str) else code
     return [validate(Contract, {"name": "rules", "source": source}, "Rules")] if source else []
 
@@ -85,8 +87,8 @@ def _layer(part: Part) -> list[Stage] | list[Contract]:
     return setup(state.get(key)) if part.type == "setup" else rules(state.get(key))
 
 
-def _resumed(state: Record, components: list[Stage | Contract]) -> Stack:
-    """A live save. Its history holds what its Setups did, so one Stage stands for them all."""
+def _resumed(state: JsonObject, components: list[Stage | Contract]) -> Stack:
+    """Return a live save's stack. One Stage replays its history, Setups included."""
     save = validate(toy24.Save, state, "env.state")
     base = toy24.deal(save.initial_numbers, state.get("target", toy24.TARGET))
     memory = f"\n\n{EXTRAS} = {save.extras!r}" if save.extras else ""

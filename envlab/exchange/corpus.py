@@ -7,7 +7,7 @@ from pydantic import Field
 
 from envlab.core.errors import InputError
 from envlab.exchange.checkpoint import NO_CHAIN, rules, setup
-from envlab.exchange.records import Loose, Record
+from envlab.exchange.records import JsonObject, Loose
 from envlab.exchange.rules import rules_code
 from envlab.exchange.tasks import GAME, game_file, game_task
 from envlab.harness.files import validate
@@ -21,6 +21,7 @@ class Candidate(Loose):
     rules_code: Any = None
 
     def around(self, base: Stack) -> Stack:
+        """Return `base` inside this Setup and these Rules."""
         return base.wrap(*setup(self.in_env_actions), *rules(self.rules_code))
 
 
@@ -28,7 +29,8 @@ class Line(Candidate):
     game_file: str = Field(max_length=4096)
 
 
-def read(record: Record) -> Stack:
+def read(record: JsonObject) -> Stack:
+    """Return a corpus line's stack."""
     line = validate(Line, record, "corpus")
     task = game_task(line.game_file)
     if not (line.game_file.endswith(GAME) and re.fullmatch("[^/]+/[^/]+/[^/]+", task)):
@@ -36,7 +38,8 @@ def read(record: Record) -> Stack:
     return line.around(Stack(benchmark="alfworld", task=task))
 
 
-def write(stack: Stack) -> Record:
+def write(stack: Stack) -> JsonObject:
+    """Return a stack as a corpus line, or raise `InputError` if it does not fit one."""
     if any(isinstance(component, Chain) for component in stack.components):
         raise InputError(NO_CHAIN)
     if stack.benchmark != "alfworld":

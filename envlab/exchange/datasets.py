@@ -3,65 +3,56 @@
 import json
 from collections.abc import Iterator
 from itertools import groupby
-from operator import itemgetter
 from pathlib import Path
 
-from envlab.core.records import Action
-from envlab.exchange.episodes import NO_CONTROL, selected
+from envlab import store
 from envlab.exchange.written import Written, write_lines
 from envlab.llm.model import Message
-from envlab.rollout.prompt import spell
-from envlab.store import Query, Row
+from envlab.rollout.prompt import action_text
+from envlab.store import Reader
+from envlab.store.exports import Transcript, contrast_ids, paged, transcripts, win_ids
+from envlab.store.meta import Briefing
 
-PLAYED = f"""NOT held_out AND outcome <> 'error' AND length > 0 AND {NO_CONTROL}
-             AND coalesce(policy, '') NOT IN ('imported', 'solution')
-             AND NOT EXISTS (FROM candidates c WHERE c.id = episodes.candidate
-                             AND (decision = 'rejected' OR verdict = 'audit_failed'))"""
-
-
-def chat(query: Query, path: Path) -> Written:
-    """Each distinct win."""
-    wins = _chats(query, f"{PLAYED} AND outcome = 'won'")
-    return Written("win", write_lines(path, _distinct({"messages": c["chat"]} for c in wins)))
+Example = dict[str, list[Message]]
 
 
-def preference(query: Query, path: Path) -> Written:
-    """Each loss against its stack's shortest win, at the step where the two part."""
-    won = f"stack IN (SELECT stack FROM episodes WHERE {PLAYED} AND outcome = 'won')"
-    stacks = groupby(_chats(query, f"{PLAYED} AND {won}"), itemgetter("stack"))
-    pairs = (pair for _, episodes in stacks for pair in _pairs(list(episodes)))
+def chat(read: Reader, path: Path) -> Written:
+    """Write each distinct win as a chat."""
+    briefing = read(store.meta.BRIEFING.get)
+    chats = ({"messages": _chat(win, briefing)} for win in paged(read, win_ids, transcripts))
+    return Written("win", write_lines(path, _distinct(chats)))
+
+
+def preference(read: Reader, path: Path) -> Written:
+    """Write each loss against its stack's shortest win, at the step where the two differ."""
+    briefing = read(store.meta.BRIEFING.get)
+    stacks = groupby(paged(read, contrast_ids, transcripts), lambda episode: episode.stack)
+    pairs = (pair for _, episodes in stacks for pair in _pairs(list(episodes), briefing))
     return Written("pair", write_lines(path, _distinct(pairs)))
 
 
-def _pairs(episodes: list[Row]) -> Iterator[Row]:
-    win = min((e["chat"] for e in episodes if e["outcome"] == "won"), key=len)
-    for loss in (e["chat"] for e in episodes if e["outcome"] != "won"):
-        parted = [n for n, (a, b) in enumerate(zip(win, loss, strict=False)) if a != b]
-        if parted and win[n := parted[0]]["role"] == "assistant":  # else luck parted them
+def _pairs(episodes: list[Transcript], briefing: Briefing | None) -> Iterator[Example]:
+    win = min((_chat(one, briefing) for one in episodes if one.outcome == "won"), key=len)
+    for loss in (_chat(one, briefing) for one in episodes if one.outcome != "won"):
+        differing = [n for n, (a, b) in enumerate(zip(win, loss, strict=False)) if a != b]
+        if differing and win[n := differing[0]]["role"] == "assistant":  # else it was luck
             yield {"prompt": win[:n], "chosen": [win[n]], "rejected": [loss[n]]}
 
 
-def _chats(query: Query, where: str) -> Iterator[Row]:
-    kept = query("SELECT value FROM meta WHERE key = 'briefing'")
-    briefing = kept[0]["value"] if kept else {}
-    for episode in selected(query, where, "stack, id"):
-        steps = episode["steps"]
-        free = any(step["reply"].rstrip().endswith("}") for step in steps)
-        system = briefing.get("with_tools" if free else "plain")
-        messages: list[Message] = [{"role": "system", "content": system}] if system else []
-        seen = [episode["start"]["shown"]["text"], *(step["shown"] for step in steps)]
-        for text, step in zip(seen, steps, strict=False):
-            answer = spell(Action(**step["sent"]), free)
-            messages += [
-                {"role": "user", "content": text},
-                {"role": "assistant", "content": answer},
-            ]
-        yield {"stack": episode["stack"], "outcome": episode["outcome"], "chat": messages}
+def _chat(episode: Transcript, briefing: Briefing | None) -> list[Message]:
+    free = any(step.reply.rstrip().endswith("}") for step in episode.steps)
+    system = briefing and (briefing.with_tools if free else briefing.plain)
+    messages = [{"role": "system", "content": system}] if system else []
+    seen = [episode.first, *(step.shown for step in episode.steps)]
+    for text, step in zip(seen, episode.steps, strict=False):
+        messages.append({"role": "user", "content": text})
+        messages.append({"role": "assistant", "content": action_text(step.sent, free)})
+    return messages
 
 
-def _distinct(rows: Iterator[Row]) -> Iterator[Row]:
+def _distinct(examples: Iterator[Example]) -> Iterator[Example]:
     seen: set[int] = set()
-    for row in rows:
-        if (key := hash(json.dumps(row))) not in seen:
+    for example in examples:
+        if (key := hash(json.dumps(example))) not in seen:
             seen.add(key)
-            yield row
+            yield example

@@ -7,10 +7,10 @@ from pathlib import Path
 from envlab.core.errors import InputError
 from envlab.exchange import datasets, episodes, report, stacks
 from envlab.exchange.written import Written
-from envlab.store import Query
+from envlab.store import Reader
 
 # Each makes a file or a folder of files at the path that it is given.
-FORMATS: dict[str, Callable[[Query, Path], Written]] = {
+FORMATS: dict[str, Callable[[Reader, Path], Written]] = {
     "stacks": stacks.stack_files,
     "checkpoints": stacks.checkpoints,
     "corpus": stacks.corpus_lines,
@@ -23,7 +23,7 @@ FORMATS: dict[str, Callable[[Query, Path], Written]] = {
 
 
 def format_of(out: Path, given: str | None) -> str:
-    """A suffix that is a format's name stands for it."""
+    """Return the format that was given, or else the one that the suffix names."""
     name = (given or out.suffix[1:]).lower()
     if name not in FORMATS:
         cause = f"There is no format {given!r}" if given else f"{out.name} could be any format"
@@ -31,8 +31,8 @@ def format_of(out: Path, given: str | None) -> str:
     return name
 
 
-def export(query: Query, session: Path, out: Path, format: str) -> Written:
-    """Built aside and then moved, so `out` changes only if all went well and there is something."""
+def export(read: Reader, session: Path, out: Path, format: str) -> Written:
+    """Write a draft and move it, so that `out` changes only on success, and if not empty."""
     try:
         out = out.resolve()
         for own in (session, Path(f"{session}.wal")):
@@ -42,7 +42,7 @@ def export(query: Query, session: Path, out: Path, format: str) -> Written:
             raise InputError(f"{out} is no file or folder.")
         out.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".envlab-", dir=out.parent) as scratch:
-            written = FORMATS[format](query, draft := Path(scratch, "draft"))
+            written = FORMATS[format](read, draft := Path(scratch, "draft"))
             if written.count and draft.is_dir():
                 out.mkdir(exist_ok=True)
                 for file in list(draft.iterdir()):

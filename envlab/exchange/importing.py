@@ -2,24 +2,23 @@
 
 import hashlib
 import json
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
+from envlab import store
 from envlab.core.errors import ComponentError, InputError
 from envlab.core.records import Task
 from envlab.exchange import checkpoint, corpus
-from envlab.exchange.records import Loose, Record, located, read_records
+from envlab.exchange.records import JsonObject, Loose, located, read_records
 from envlab.exchange.traces import Trace, benchmark_of
 from envlab.harness.files import MAX_BYTES, validate
 from envlab.harness.game import labels
 from envlab.harness.outline import outline
 from envlab.harness.stack import Contract, Stack
-from envlab.store.database import Database
-from envlab.store.episodes import Rollout, save_rollout, save_stack
-from envlab.store.skills import Skill, save_skill
+from envlab.store import Arm, Database, Problem, Purpose, Rollout, Skill, Verdict, meta
 
-LEDGER = "imported"  # in `meta`: the key of everything that was, so that nothing comes in twice
+T = TypeVar("T")
 KINDS = {  # by a key that only records of this kind have
     "schema_version": "checkpoint",
     "harnesses": "checkpoint",
@@ -46,7 +45,7 @@ class Contents:
     stacks: dict[str, Stack] = field(default_factory=dict)
     episodes: dict[str, Rollout] = field(default_factory=dict)
     skills: dict[str, Skill] = field(default_factory=dict)
-    problems: list[dict[str, str]] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
 
     @property
     def benchmarks(self) -> list[str]:
@@ -55,7 +54,7 @@ class Contents:
 
 
 def read_stack(path: Path, task: str | None = None) -> Stack:
-    """For `--stack`. `task` replaces the file's, or chooses among a corpus's."""
+    """Return a file's stack. `task` replaces its task, or chooses among several."""
     records, stacks = list(read_records(path, MAX_BYTES)), []
     for where, record in records:
         with located(where):
@@ -66,7 +65,7 @@ def read_stack(path: Path, task: str | None = None) -> Stack:
 
 
 def read(path: Path, benchmark: str | None = None, task: str | None = None) -> Contents:
-    """`benchmark` is that of traces, and `task` replaces that of every stack."""
+    """Read a whole file. `benchmark` is that of traces, and `task` replaces every stack's."""
     contents, traces = Contents(), {}
     for where, record in read_records(path):
         with located(where):
@@ -74,9 +73,8 @@ def read(path: Path, benchmark: str | None = None, task: str | None = None) -> C
                 traces[_digest(record)] = where, validate(Trace, record, kind)
             elif kind == "skill":
                 advice = validate(Advice, record, kind)
-                skill = Skill(
-                    "note", advice.title, advice.description or advice.title, advice.content
-                )
+                applies = advice.description or advice.title
+                skill = Skill("note", advice.title, applies, advice.content)
                 contents.skills[_digest({**record, "embedding": None})] = skill
             else:
                 stack = _stack(record, task)
@@ -91,33 +89,32 @@ def read(path: Path, benchmark: str | None = None, task: str | None = None) -> C
     return contents
 
 
-def store(db: Database, contents: Contents) -> dict[str, int]:
-    """All or nothing. Gives how many of each were new, and how many were `known` already."""
-    counts = Counter(stacks=0, episodes=0, skills=0, known=0)
+def save(db: Database, contents: Contents) -> dict[str, int]:
+    """Store all or nothing. Return how many of each kind were new, and how many were `known`."""
     with db.transaction():
-        ledger = db.get(LEDGER) or {}
-        for kind in ("stacks", "episodes", "skills"):
-            things, known = getattr(contents, kind), set(ledger.setdefault(kind, []))
-            for key, thing in things.items():
-                counts["known" if key in known else kind] += 1
-                if key not in known:
-                    _save(db, thing)
-                    ledger[kind].append(key)
-        db.set(LEDGER, ledger)
-    return dict(counts)
+        old = meta.IMPORTED.get(db) or meta.Imported()
+        stacks = _new(contents.stacks, old.stacks)
+        episodes, skills = _new(contents.episodes, old.episodes), _new(contents.skills, old.skills)
+        for stack in [*stacks.values(), *(one.episode.stack for one in episodes.values())]:
+            store.stacks.save(db, stack)
+        for rollout in episodes.values():
+            task = Task(rollout.episode.stack.task, "imported", held_out=False)
+            store.episodes.save(db, rollout, task, Purpose.MANUAL)
+        for skill in skills.values():
+            store.skills.save(db, skill, store.skills.Origin(arm=Arm.IMPORTED))
+        new = {"stacks": tuple(stacks), "episodes": tuple(episodes), "skills": tuple(skills)}
+        meta.IMPORTED.set(db, meta.Imported(**{kind: keys + new[kind] for kind, keys in old}))
+    counts = {kind: len(keys) for kind, keys in new.items()}
+    total = len(contents.stacks) + len(contents.episodes) + len(contents.skills)
+    return {**counts, "known": total - sum(counts.values())}
 
 
-def _save(db: Database, thing: Stack | Rollout | Skill) -> None:
-    if isinstance(thing, Stack):
-        save_stack(db, thing)
-    elif isinstance(thing, Skill):
-        save_skill(db, thing, "imported")
-    else:  # `manual` is the one purpose that no rate, diagnosis or learner counts
-        save_stack(db, stack := thing.episode.stack)
-        save_rollout(db, thing, Task(stack.task, "imported", held_out=False), "manual")
+def _new(things: dict[str, T], known: tuple[str, ...]) -> dict[str, T]:
+    keys = set(known)
+    return {key: thing for key, thing in things.items() if key not in keys}
 
 
-def _kind(record: Record) -> str:
+def _kind(record: JsonObject) -> str:
     for key, kind in KINDS.items():
         if key in record:
             return kind
@@ -127,7 +124,7 @@ def _kind(record: Record) -> str:
     )
 
 
-def _stack(record: Record, task: str | None) -> Stack:
+def _stack(record: JsonObject, task: str | None) -> Stack:
     match kind := _kind(record):
         case "checkpoint":
             return checkpoint.read(record, task)
@@ -140,19 +137,19 @@ def _stack(record: Record, task: str | None) -> Stack:
     return stack.model_copy(update={"task": task or stack.task})
 
 
-def _problems(stack: Stack, where: str) -> list[dict[str, str]]:
-    """Code that does not compile is refused. Other mistakes can be mended, so they come in."""
+def _problems(stack: Stack, where: str) -> list[Problem]:
+    """Return a stack's mistakes that can be mended. A syntax error is raised."""
     problems = []
     for label, component in labels(stack):
         try:
             if isinstance(component, Contract):
                 outline(component.source, label)
         except ComponentError as error:
-            if error.code == "syntax":
+            if error.code == Verdict.SYNTAX:
                 raise
-            problems.append({"code": error.code, "message": f"{where}: {error}"})
+            problems.append(Problem(error.code, f"{where}: {error}"))
     return problems
 
 
-def _digest(record: Record) -> str:
+def _digest(record: JsonObject) -> str:
     return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:16]

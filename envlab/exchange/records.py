@@ -12,7 +12,7 @@ from envlab.harness.files import parse_json, read_text
 
 MAX_FILE = 100_000_000  # bytes. It is stored in one transaction, which must fit in memory
 MAX_LINE = 16_000_000  # characters
-Record = dict[str, Any]
+JsonObject = dict[str, Any]
 
 
 class Loose(BaseModel):
@@ -21,8 +21,8 @@ class Loose(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
-def read_records(path: Path, limit: int = MAX_FILE) -> Iterator[tuple[str, Record]]:
-    """From JSONL, or from one JSON object or list."""
+def read_records(path: Path, limit: int = MAX_FILE) -> Iterator[tuple[str, JsonObject]]:
+    """Yield each object of a JSONL or JSON file, with its place in words."""
     text = read_text(path, limit)
     for where, value in _lines(text, path) if _is_jsonl(text, path) else _items(text, path):
         if not isinstance(value, dict):
@@ -32,6 +32,7 @@ def read_records(path: Path, limit: int = MAX_FILE) -> Iterator[tuple[str, Recor
 
 @contextmanager
 def located(where: str) -> Iterator[None]:
+    """Put `where` before the message of an error in the block."""
     try:
         yield
     except (InputError, ComponentError) as error:

@@ -24,6 +24,7 @@ REFUSED = """\
 
 
 def rules_code(contract: Contract) -> str:
+    """Return a Contract's source as a `_Rules` class."""
     tree = parse(contract.source, contract.name)
     if rules_class(tree):
         return contract.source
@@ -33,12 +34,12 @@ def rules_code(contract: Contract) -> str:
             _name_arguments(node, node.func.id)
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     bound = ast.parse(f"params = {declared.bind(contract.params, contract.name)!r}").body
-    header = bound * ("params" in used) + _command() * ("command" in used)
-    at = bool(ast.get_docstring(tree))
+    header = (bound if "params" in used else []) + (_command() if "command" in used else [])
+    at = 1 if ast.get_docstring(tree) else 0
     tree.body[at:at] = header
     methods = [
         f"    def {hook}(self, {', '.join(arguments)}):\n"
-        + REFUSED * (hook == "modify_transition" and "refused" in contract.source)
+        + (REFUSED if hook == "modify_transition" and "refused" in contract.source else "")
         + f"        return {hook}({', '.join(arguments)})\n"
         for hook, arguments in HOOKS.items()
         if hook in declared.hooks
@@ -60,7 +61,7 @@ def _name_arguments(call: ast.Call, name: str) -> None:
 
 
 def _command() -> list[ast.stmt]:
-    """The prelude's `command`, with the import that it needs."""
+    """Return the prelude's `command`, with the import that it needs."""
     return [
         node
         for node in ast.parse(PRELUDE).body

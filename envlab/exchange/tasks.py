@@ -23,7 +23,7 @@ class Reset(Loose):
     reset_options: dict[str, Any] = Field(default_factory=dict)
 
     def task(self, benchmark: str) -> Stack | None:
-        """None if there is only a seed, which counts in a list that the file does not hold."""
+        """Return the bare task, or None if there is only a seed into upstream's own list."""
         options, seed = self.reset_options, self.reset_seed
         if benchmark == "toy24":
             target = options.get("target", toy24.TARGET)
@@ -41,13 +41,14 @@ class Reset(Loose):
 
 
 def named(benchmark: str, task: str) -> Stack:
-    """A task that the user gave. toy24's numbers may come in any order."""
+    """Return a task that the user gave. toy24's numbers may come in any order."""
     if benchmark == "toy24":
         return toy24.deal(task.split(","))
     return Stack(benchmark=benchmark, task=task)
 
 
 def reset_of(stack: Stack) -> Reset:
+    """Return the arguments with which upstream resets to a stack's task."""
     options: dict[str, Any] = {"task_id": stack.task}
     if stack.benchmark == "toy24":
         options = {"numbers": toy24.numbers_of(stack), "target": toy24.TARGET}
@@ -62,9 +63,10 @@ def reset_of(stack: Stack) -> Reset:
 
 
 def game_task(path: str) -> str:
-    """`SPLIT/TASK/TRIAL`, from the path of an ALFWorld game on any machine."""
+    """Return `SPLIT/TASK/TRIAL` from the path of an ALFWorld game on any machine."""
     return "/".join(PureWindowsPath(path).parts[-4:-1])
 
 
 def game_file(task: str) -> str:
+    """Return an ALFWorld game's path within its data folder."""
     return f"json_2.1.1/{task}/{GAME}"

@@ -31,7 +31,7 @@ class Save(Loose):
     extras: dict[str, Any] = Field(default_factory=dict)
 
     def actions(self) -> list[Action]:
-        """The history names operands by value, so equal numbers leave several ways to try."""
+        """Return actions that lead to the save. Equal operands leave several to try."""
         if self.stopped:
             raise InputError("this game was saved after its end, so nothing is left to play.")
         dealt = tuple(map(float, self.initial_numbers))
@@ -52,7 +52,7 @@ class Save(Loose):
 
 
 def deal(numbers: Any, target: Any = TARGET) -> Stack:
-    """Our task names the numbers in rising order, and its seed gives their positions."""
+    """Return the task with these numbers: sorted in its name, and in order by its seed."""
     if target != TARGET:
         raise InputError(f"envlab's toy24 has only the target {TARGET}, not {target!r:.20}.")
     dealt = tuple(validate(Puzzle, {"numbers": numbers}, "toy24").numbers)
@@ -62,6 +62,7 @@ def deal(numbers: Any, target: Any = TARGET) -> Stack:
 
 
 def numbers_of(stack: Stack) -> tuple[int, ...]:
+    """Return a task's numbers in the order that its seed gives them."""
     hand = validate(Puzzle, {"numbers": stack.task.split(",")}, "toy24").numbers
     orders = list(permutations(hand))
     return orders[stack.seed % len(orders)]

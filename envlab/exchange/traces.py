@@ -12,9 +12,9 @@ from envlab.exchange.tasks import UPSTREAM, Reset
 from envlab.harness.game import Episode, Outcome
 from envlab.harness.layer import Change, Start, Step
 from envlab.harness.stack import Stack
-from envlab.store.episodes import Reply, Rollout
+from envlab.llm.reply import Reply
+from envlab.store.episodes import IMPORTED_POLICY, Rollout
 
-POLICY = "imported"  # never a hash, so no rollout of a session's own policy can have it
 LAYER = "upstream"  # a trace does not say which layer made a change
 NO_START = Observation("(Upstream's traces do not hold the first observation.)")
 NOTHING = Observation("")
@@ -68,6 +68,7 @@ class Trace(Loose):
     failure_analysis: Any = None
 
     def rollout(self, benchmark: str) -> Rollout:
+        """Return the trace as a rollout on this benchmark."""
         unnamed = Stack(benchmark=benchmark, task=f"seed-{self.rollout_seed}")
         base = Reset(reset_seed=self.rollout_seed).task(benchmark) or unnamed
         episode = Episode(
@@ -83,7 +84,7 @@ class Trace(Loose):
             episode.error, episode.error_code = self.error, "imported"
             episode.error_source = self._blamed(self.error)
         replies = [Reply("", step.policy_raw_response or "", "") for step in self.steps]
-        return Rollout(episode, POLICY, self.policy_model_id or None, replies)
+        return Rollout(episode, IMPORTED_POLICY, self.policy_model_id or None, replies)
 
     def _outcome(self) -> Outcome:
         if self.error:  # upstream counts these as losses
@@ -93,7 +94,7 @@ class Trace(Loose):
 
     @staticmethod
     def _blamed(error: str) -> str:
-        """Upstream records only a message."""
+        """Guess an error's source from its message, which is all that upstream records."""
         opening = error.lower()[:40]
         return (
             "component" if "rules" in opening else "model" if "policy" in opening else "benchmark"
@@ -101,7 +102,7 @@ class Trace(Loose):
 
 
 def benchmark_of(traces: Iterable[Trace]) -> str | None:
-    """A trace does not name its benchmark, but its actions or its label give that away."""
+    """Return the benchmark that the traces' actions or labels show, if only one."""
     called: set[str | None] = set()
     labelled: set[str] = set()
     for trace in traces:

@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from envlab.store import Row
-
 
 @dataclass
 class Written:
@@ -15,8 +13,8 @@ class Written:
     notes: list[str] = field(default_factory=list)  # what the format could not hold
 
 
-def write_lines(path: Path, rows: Iterable[Row]) -> int:
-    """JSONL in ASCII, since some readers also end a line at U+2028 and the like."""
+def write_lines(path: Path, rows: Iterable[object]) -> int:
+    """Write JSONL and return its lines. It is ASCII, since some readers end a line at U+2028."""
     count = 0
     with path.open("w", encoding="ascii") as file:
         for row in rows:

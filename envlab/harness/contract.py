@@ -37,8 +37,8 @@ class ContractLayer(Layer):
         if isinstance(verdict, str):
             return self._block(action, verdict)
         step = self.inner.step(verdict)
-        rewrite = [Change(self.label, "filter_action", str(action), str(verdict))]
-        changes = (*rewrite * (verdict != action), *step.changes)
+        rewrite = Change(self.label, "filter_action", str(action), str(verdict))
+        changes = (rewrite, *step.changes) if verdict != action else step.changes
         self.seen = Start(step.made, step.shown, changes)
         if step.blocked is None and "modify_transition" in self.hooks:
             self.seen = self._changed(
@@ -89,8 +89,9 @@ class ContractLayer(Layer):
         return self._changed(seen, hook, self._observation(hook, reply))
 
     def _changed(self, seen: Start, hook: str, shown: Observation) -> Start:
-        change = [Change(self.label, hook, seen.shown.text, shown.text)]
-        return Start(seen.made, shown, (*seen.changes, *change * (shown.text != seen.shown.text)))
+        change = Change(self.label, hook, seen.shown.text, shown.text)
+        changes = (*seen.changes, change) if change.before != change.after else seen.changes
+        return Start(seen.made, shown, changes)
 
     def _observation(self, hook: str, reply: Any) -> Observation:
         match reply:

@@ -23,6 +23,7 @@ class Strict(BaseModel):
 
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
+    """Return a UTF-8 file's text with plain newlines, or raise `InputError`."""
     path = expanded(path)
     try:
         with path.open("rb") as file:
@@ -38,11 +39,12 @@ def read_text(path: Path, limit: int = MAX_BYTES) -> str:
 
 
 def read_json(path: Path) -> Any:
+    """Return a JSON file's value, or raise `InputError`."""
     return parse_json(read_text(path), path)
 
 
 def parse_json(text: str, where: object) -> Any:
-    """Unlike `json`, this stops at 200 levels, which whatever copies the value can still walk."""
+    """Parse JSON of at most 200 levels, so that the value can still be copied."""
     if not text.strip():
         raise InputError(f"{where} is empty.")
     try:
@@ -53,6 +55,7 @@ def parse_json(text: str, where: object) -> Any:
 
 
 def validate(kind: type[T], data: Any, where: object) -> T:
+    """Return data as `kind`, or raise `InputError` that names `where` and the first fault."""
     adapter = TypeAdapter(kind)
     try:
         return adapter.validate_python(data)
@@ -70,5 +73,6 @@ def validate(kind: type[T], data: Any, where: object) -> T:
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
+    """Return " Did you mean …?" if a known word is close, and else nothing."""
     close = difflib.get_close_matches(word, sorted(known), n=1)
     return f" Did you mean {close[0]}?" if close else ""

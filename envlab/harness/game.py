@@ -58,9 +58,11 @@ class Game:
         return self.top.active.tools
 
     def admissible(self) -> list[Action] | None:
+        """Return the actions worth trying now, if the benchmark can list them."""
         return self.top.active.env.admissible()
 
     def step(self, action: Action) -> Step:
+        """Play an action through every layer, and record the step."""
         try:
             step = self.top.step(action)
         except Fault as fault:  # the record keeps the action that led to it
@@ -72,6 +74,7 @@ class Game:
         return step
 
     def finish(self) -> Episode:
+        """Ask the verifiers, and return the completed episode."""
         episode, evaluations = self.episode, self.top.evaluate()
         ended = bool(episode.steps) and episode.steps[-1].terminated
         won = all(evaluation.success for evaluation in evaluations)
@@ -121,7 +124,7 @@ def play(
 
 
 def wins_bare(episode: Episode, source: Source) -> bool:
-    """Whether the actions that ran win on the benchmarks themselves, with no layer or cache."""
+    """Return whether the actions that ran win with no layer and no cache."""
     for leg in episode.legs:
         with source.lease(leg.benchmark, fresh=True) as env:
             env.reset(leg.task, leg.seed)
@@ -132,8 +135,13 @@ def wins_bare(episode: Episode, source: Source) -> bool:
     return len(episode.legs) == len(list(episode.stack.walk()))
 
 
+def deterministic(stack: Stack, source: Source) -> bool:
+    """Return whether equal actions give equal results on all of a stack's benchmarks."""
+    return all(source.about(part.benchmark).deterministic for part in stack.walk())
+
+
 def labels(stack: Stack, path: str = "") -> Iterator[tuple[str, Component]]:
-    """Every component of the tree with the name that records give its layer: `2.1 stage`."""
+    """Yield every component with the name that records give its layer: `2.1 stage`."""
     for number, component in enumerate(stack.components, 1):
         yield _label(f"{path}{number}", component), component
         if isinstance(component, Chain):

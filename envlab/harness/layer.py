@@ -15,9 +15,11 @@ class Source(Protocol):
 
     snapshots: MutableMapping[str, Any]
 
-    def about(self, name: str) -> About: ...
+    def about(self, name: str) -> About:
+        """Return what a benchmark declares of itself."""
 
-    def lease(self, name: str, *, fresh: bool = False) -> AbstractContextManager[Environment]: ...
+    def lease(self, name: str, *, fresh: bool = False) -> AbstractContextManager[Environment]:
+        """Lend an adapter for one episode. With `fresh`, no cache answers for it."""
 
 
 @dataclass(frozen=True)
@@ -66,20 +68,23 @@ class Layer:
     inner: "Layer"
 
     def reset(self) -> Start:
+        """Begin the episode, and return its first observation."""
         return self.inner.reset()
 
     def step(self, action: Action) -> Step:
+        """Play an action."""
         return self.inner.step(action)
 
     def observe(self) -> Start:
-        """The current observation, as made and as shown."""
+        """Return the current observation, as made and as shown."""
         return self.inner.observe()
 
     def evaluate(self) -> list[Evaluation]:
-        """One evaluation a task."""
+        """Return an evaluation for each task."""
         return self.inner.evaluate()
 
     def legs(self) -> list[Leg]:
+        """Return what each benchmark has run."""
         return self.inner.legs()
 
     @property
@@ -125,4 +130,5 @@ class Bare(Layer):
         return self
 
     def state(self) -> State:
+        """Return what a Contract may read."""
         return self.env.get_env_state()

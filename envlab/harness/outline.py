@@ -39,6 +39,7 @@ class Param(Strict):
         return self
 
     def accepts(self, value: Any) -> bool:
+        """Return whether a value has the parameter's type and lies in its range."""
         if self.min is None or self.max is None:
             return isinstance(value, str) and len(value) <= 200
         return type(value) in (int, type(self.default)) and bool(self.min <= value <= self.max)
@@ -46,7 +47,8 @@ class Param(Strict):
     def __str__(self) -> str:
         if isinstance(self.default, str):
             return "a text of up to 200 characters"
-        return f"a {'whole ' * isinstance(self.default, int)}number from {self.min} to {self.max}"
+        kind = "whole number" if isinstance(self.default, int) else "number"
+        return f"a {kind} from {self.min} to {self.max}"
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Outline:
     params: dict[str, Param]
 
     def bind(self, given: dict[str, Any], label: str) -> dict[str, Any]:
+        """Return each parameter's value, or raise `ComponentError` for a wrong one."""
         for name, value in given.items():
             if name not in self.params:
                 raise ComponentError("params", f"{label} has no parameter {name!r}.")
@@ -66,6 +69,7 @@ class Outline:
 
 
 def parse(source: str, label: str) -> ast.Module:
+    """Return a Contract's syntax tree, or raise `ComponentError`."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source)
@@ -77,16 +81,18 @@ def parse(source: str, label: str) -> ast.Module:
 
 
 def rules_class(tree: ast.Module) -> ast.ClassDef | None:
-    """Upstream's form of a Contract has its hooks in this class."""
+    """Return the class that holds the hooks in upstream's form, if there is one."""
     return _classes(tree).get("_Rules")
 
 
 def edits(field: str) -> str:
+    """Return the message for a Contract that sets a field of `env_state`."""
     return f"env_state.{field} is a copy and cannot be set. Keep memory on self or in extras."
 
 
 @lru_cache(256)
 def outline(source: str, label: str) -> Outline:
+    """Return a Contract's hooks and parameters, or raise `ComponentError`."""
     tree = parse(source, label)
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     if rules := rules_class(tree):
@@ -98,10 +104,10 @@ def outline(source: str, label: str) -> Outline:
     else:
         functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
     for function in functions:
-        _check(function, ("self",) * bool(rules), used, f"{label}, line {function.lineno}")
+        _check(function, ("self",) if rules else (), used, f"{label}, line {function.lineno}")
     hooks = frozenset(function.name for function in functions) & frozenset(HOOKS)
     if not hooks:
-        hint = " Upstream's class must be named _Rules." * (not rules and "Rules" in used)
+        hint = " Upstream's class must be named _Rules." if not rules and "Rules" in used else ""
         raise ComponentError("unknown_hook", f"{label} defines none of {', '.join(HOOKS)}.{hint}")
     summary = (ast.get_docstring(tree) or ast.get_docstring(rules or tree) or "").partition("\n")[0]
     return Outline(summary, hooks, _params(tree, label))
@@ -112,7 +118,7 @@ def _classes(tree: ast.Module) -> dict[str, ast.ClassDef]:
 
 
 def _methods(rules: ast.ClassDef, classes: dict[str, ast.ClassDef]) -> list[ast.FunctionDef]:
-    """Its own, and those of its bases in the same source."""
+    """Return a class's methods, and those of its bases in the same source."""
     family = [classes.pop(rules.name)]
     for member in family:
         names = (base.id for base in member.bases if isinstance(base, ast.Name))
@@ -121,7 +127,7 @@ def _methods(rules: ast.ClassDef, classes: dict[str, ast.ClassDef]) -> list[ast.
 
 
 def _stays_inside(method: ast.FunctionDef, label: str) -> None:
-    """Upstream lets a rule reach the environment. Here that would do nothing, so it is named."""
+    """Refuse a method that reaches the environment, as only upstream allows."""
 
     def refuse(node: ast.stmt | ast.expr, said: str) -> NoReturn:
         raise ComponentError("outcome", f"{label}, line {node.lineno}: {said}")

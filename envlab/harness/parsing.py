@@ -11,7 +11,7 @@ from envlab.core.records import Action, Tool
 
 
 def parse(text: str, tools: list[Tool]) -> Action:
-    """Reads JSON, or a tool's name and its arguments in order. Nonsense is later refused."""
+    """Read JSON, or a tool's name and its arguments in order. Nonsense is later refused."""
     text = text.removeprefix("\ufeff").strip()  # a piped file may open with a byte order mark
     with suppress(ValueError):
         match _json(text):
@@ -32,7 +32,7 @@ def parse(text: str, tools: list[Tool]) -> Action:
 
 
 def _json(text: str) -> Any:
-    """Only what can be stored again: finite numbers, and a bounded depth."""
+    """Parse JSON that can be stored again: with finite numbers, and a bounded depth."""
     value = from_json(text.encode())
     json.dumps(value, allow_nan=False)
     return value

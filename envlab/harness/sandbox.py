@@ -74,6 +74,7 @@ class Sandbox:
             raise
 
     def call(self, hook: str, message: dict[str, Any]) -> dict[str, Any]:
+        """Run a hook on a message and return its reply, or raise `ComponentError`."""
         # A benchmark's output can hold a lone surrogate, which the sandbox's strings cannot.
         text = json.dumps(message, ensure_ascii=False).encode(errors="replace").decode()
         reply = self._run(f"_call({self._owner}{hook}, _message)", {"_message": text})
@@ -102,7 +103,7 @@ class Sandbox:
 
 @lru_cache(256)
 def _prepared(source: str, label: str) -> tuple[str, str]:
-    """The code to run, and what stands before a hook's name in a call."""
+    """Return the code to run, and what stands before a hook's name in a call."""
     tree = parse(source, label)
     code = source.encode()
     starts = [0, *accumulate(map(len, code.splitlines(keepends=True)))]
@@ -116,11 +117,11 @@ def _prepared(source: str, label: str) -> tuple[str, str]:
         else:
             lines = "\n" * ((node.end_lineno or 0) - node.lineno)
             code = code[:start] + f"({text}{lines})".encode() + code[end:]
-    return code.decode(), "_the_rules." * bool(rules_class(tree))
+    return code.decode(), "_the_rules." if rules_class(tree) else ""
 
 
 def _lacking(tree: ast.Module) -> Iterator[tuple[ast.stmt | ast.expr, str]]:
-    """What upstream's rules use and the sandbox lacks, with the text that stands in for it."""
+    """Yield each node that the sandbox cannot run, with the text that replaces it."""
     for node in ast.walk(tree):
         if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("envharness"):
             yield node, "None"  # the prelude has bound these names

@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 
 from envlab.core.paths import expanded
 from envlab.core.records import Action
+from envlab.core.text import counted
 from envlab.harness.files import Strict, read_json, validate
 
 MAX_COMPONENTS = 32
@@ -30,8 +31,7 @@ class Stage(Strict):
         return self
 
     def __str__(self) -> str:
-        count = len(self.actions)
-        return f"Stage of {count} action{'s' * (count != 1)} ({self.origin})"
+        return f"Stage of {counted(len(self.actions), 'action')} ({self.origin})"
 
 
 class Contract(Strict):
@@ -99,24 +99,27 @@ class Stack(Strict):
         return hashlib.sha256(canonical.encode()).hexdigest()[:16]
 
     def wrap(self, *components: Stage | Contract | Chain) -> "Stack":
-        """This stack with more components around it."""
+        """Return this stack with more components around it."""
         return Stack(**{**dict(self), "components": (*self.components, *components)})
 
     def bare(self) -> "Stack":
+        """Return the task with no components."""
         return Stack(benchmark=self.benchmark, task=self.task, seed=self.seed)
 
     def walk(self) -> Iterator["Stack"]:
-        """This stack and those chained to it, in the order that they are played."""
+        """Yield this stack and those chained to it, in the order that they are played."""
         yield self
         for component in self.components:
             if isinstance(component, Chain):
                 yield from component.next.walk()
 
     def save(self, path: str | Path) -> None:
+        """Write the stack as a JSON file."""
         expanded(path).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
     @staticmethod
     def load(path: str | Path) -> "Stack":
+        """Read a stack file, or raise `InputError`."""
         return validate(Stack, read_json(Path(path)), path)
 
 

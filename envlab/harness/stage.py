@@ -42,9 +42,9 @@ class StageLayer(Layer):
                 why = step.blocked or step.made.text
                 raise ComponentError("stage_refused", f"{named} was refused: {why[:200]}")
             if step.terminated:
-                won = all(evaluation.success for evaluation in self.inner.evaluate())
-                code = "already_won" if won else "stage_ends"
-                raise ComponentError(code, f"{named} ends the episode{' with a win' * won}.")
+                if all(evaluation.success for evaluation in self.inner.evaluate()):
+                    raise ComponentError("already_won", f"{named} ends the episode with a win.")
+                raise ComponentError("stage_ends", f"{named} ends the episode.")
             recap += f"\n> {action}\n{step.shown.text}"
         now = self.inner.observe()
         # Without the recap, an agent would not know its task or what was done for it.

@@ -1,118 +1,82 @@
-"""Gives each arm its lesson on an equal budget, and records what it learned."""
+"""Gives each arm its lesson on an equal budget."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
+from functools import cache
 
+from envlab import store
 from envlab.harness.game import play
 from envlab.harness.stack import Stack
-from envlab.learn.curriculum import RIGGED, Curriculum
+from envlab.learn.curriculum import Curriculum
 from envlab.learn.lesson import Learner, Lesson
 from envlab.learn.settings import LearnSettings
 from envlab.rigger.probes import solution_of
-from envlab.rigger.sampler import Sampler
-from envlab.rollout.knowledge import NOTHING, Knowledge
-from envlab.store.database import Database
-from envlab.store.episodes import Rollout, save_rollout, save_stack
-
-SOLUTION = "solution"  # stands for the policy of a known solution's episode
+from envlab.rollout.sampler import Sampler
+from envlab.store import NOTHING, Arm, Knowledge, Purpose, Rollout
+from envlab.store.arms import Learned
+from envlab.store.episodes import SOLUTION_POLICY
 
 
-def loras(db: Database) -> Path:
-    """The folder of the LoRAs that a session has trained. The session names them relative to it."""
-    return db.path.with_suffix(".loras")
-
-
-def known(db: Database, arm: int | None) -> Knowledge:
-    """What a row of `arm` knows."""
-    for row in db.rows("SELECT knowledge FROM arm WHERE id = ?", arm):
-        lora = row["knowledge"]["lora"]
-        return Knowledge(**{**row["knowledge"], "lora": lora and str(loras(db) / lora)})
-    return NOTHING
-
-
-@dataclass(frozen=True)
-class Taught:
-    lesson: Lesson
-    knowledge: Knowledge
-    rigging: int  # episodes
-    training: int
-
-
-@dataclass
 class Arms:
-    db: Database
-    round: int
-    settings: LearnSettings
-    bases: list[Stack]
-    sampler: Callable[[Knowledge], Sampler]
+    """The arms in the session's current round."""
 
-    def before(self, arm: str) -> Knowledge:
-        sql = "SELECT arg_max(id, round) AS id FROM arms WHERE name = ? AND round < ?"
-        return known(self.db, self.db.row(sql, arm, self.round)["id"])
+    def __init__(self, settings: LearnSettings, bases: list[Stack], sampler: Sampler) -> None:
+        self.db, self.settings, self.bases, self.sampler = sampler.db, settings, bases, sampler
+        self.round, self.curriculum = store.iterations.current_round(self.db), cache(self._rigged)
 
-    def curriculum(self, arm: str) -> Curriculum:
-        return Curriculum(self.db, arm, self.round, self.sampler(self.before(arm)).policy.hash)
-
-    def budget(self, names: Sequence[str]) -> int:
-        """Episodes for each arm, its rigging included."""
-        rigged = {"harnessed", *(name for name in names if name in RIGGED)}
+    def budget(self, arms: Sequence[Arm]) -> int:
+        """Return the episodes that each arm may spend, its rigging included."""
+        rigged = {Arm.HARNESSED, *(arm for arm in arms if arm.rigged)}
         rigging = max(len(self.curriculum(arm).episodes) for arm in rigged)
         return rigging + self.settings.rollouts * len(self.bases)
 
-    def lesson(self, arm: str, budget: int) -> tuple[Lesson, int]:
-        """With what its rigging has cost."""
-        stacks: list[Stack] = []
-        weights: list[float] = []
-        paid: list[int] = []
-        rigging = 0
-        if arm in (*RIGGED, "mixed"):
-            rigged = self.curriculum("harnessed" if arm == "mixed" else arm)
-            stacks = rigged.stacks + rigged.chains(self.settings.chains, self.sampler(NOTHING).seed)
+    def lesson(self, arm: Arm, budget: int) -> Lesson:
+        """Return an arm's lesson. What its rigging has cost is taken off the budget."""
+        stacks, weights, paid, rigging = list[Stack](), list[float](), list[int](), 0
+        if arm.rigged or arm is Arm.MIXED:
+            rigged = self.curriculum(Arm.HARNESSED if arm is Arm.MIXED else arm)
+            stacks = rigged.stacks + rigged.chains(self.settings.chains, self.sampler.seed)
             weights = [rigged.weight(stack) for stack in stacks]
             kept, rigging = {stack.hash for stack in stacks}, len(rigged.episodes)
-            paid = [row["id"] for row in rigged.episodes if row["stack"] in kept]
-        if arm in ("original", "mixed"):  # in a mix, the two halves weigh the same
+            paid = [one.id for one in rigged.episodes if one.stack in kept]
+        if arm in (Arm.ORIGINAL, Arm.MIXED):  # in a mix, the two halves weigh the same
             bases = [base for base in self.bases if base not in stacks]
             weights += [(sum(weights) or 1) / len(bases) for _ in bases]
             stacks += bases
-        if arm == "solutions":
-            stacks = self.curriculum("harnessed").helped
+        if arm is Arm.SOLUTIONS:
+            stacks = self.curriculum(Arm.HARNESSED).helped
             weights, paid, budget = [1.0] * len(stacks), list(map(self._solved, stacks)), 0
         left = max(0, budget - rigging)
-        return Lesson(arm, self.round, self.before(arm), stacks, weights, left, paid), rigging
+        return Lesson(arm, self.round, self._before(arm), stacks, weights, left, paid, rigging)
 
-    def teach(self, arm: str, learner: Learner, budget: int) -> Taught:
-        lesson, rigging = self.lesson(arm, budget)
-        knowledge, training = learner.learn(lesson) if arm != "none" else (NOTHING, 0)
-        return Taught(lesson, knowledge, rigging, training)
+    def teach(self, arm: Arm, learner: Learner, budget: int) -> Learned:
+        """Have an arm learn its lesson, and return what it then knows and has spent."""
+        lesson = self.lesson(arm, budget)
+        knowledge, training = (
+            (NOTHING, 0) if arm is Arm.NONE else learner.learn(lesson, self.sampler)
+        )
+        return Learned(
+            name=arm,
+            round=self.round,
+            learner=self.settings.by,
+            stacks=tuple(store.stacks.save(self.db, stack) for stack in lesson.stacks),
+            rigging=lesson.rigging,
+            training=training,
+            knowledge=knowledge,
+        )
 
-    def save(self, taught: Taught) -> int:
-        """The arm's row, which is new only if something about the arm is."""
-        knowledge, name = taught.knowledge.model_dump(mode="json"), taught.lesson.arm
-        if lora := taught.knowledge.lora:
-            knowledge["lora"] = Path(lora).relative_to(loras(self.db)).as_posix()
-        row = {
-            "name": name,
-            "round": self.round,
-            "learner": self.settings.by,
-            "stacks": [save_stack(self.db, stack) for stack in taught.lesson.stacks],
-            "rigging": taught.rigging,
-            "training": taught.training,
-            "knowledge": knowledge,
-        }
-        for old in self.db.rows("FROM arms WHERE name = ? AND round = ?", name, self.round):
-            if old.items() >= row.items():
-                return int(old["id"])
-        return self.db.insert("arm", **row)
+    def _before(self, arm: Arm) -> Knowledge:
+        return store.arms.knowledge(self.db, store.arms.latest(self.db, arm, self.round - 1))
+
+    def _rigged(self, arm: Arm) -> Curriculum:
+        policy = self.sampler.knowing(self._before(arm)).policy.hash
+        return Curriculum(self.db, arm, self.round, policy)
 
     def _solved(self, stack: Stack) -> int:
-        """The episode of a task's known solution."""
-        key, benchmarks = save_stack(self.db, stack), self.sampler(NOTHING).benchmarks
-        sql = "SELECT id FROM episode WHERE stack = ? AND policy = ?"
-        for row in self.db.rows(sql, key, SOLUTION):
-            return int(row["id"])
-        actions = solution_of(stack, benchmarks) or []
-        episode = play(stack, actions, benchmarks, max_steps=len(actions))
-        task = benchmarks.task(stack.benchmark, stack.task)
-        return save_rollout(self.db, Rollout(episode, SOLUTION), task, "training")
+        """Return the id of the episode of a task's known solution, which is played once."""
+        for one in store.episodes.played(
+            self.db, store.stacks.save(self.db, stack), SOLUTION_POLICY
+        ):
+            return one.id
+        actions = solution_of(stack, self.sampler.benchmarks) or []
+        episode = play(stack, actions, self.sampler.benchmarks, max_steps=len(actions))
+        return self.sampler.save(Rollout(episode, SOLUTION_POLICY), Purpose.TRAINING)

@@ -12,7 +12,7 @@ RESAMPLES = 4000
 
 
 def resampled(values: Sequence[float]) -> tuple[float, float]:
-    """Of their mean, by the bootstrap. Percentiles are widened to Student's, for few tasks."""
+    """Return the bootstrap interval of a mean, widened to Student's t for few tasks."""
     n, data = len(values), np.sort(values)
     student = Z + (Z**3 + Z) / (4 * (n - 1)) + (5 * Z**5 + 16 * Z**3 + 3 * Z) / (96 * (n - 1) ** 2)
     tail = NormalDist().cdf(-student * sqrt(n / (n - 1)))
@@ -22,7 +22,7 @@ def resampled(values: Sequence[float]) -> tuple[float, float]:
 
 
 def clustered(rates: Sequence[float], episodes: int) -> tuple[float, float]:
-    """Wilson's for the mean of the tasks' rates, with the episodes that they are worth.
+    """Return Wilson's interval for the mean of the tasks' rates, at their effective size.
 
     The bootstrap would claim certainty of an arm that never wins.
     """

@@ -5,20 +5,22 @@ from itertools import pairwise
 from typing import Protocol
 
 from envlab.harness.stack import Stack
-from envlab.rollout.knowledge import Knowledge
+from envlab.rollout.sampler import Sampler
+from envlab.store import Arm, Knowledge
 
 
 @dataclass(frozen=True)
 class Lesson:
     """One arm's material for one round. It is made of training tasks alone."""
 
-    arm: str
+    arm: Arm
     round: int
     before: Knowledge  # what the arm knew after the round before
     stacks: list[Stack]
     weights: list[float]  # each stack's share of the budget
     budget: int  # training episodes that it may play
     paid: list[int]  # episodes that it has already: the rigger's, or known solutions
+    rigging: int  # the episodes that its rigging has cost
 
     @property
     def quotas(self) -> list[int]:
@@ -30,5 +32,5 @@ class Lesson:
 
 
 class Learner(Protocol):
-    def learn(self, lesson: Lesson) -> tuple[Knowledge, int]:
-        """What the arm knows now, and the episodes that it played. Goes on where it stopped."""
+    def learn(self, lesson: Lesson, sampler: Sampler) -> tuple[Knowledge, int]:
+        """Return what the arm knows now and how many episodes it played. It can be resumed."""

@@ -1,135 +1,194 @@
-"""The comparison of the arms, from a session's `arms` and `scores`."""
+"""The comparison of the arms on held-out tasks. The field names are those of `--json`."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable
-from itertools import groupby
-from operator import itemgetter
+from collections.abc import Callable, Iterable, Sequence
+from enum import StrEnum
+from itertools import product
 from statistics import fmean
+from typing import Any
 
+from envlab import store
+from envlab.core.groups import grouped
 from envlab.learn.intervals import clustered, resampled
-from envlab.store import Query, Row
+from envlab.store import Arm, Database, Record
+from envlab.store.arms import Score, Totals
+from envlab.store.gradients import Gradient
 
-ORDER = ("none", "original", "harnessed", "mixed", "solutions", "backplay", "random", "imported")
 FEWEST_TASKS = 10
 FEWEST_DIFFERING = 6  # with fewer, not even a clean sweep is rarer than 5% by chance
+Pair = tuple[Score, Score]
 
 
-def results(query: Query) -> Row:
-    """The newest round that has been scored, and each round's success for the curves."""
-    scores = query("FROM scores ORDER BY round, task, seed")
-    scores.sort(key=lambda row: (row["round"], ORDER.index(row["arm"])))
-    played = {key: list(rows) for key, rows in groupby(scores, itemgetter("round", "arm"))}
-    last = max((round for round, _ in played), default=0)
-    now = {arm: rows for (round, arm), rows in played.items() if round == last}
-    costs = query(
-        f"""SELECT name, sum(rigging)::INTEGER AS rigging, sum(training)::INTEGER AS training,
-                   arg_max(learner, round) AS learner, arg_max(knowledge->>'lora', round) AS lora,
-                   arg_max(json_array_length(knowledge->'skills'), round) AS skills
-            FROM arms WHERE round <= {last:d} GROUP BY name"""
-    )
-    spent = {row.pop("name"): row for row in costs}
-    pairs = [("harnessed", arm) for arm in now if arm != "harnessed" and "harnessed" in now]
-    pairs += [(arm, "none") for arm in now if arm not in ("none", "harnessed") and "none" in now]
-    return {
-        "round": last,
-        "arms": {arm: {**_broken_down(figures, now[arm]), **spent[arm]} for arm in now},
-        "differences": [
-            {"arm": one, "against": other, **_broken_down(difference, now[one], now[other])}
+class Conclusion(StrEnum):
+    BETTER = "better"
+    WORSE = "worse"
+    UNCLEAR = "no clear difference"
+    TOO_LITTLE = "too little evidence"
+
+
+class Figures(Record):
+    tasks: int
+    episodes: int
+    errors: int
+    wins: int
+    success: float | None
+    low: float
+    high: float
+    steps: float | None
+    steps_to_win: float | None
+    wins_by_seed: list[int]
+
+
+class ArmFigures(Totals, Figures):
+    splits: dict[str, Figures]
+    kinds: dict[str, Figures]
+
+
+class CurvePoint(Figures):
+    arm: Arm
+    round: int
+
+
+class Difference(Record):
+    tasks: int
+    differing: int
+    success: float | None
+    success_low: float | None
+    success_high: float | None
+    steps: float | None
+    steps_low: float | None
+    steps_high: float | None
+    finding: Conclusion
+
+
+class ArmDifference(Difference):
+    arm: Arm
+    against: Arm
+    splits: dict[str, Difference]
+    kinds: dict[str, Difference]
+
+
+class Comparison(Record):
+    round: int
+    arms: dict[Arm, ArmFigures]
+    differences: list[ArmDifference]
+    curves: list[CurvePoint]
+    training: list[Gradient]
+
+
+class Disagreement(Record):
+    task: str
+    wins: tuple[int, int]
+    n: int
+    episodes: tuple[int, int]  # of one seed on which the two arms differ
+
+
+def comparison(db: Database) -> Comparison:
+    """Compare the arms in the newest round that is scored, with a curve through all rounds."""
+    scores = sorted(store.arms.scores(db), key=lambda s: (s.round, list(Arm).index(s.arm)))
+    last = max((score.round for score in scores), default=0)
+    now = grouped((score for score in scores if score.round == last), lambda score: score.arm)
+    others = [arm for arm in now if arm is not Arm.HARNESSED]
+    pairs = [*product([Arm.HARNESSED], others), *product(others, [Arm.NONE])]
+    return Comparison(
+        round=last,
+        arms={
+            arm: ArmFigures(**_by_part(figures, own), **dict(store.arms.totals(db, arm, last)))
+            for arm, own in now.items()
+        },
+        differences=[
+            ArmDifference(arm=one, against=other, **_by_part(difference, now[one], now[other]))
             for one, other in pairs
+            if one is not other and one in now and other in now
         ],
-        "curves": [
-            {"arm": arm, "round": round, **figures(rows)} for (round, arm), rows in played.items()
+        curves=[
+            CurvePoint(arm=arm, round=round, **dict(figures(own)))
+            for (round, arm), own in grouped(scores, lambda s: (s.round, s.arm)).items()
         ],
-        "training": query(
-            """SELECT arm, round, step, wins, n, groups, useful, loss FROM gradients
-               WHERE run IN (SELECT arg_max(run, id) FROM gradients GROUP BY arm, round)
-               ORDER BY arm, round, step"""
-        ),
-    }
+        training=store.gradients.latest(db),
+    )
 
 
-def figures(rows: list[Row]) -> Row:
-    counted = [row for row in rows if row["outcome"] != "error"]
-    wins, rates = [r["length"] for r in counted if _won(r)], _by_task(counted, _won)
-    low, high = clustered(list(rates.values()), len(counted)) if counted else (0.0, 1.0)
-    seeds = sorted({row["seed"] for row in rows})
-    return {
-        "tasks": len(rates),
-        "episodes": len(counted),
-        "errors": len(rows) - len(counted),
-        "wins": len(wins),
-        "success": _mean(rates.values()),
-        "low": low,
-        "high": high,
-        "steps": _mean(_by_task(counted, itemgetter("length")).values()),
-        "steps_to_win": _mean(wins),
-        "wins_by_seed": [sum(_won(r) for r in counted if r["seed"] == seed) for seed in seeds],
-    }
+def figures(scores: Sequence[Score]) -> Figures:
+    """Summarise one arm's episodes. Each task weighs the same."""
+    counted = [score for score in scores if score.outcome != "error"]
+    wins, tasks = list(filter(_won, counted)), grouped(counted, lambda score: score.task).values()
+    rates = [fmean(map(_won, task)) for task in tasks]
+    low, high = clustered(rates, len(counted)) if counted else (0.0, 1.0)
+    return Figures(
+        tasks=len(rates),
+        episodes=len(counted),
+        errors=len(scores) - len(counted),
+        wins=len(wins),
+        success=_mean(rates),
+        low=low,
+        high=high,
+        steps=_mean(fmean(score.length for score in task) for task in tasks),
+        steps_to_win=_mean(win.length for win in wins),
+        wins_by_seed=[sum(w.seed == n for w in wins) for n in sorted({s.seed for s in scores})],
+    )
 
 
-def difference(one: list[Row], other: list[Row]) -> Row:
-    """Paired by task, over the seeds that both played without an error."""
-    theirs = {(row["task"], row["seed"]): row for row in other if row["outcome"] != "error"}
-    gaps = [
-        {"task": a["task"], "success": _won(a) - _won(b), "steps": a["length"] - b["length"]}
-        for a in one
-        if a["outcome"] != "error" and (b := theirs.get((a["task"], a["seed"])))
-    ]
-    success, steps = (list(_by_task(gaps, itemgetter(k)).values()) for k in ("success", "steps"))
-    found: Row = {"tasks": len(success), "differing": sum(gap != 0 for gap in success)}
-    for name, values in (("success", success), ("steps", steps)):
-        low, high = resampled(values) if values[1:] else (None, None)
-        found |= {name: _mean(values), f"{name}_low": low, f"{name}_high": high}
-    return {**found, "finding": _finding(found)}
+def difference(one: Sequence[Score], other: Sequence[Score]) -> Difference:
+    """Return how much more `one` wins than `other`, and how many more steps it takes."""
+    tasks = _paired(one, other).values()
+    success = [fmean(_won(a) - _won(b) for a, b in pairs) for pairs in tasks]
+    steps = [fmean(a.length - b.length for a, b in pairs) for pairs in tasks]
+    (low, high), lengths = (resampled(v) if v[1:] else (None, None) for v in (success, steps))
+    differing = sum(gap != 0 for gap in success)
+    if low is None or high is None or len(tasks) < FEWEST_TASKS or differing < FEWEST_DIFFERING:
+        finding = Conclusion.TOO_LITTLE
+    else:
+        finding = (
+            Conclusion.BETTER if low > 0 else Conclusion.WORSE if high < 0 else Conclusion.UNCLEAR
+        )
+    return Difference(
+        tasks=len(tasks),
+        differing=differing,
+        success=_mean(success),
+        success_low=low,
+        success_high=high,
+        steps=_mean(steps),
+        steps_low=lengths[0],
+        steps_high=lengths[1],
+        finding=finding,
+    )
 
 
-def disagreements(query: Query, one: str, other: str) -> list[Row]:
-    """The tasks that two arms win unequally, each with one seed's episodes that show it."""
-    rows = query("FROM scores WHERE round = (SELECT max(round) FROM scores) ORDER BY task, seed")
-    found = []
-    for task, group in groupby(rows, itemgetter("task")):
-        played = list(group)
-        mine, theirs = ([row for row in played if row["arm"] == arm] for arm in (one, other))
-        pairs = [p for p in zip(mine, theirs, strict=False) if "error" not in map(_outcome, p)]
-        wins = [sum(_won(pair[side]) for pair in pairs) for side in (0, 1)]
+def disagreements(db: Database, one: Arm, other: Arm) -> list[Disagreement]:
+    """Return the tasks that two arms win unequally in the newest round, best for `one` first."""
+    scores, found = store.arms.scores(db), []
+    mine, theirs = (
+        [s for s in scores if (s.arm, s.round) == (a, scores[-1].round)] for a in (one, other)
+    )
+    for task, pairs in _paired(mine, theirs).items():
+        wins = sum(_won(a) for a, _ in pairs), sum(_won(b) for _, b in pairs)
         if wins[0] != wins[1]:
-            sign = 1 if wins[0] > wins[1] else -1
-            telling = next(pair for pair in pairs if _won(pair[0]) - _won(pair[1]) == sign)
-            episodes = [row["episode"] for row in telling]
-            found.append({"task": task, "wins": wins, "n": len(pairs), "episodes": episodes})
-    return sorted(found, key=lambda row: row["wins"][1] - row["wins"][0])
+            ahead = wins[0] > wins[1]
+            shown = next((a.episode, b.episode) for a, b in pairs if _won(a) == ahead != _won(b))
+            found.append(Disagreement(task=task, wins=wins, n=len(pairs), episodes=shown))
+    return sorted(found, key=lambda one: one.wins[1] - one.wins[0])
 
 
-def _finding(found: Row) -> str:
-    if found["tasks"] < FEWEST_TASKS or found["differing"] < FEWEST_DIFFERING:
-        return "too little evidence"
-    if found["success_low"] > 0:
-        return "better"
-    return "worse" if found["success_high"] < 0 else "no clear difference"
+def _paired(one: Sequence[Score], other: Sequence[Score]) -> dict[str, list[Pair]]:
+    """Pair, for each task, the seeds that both arms played without an error."""
+    theirs = {(b.task, b.seed): b for b in other if b.outcome != "error"}
+    pairs = [(a, b) for a in one if a.outcome != "error" and (b := theirs.get((a.task, a.seed)))]
+    return grouped(pairs, lambda pair: pair[0].task)
 
 
-def _broken_down(measure: Callable[..., Row], *arms: list[Row]) -> Row:
-    def by(key: str) -> Row:
-        values = sorted({row[key] for row in arms[0]} - {""})
-        return {v: measure(*([r for r in rows if r[key] == v] for rows in arms)) for v in values}
+def _by_part(measure: Callable[..., Record], *arms: list[Score]) -> dict[str, Any]:
+    """Return a measure's fields for all tasks, and the measure for each split and each kind."""
 
-    return {**measure(*arms), "splits": by("split"), "kinds": by("kind")}
+    def by(part: Callable[[Score], str]) -> dict[str, Record]:
+        names = sorted(set(map(part, arms[0])) - {""})
+        return {n: measure(*([s for s in arm if part(s) == n] for arm in arms)) for n in names}
 
-
-def _by_task(rows: list[Row], value: Callable[[Row], float]) -> dict[str, float]:
-    values = defaultdict(list)
-    for row in rows:
-        values[row["task"]].append(value(row))
-    return {task: fmean(found) for task, found in values.items()}
+    return {**dict(measure(*arms)), "splits": by(lambda s: s.split), "kinds": by(lambda s: s.kind)}
 
 
 def _mean(values: Iterable[float]) -> float | None:
     return fmean(listed) if (listed := list(values)) else None
 
 
-def _outcome(row: Row) -> str:
-    return str(row["outcome"])
-
-
-def _won(row: Row) -> int:
-    return int(row["outcome"] == "won")
+def _won(score: Score) -> bool:
+    return score.outcome == "won"

@@ -1,56 +1,50 @@
 """Begins a round of co-evolution: old stacks are measured against the policy as it now is."""
 
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 
+from envlab import store
 from envlab.core.errors import ComponentError
 from envlab.core.rate import Rate
 from envlab.harness.stack import Stack
-from envlab.learn.curriculum import MASTERED, Curriculum
-from envlab.rigger.objective import Result
-from envlab.rigger.sampler import Sampler, at_least
-from envlab.store.episodes import load_stack
+from envlab.learn.curriculum import Curriculum
+from envlab.rollout.sampler import Sampler
+from envlab.store import Closure, Purpose
+from envlab.store.iterations import NewIteration
 
 ROLLOUTS, MASTERY = 8, 7  # a stack is retired when it is won 7 times of 8
 
 
-@dataclass(frozen=True)
-class Opening:
-    """An iteration to begin."""
+def next_iterations(old: Curriculum, sampler: Sampler) -> list[NewIteration]:
+    """Return an arm's iterations for the next round, first those that are sometimes won.
 
-    base: Stack
-    kind: str
-    closed: str | None = None
-
-
-def openings(old: Curriculum, sampler: Sampler, say: Callable[[str], None]) -> list[Opening]:
-    """Each task goes on from its stack, or starts afresh if it has none or has mastered it.
-
-    Those that are sometimes won come first.
+    A task goes on from its stack, or starts bare if it has none or has mastered it.
     """
-    tasks = {row["task"]: row for row in old.iterations}
-    stacks = {stack.task: stack for stack in old.stacks}
-    ranked = []
-    for task, row in tasks.items():
-        bare, kind = load_stack(old.db, row["base"]).bare(), row["kind"]
-        if row["closed"] == "skipped":
-            ranked.append((0, [Opening(bare, kind, "skipped")]))
-        elif not (results := _measured(sampler, stack := stacks.get(task))):
-            ranked.append((0, [Opening(bare, kind)]))
-        else:
-            assert stack
-            rate = Rate.of(result.outcome for result in results[:ROLLOUTS])
-            say(f"{old.arm}: {task} now wins {rate}")
-            afresh = [Opening(bare, kind)] * bool(stack.components)
-            retired = [Opening(stack, kind, MASTERED), *afresh]
+    taught = store.arms.latest(old.db, old.arm, old.round)
+    sampler = sampler.knowing(store.arms.knowledge(old.db, taught))
+    stacks, ranked = {stack.task: stack for stack in old.stacks}, []
+    for task, iteration in {iteration.task: iteration for iteration in old.iterations}.items():
+        bare, stack, spread = store.stacks.load(old.db, iteration.base).bare(), stacks.get(task), 0
+        bases: list[tuple[Stack, Closure | None]] = [(bare, None)]
+        if iteration.closed is Closure.SKIPPED:
+            bases = [(bare, Closure.SKIPPED)]
+        elif stack and (rate := _measured(sampler, stack)):
+            sampler.job.say(f"{old.arm}: {task} now wins {rate}")
             spread = rate.wins * (rate.n - rate.wins)
-            ranked.append((-spread, retired if rate.wins >= MASTERY else [Opening(stack, kind)]))
-    return [opening for _, found in sorted(ranked, key=lambda pair: pair[0]) for opening in found]
+            if rate.wins < MASTERY:
+                bases = [(stack, None)]
+            else:
+                bases = [(stack, Closure.MASTERED), *(bases if stack.components else [])]
+        ranked += [(-spread, base, iteration.kind, closed) for base, closed in bases]
+    ordinal, control = old.round + 1, old.arm.control
+    return [
+        NewIteration(base=b, kind=k, closed=c, ordinal=ordinal, control=control, taught=taught)
+        for _, b, k, c in sorted(ranked, key=lambda entry: entry[0])
+    ]
 
 
-def _measured(sampler: Sampler, stack: Stack | None) -> list[Result]:
-    """Nothing, if the stack's own code fails."""
+def _measured(sampler: Sampler, stack: Stack) -> Rate | None:
+    """Return the policy's rate on a stack, or None if the stack's own code fails."""
     with suppress(ComponentError):
-        return sampler.sample(stack, at_least(ROLLOUTS), "baseline")[1] if stack else []
-    return []
+        results = sampler.at_least(stack, ROLLOUTS, Purpose.BASELINE)
+        return Rate.of(result.outcome for result in results[:ROLLOUTS])
+    return None

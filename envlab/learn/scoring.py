@@ -1,24 +1,24 @@
 """Plays untouched held-out tasks: the same tasks and seeds for every arm."""
 
+from envlab import store
 from envlab.core.records import Task
 from envlab.harness.stack import Stack
-from envlab.rigger.sampler import PATIENCE, Sampler
+from envlab.rollout.sampler import PATIENCE, Sampler
 from envlab.rollout.turn import seed_of
-from envlab.store.episodes import save_rollout, save_stack
+from envlab.store import Purpose
+from envlab.store.arms import Scored
 
 
-def score(sampler: Sampler, benchmark: str, task: Task, count: int) -> list[int]:
-    """One episode a seed. One that ends in an error is played again, a few times."""
-    db, stack = sampler.db, Stack(benchmark=benchmark, task=task.id)
+def score(sampler: Sampler, benchmark: str, task: Task, count: int) -> list[Scored]:
+    """Play one episode a seed, unless it is stored. After an error it is played again."""
+    stack, tries = Stack(benchmark=benchmark, task=task.id), 0
     seeds = [seed_of(sampler.seed, "evaluation", task.id, n) for n in range(count)]
-    sql = """SELECT seed, max(id) AS id, arg_max(outcome, id) AS outcome FROM episode
-             WHERE stack = ? AND policy = ? AND purpose = 'evaluation' GROUP BY seed"""
-    key, tries = save_stack(db, stack), 0
+    store.stacks.save(sampler.db, stack)
     while True:
-        last = {row["seed"]: row for row in db.rows(sql, key, sampler.policy.hash)}
-        missing = [seed for seed in seeds if seed not in last or last[seed]["outcome"] == "error"]
+        last = {e.seed: e for e in sampler.played(stack) if e.purpose is Purpose.EVALUATION}
+        missing = [seed for seed in seeds if seed not in last or last[seed].outcome == "error"]
         if not missing or tries == PATIENCE:
-            return [last[seed]["id"] for seed in seeds]
+            return [Scored(kind=task.kind, seed=n, episode=last[s].id) for n, s in enumerate(seeds)]
         tries += 1
         for rollout in sampler.play(stack, missing):
-            save_rollout(db, rollout, task, "evaluation")
+            sampler.save(rollout, Purpose.EVALUATION)

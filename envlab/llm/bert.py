@@ -14,12 +14,13 @@ SPECIAL = {"bos": "[CLS]", "sep": "[SEP]", "unk": "[UNK]", "pad": "[PAD]", "mask
 
 
 def fits(config: dict[str, Any], tokenizer: dict[str, Any]) -> bool:
-    """llama.cpp's WordPiece always folds case."""
+    """Return whether it is a BERT that folds case, as llama.cpp's WordPiece always does."""
     folded = (tokenizer.get("normalizer") or {}).get("lowercase")
     return config.get("architectures") == ["BertModel"] and bool(folded)
 
 
 def write(folder: Path, target: Path, config: dict[str, Any], tokenizer: dict[str, Any]) -> None:
+    """Write the folder's encoder to `target`."""
     writer = gguf.GGUFWriter(target, "bert")
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])

@@ -29,12 +29,14 @@ def check(folder: Path, name: str) -> None:
 
 
 def is_llama(folder: Path) -> bool:
+    """Return whether the folder holds a Llama model that this converter gets right."""
     config, tokenizer = _described(folder)
     plain = config.get("model_type") == "llama" and not config.get("rope_scaling")
     return plain and bool(_pre_tokenizer(tokenizer))
 
 
 def convert(folder: Path, target: Path, quant: str) -> None:
+    """Write the folder's model to `target`, quantised."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
         whole = small = Path(scratch) / "whole.gguf"
@@ -53,7 +55,7 @@ def convert(folder: Path, target: Path, quant: str) -> None:
 
 
 def rotary(weights: NDArray[Any], heads: int) -> NDArray[Any]:
-    """transformers keeps each head's rotary pairs in two halves; llama.cpp interleaves them."""
+    """Interleave each head's rotary pairs for llama.cpp. transformers keeps two halves."""
     return weights.reshape(heads, 2, -1, weights.shape[-1]).swapaxes(1, 2).reshape(weights.shape)
 
 

@@ -12,8 +12,8 @@ from llguidance import LLMatcher
 from envlab.core.errors import ModelError
 from envlab.llm.model import THINK_CLOSE, THINK_OPEN, Request
 from envlab.llm.native import Logits
+from envlab.llm.reply import Choice, Trace
 from envlab.llm.vocabulary import Vocabulary
-from envlab.store.episodes import Choice, Trace
 
 T = TypeVar("T")
 CLOSING_TOKENS = 64  # allowed past the limit, to finish JSON
@@ -40,6 +40,7 @@ class Decoding:
         self.written, self.choices = b"", list[Choice]()
 
     def run(self) -> Decoder[str]:
+        """Decode the whole reply, and return its text."""
         request = self.request
         if request.dictated is not None:
             return self._dictate(request.dictated)
@@ -61,16 +62,16 @@ class Decoding:
         return Trace(array("i", self.tokens), self.choices) if self.request.traced else None
 
     def _dictate(self, text: str) -> str:
-        """Each token as a free choice. JSON needs no closing token."""
+        """Write a given reply, and trace each token as a free choice."""
         tokens = self._spelled(text)[: None if self.request.choices else -len(self._spelled(""))]
-        anything = np.packbits(np.ones(self.vocabulary.size, bool))
+        anything = bytes(np.packbits(np.ones(self.vocabulary.size, bool)))
         for token in tokens:
             self.choices.append(Choice(len(self.tokens), token, anything))
             self._write([token])
         return text
 
     def _spelled(self, text: str) -> tuple[int, ...]:
-        """An action's tokens. The closing one tells `x 1` from `x 10`."""
+        """Return an action's tokens. The closing one tells `x 1` from `x 10`."""
         following = self.vocabulary.following
         words = following(text if self.chat else f" {text}") if text else ()
         return (*words, *((self.vocabulary.eos,) if self.chat else following("\n")))
@@ -151,8 +152,8 @@ class Decoding:
             allowed = np.zeros(self.vocabulary.size, bool)
             allowed[tokens] = np.isfinite(logits)
             chance = float(scaled[index] - np.log(sums[-1]))
-            choice = Choice(len(self.tokens), int(tokens[index]), np.packbits(allowed), chance)
-            self.choices.append(choice)
+            bits = bytes(np.packbits(allowed))
+            self.choices.append(Choice(len(self.tokens), int(tokens[index]), bits, chance))
         return index
 
     def _force(self, text: str) -> None:

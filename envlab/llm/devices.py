@@ -22,6 +22,7 @@ class Device:
 
 
 def devices() -> list[Device]:
+    """Return the devices that this build of llama.cpp sees."""
     native.start()
     ggml = llama_cpp.llama_cpp._lib  # resolves the symbols of the ggml libraries that it links
     ggml.ggml_backend_dev_get.restype = ctypes.c_void_p
@@ -37,18 +38,18 @@ def devices() -> list[Device]:
 
 
 def gpus() -> list[Device]:
-    """Those that llama.cpp uses: an integrated one only where there is no other."""
+    """Return the GPUs that llama.cpp uses: an integrated one only if there is no other."""
     found = devices()
     return [d for d in found if d.type == DISCRETE] or [d for d in found if d.type == INTEGRATED]
 
 
 def free_memory() -> int:
-    """Bytes that models may take: the GPUs' if there are any."""
+    """Return the bytes that models may take: the GPUs', if there are any."""
     return sum(gpu.free for gpu in gpus()) or psutil.virtual_memory().available
 
 
 def unused_gpu() -> str | None:
-    """A warning, if the machine has a GPU that this build cannot use."""
+    """Return a warning, if the machine has a GPU that this build cannot use."""
     apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")
     if (apple or shutil.which("nvidia-smi")) and not gpus():
         return "a GPU sits unused: llama.cpp was built without it (`make gpu` builds it again)"
@@ -56,10 +57,11 @@ def unused_gpu() -> str | None:
 
 
 def cores() -> int:
+    """Return the physical cores that this process may use."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1024
     return min(allowed, psutil.cpu_count(logical=False) or 1)
 
 
 def default_threads() -> int:
-    """All cores of a small machine; on a larger one, one is left for the benchmark."""
-    return min(16, cores() - (cores() > 2))
+    """Return all cores of a small machine. A larger one keeps one for the benchmark."""
+    return min(16, cores() - 1 if cores() > 2 else cores())

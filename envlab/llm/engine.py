@@ -19,8 +19,8 @@ from envlab.llm.decoding import Ask, Decoder, Decoding
 from envlab.llm.model import ModelSettings, Request
 from envlab.llm.native import ALL_LAYERS, Context, Full, Logits, Weights
 from envlab.llm.prefixes import Prefixes
+from envlab.llm.reply import Reply
 from envlab.llm.vocabulary import Vocabulary
-from envlab.store.episodes import Reply
 
 NO_MEMORY = "A context of {} tokens does not fit in memory. Lower `context`."
 BRANCHES = 50_000
@@ -28,7 +28,7 @@ ROW_BYTES = 64 * 2**20
 
 
 @dataclass(eq=False)
-class Job:
+class Pending:
     decoder: Decoder[str]
     begins: bool
     ask: Ask = Ask(())  # noqa: RUF009
@@ -68,7 +68,7 @@ class Engine:
         # Apart, since a few whole rows of logits would push out thousands of branches.
         self._branches: LRUCache[bytes, Logits] = LRUCache(BRANCHES)
         self._rows: LRUCache[bytes, Logits] = LRUCache(ROW_BYTES, lambda row: row.nbytes)
-        self._inbox: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[Pending | None] = queue.SimpleQueue()
         self._open, self._lock = True, threading.Lock()
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
@@ -89,8 +89,8 @@ class Engine:
             if not self._open:
                 raise Cancelled
             decoding = Decoding(self.vocabulary, request, self.context)
-            self._inbox.put(job := Job(decoding.run(), request.begins))
-        text = job.result.result()
+            self._inbox.put(item := Pending(decoding.run(), request.begins))
+        text = item.result.result()
         written = len(decoding.tokens) - decoding.start
         seconds = time.monotonic() - began
         costs = decoding.start, written, seconds
@@ -142,48 +142,51 @@ class Engine:
         return False
 
     def _serve(self) -> None:
-        jobs: list[Job] = []
+        pending: list[Pending] = []
         while True:
-            while not (jobs and self._inbox.empty()):
-                if (job := self._inbox.get()) is None:
-                    for job in jobs:
-                        job.result.set_exception(Cancelled())
+            while not (pending and self._inbox.empty()):
+                if (item := self._inbox.get()) is None:
+                    for item in pending:
+                        item.result.set_exception(Cancelled())
                     return
-                jobs += [job] * self._feed(job, None)
-            wanted = [job.ask.tokens for job in jobs]
+                if self._feed(item, None):
+                    pending.append(item)
+            wanted = [item.ask.tokens for item in pending]
             try:
-                if not self.weights.offloaded and all(job.begins for job in jobs):
+                if not self.weights.offloaded and all(item.begins for item in pending):
                     self.prefixes.tidy(wanted)
                 answers = self.prefixes.advance(wanted)
             except Exception as error:  # the callers must hear of it, or they would wait forever
-                for job in jobs:
-                    job.result.set_exception(error)
-                jobs = []
+                for item in pending:
+                    item.result.set_exception(error)
+                pending = []
                 continue
-            jobs = [job for job, row in zip(jobs, answers, strict=True) if self._resume(job, row)]
+            pending = [
+                item for item, row in zip(pending, answers, strict=True) if self._resume(item, row)
+            ]
 
-    def _resume(self, job: Job, row: Logits | None) -> bool:
-        if row is None:  # another job may have asked the same
-            known = self._known(job.ask).get(_key(job.ask))
-            return known is None or self._feed(job, known)
-        logits = row if job.ask.among is None else row[list(job.ask.among)]
-        self._known(job.ask)[_key(job.ask)] = logits
-        return self._feed(job, logits)
+    def _resume(self, item: Pending, row: Logits | None) -> bool:
+        if row is None:  # another item may have asked the same
+            known = self._known(item.ask).get(_key(item.ask))
+            return known is None or self._feed(item, known)
+        logits = row if item.ask.among is None else row[list(item.ask.among)]
+        self._known(item.ask)[_key(item.ask)] = logits
+        return self._feed(item, logits)
 
     def _known(self, ask: Ask) -> LRUCache[bytes, Logits]:
         return self._rows if ask.among is None else self._branches
 
-    def _feed(self, job: Job, logits: Logits | None) -> bool:
-        """Run the job on remembered logits. True if it now needs the model."""
+    def _feed(self, item: Pending, logits: Logits | None) -> bool:
+        """Run the item on remembered logits. True if it now needs the model."""
         try:
-            job.ask = next(job.decoder) if logits is None else job.decoder.send(logits)
-            while (known := self._known(job.ask).get(_key(job.ask))) is not None:
-                job.ask = job.decoder.send(known)
+            item.ask = next(item.decoder) if logits is None else item.decoder.send(logits)
+            while (known := self._known(item.ask).get(_key(item.ask))) is not None:
+                item.ask = item.decoder.send(known)
         except StopIteration as done:
-            job.result.set_result(done.value)
+            item.result.set_result(done.value)
         except Exception as error:  # raised again in the caller's thread
-            job.result.set_exception(error)
-        return not job.result.done()
+            item.result.set_exception(error)
+        return not item.result.done()
 
 
 def _key(ask: Ask) -> bytes:

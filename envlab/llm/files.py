@@ -44,6 +44,7 @@ class Unquantised:
 
 
 def presets() -> dict[str, Preset]:
+    """Return the presets by name: the built-in ones, and those in `models/`."""
     found = {}
     for folder in (Path(str(files("envlab.models"))), Path("models")):
         for path in sorted(folder.glob("*.toml")):
@@ -55,6 +56,7 @@ def presets() -> dict[str, Preset]:
 
 
 def source(name: str) -> Preset | Path:
+    """Return the preset or the file that a name stands for, or raise `InputError`."""
     known, path = presets(), expanded(name)
     if name in known:
         return known[name]
@@ -71,12 +73,13 @@ def source(name: str) -> Preset | Path:
 
 
 def on_disk(name: str) -> bool:
+    """Return whether a model needs no download."""
     found = source(name)
     return isinstance(found, Path) or found.path.exists()
 
 
 def locate(name: str) -> Path:
-    """The model's file, checked to be a GGUF. Never touches the network."""
+    """Return the model's file, checked to be a GGUF. Never touches the network."""
     found = source(name)
     path = found if isinstance(found, Path) else found.path
     if not path.exists():
@@ -100,7 +103,7 @@ def pull(name: str, progress: Progress) -> Path:
 
 
 def unquantised(name: str, progress: Progress) -> Unquantised:
-    """What training needs of a model, fetched and converted if it is not on disk."""
+    """Return what training needs of a model, fetched and converted if need be."""
     from envlab.llm import convert
 
     preset = source(name)
@@ -117,13 +120,13 @@ def unquantised(name: str, progress: Progress) -> Unquantised:
 
 
 def unquantised_on_disk(name: str) -> bool:
-    """True too of a model that cannot be trained, since there is nothing to fetch."""
+    """Return whether training has nothing to fetch for this model."""
     preset = source(name)
     return not isinstance(preset, Preset) or bool(preset.file or _cached(preset.repo))
 
 
 def digest(path: Path) -> str:
-    """The file's SHA-256, shortened."""
+    """Return the file's SHA-256, shortened."""
 
     def compute() -> str:
         with path.open("rb") as file:
@@ -133,7 +136,7 @@ def digest(path: Path) -> str:
 
 
 def remembered(what: str, path: Path, compute: Callable[[], str]) -> str:
-    """Until the file changes."""
+    """Return `compute()`, cached on disk until the file changes."""
     stat = path.stat()
     key = f"{what} {path.resolve()} {stat.st_size} {stat.st_mtime_ns}"
     note = user_cache_path("envlab") / "hashes" / hashlib.sha256(os.fsencode(key)).hexdigest()
@@ -151,7 +154,7 @@ def _cached(repo: str) -> Path | None:
 
 
 def _safetensors(repo: str, progress: Progress) -> Path:
-    """Their folder in the hub's cache. The hub is asked only if they are not there."""
+    """Return a repository's folder in the hub's cache, downloaded if need be."""
     from envlab.llm import convert
 
     if cached := _cached(repo):

@@ -22,7 +22,7 @@ _names = cache(partial(gguf.get_tensor_name_map, gguf.MODEL_ARCH.LLAMA))
 
 
 def write(path: Path, tensors: Tensors, alpha: float, config: dict[str, Any], base: Path) -> None:
-    """`config` is transformers' for the model, and `base` a GGUF of it."""
+    """Write a LoRA. `config` is transformers' for the model, and `base` a GGUF of it."""
     draft = path.with_suffix(".new")
     writer = gguf.GGUFWriter(draft, "llama")
     writer.add_type(gguf.GGUFType.ADAPTER)
@@ -40,7 +40,7 @@ def write(path: Path, tensors: Tensors, alpha: float, config: dict[str, Any], ba
 
 
 def read(path: Path, like: Tensors, alpha: float, config: dict[str, Any]) -> Tensors:
-    """The file's tensors, which must have the names and shapes of `like`."""
+    """Return the file's tensors, which must have the names and shapes of `like`."""
     reader, found = _reader(path), {}
     stored = {tensor.name: tensor.data for tensor in reader.tensors}
     scale = reader.fields[gguf.Keys.Adapter.LORA_ALPHA].contents()
@@ -53,7 +53,7 @@ def read(path: Path, like: Tensors, alpha: float, config: dict[str, Any]) -> Ten
 
 
 def check(path: Path, base: Path) -> None:
-    """A LoRA from elsewhere names no base, so only llama.cpp's check of its shapes applies."""
+    """Raise `InputError` if the file is no LoRA, or names another base model."""
     fields = _reader(path).fields
     if gguf.Keys.Adapter.TYPE not in fields:
         raise InputError(f"{path} is not a LoRA. Name a model under `model`, not under `lora`.")
@@ -62,7 +62,7 @@ def check(path: Path, base: Path) -> None:
 
 
 def fingerprint(model: Path) -> str:
-    """The same for each quantisation of one model, since its norms are never quantised."""
+    """Return a hash of the model's norms, which is the same for each quantisation."""
 
     def compute() -> str:
         norms = sorted((t.name, t.data) for t in _reader(model).tensors if "_norm." in t.name)
@@ -79,7 +79,7 @@ def _reader(path: Path) -> gguf.GGUFReader:
 
 
 def _placed(source: str, height: int, config: dict[str, Any]) -> tuple[str, NDArray[np.int64]]:
-    """A tensor's name in llama.cpp, and the order of its rows there."""
+    """Return a tensor's name in llama.cpp, and the order of its rows there."""
     found = PEFT_NAME.fullmatch(source)
     assert found, source
     names = _names(config["num_hidden_layers"])

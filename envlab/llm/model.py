@@ -1,7 +1,8 @@
 """What the rest of envlab asks of a model."""
 
+import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from envlab.harness.files import Strict
-from envlab.store.episodes import Reply
+from envlab.llm.reply import Reply
 
 Message = dict[str, str]
 Prompt = str | list[Message]  # plain text to go on with, or a chat
@@ -52,6 +53,7 @@ class Request:
     traced: bool = False  # whether the reply carries its trace
     dictated: str | None = None  # the reply, when only its trace is wanted
     on_text: Callable[[str], None] | None = None  # sees the reply as it grows; may raise Cancelled
+    cancelled: threading.Event = field(default_factory=threading.Event)  # ends a wait for a server
 
 
 class Model(Protocol):
@@ -65,15 +67,17 @@ class Model(Protocol):
     def tokens(self) -> int:
         """Computed so far."""
 
-    def count(self, text: str) -> int: ...
+    def count(self, text: str) -> int:
+        """Return the number of tokens in a text."""
 
-    def complete(self, request: Request) -> Reply: ...
+    def complete(self, request: Request) -> Reply:
+        """Return the reply to a request, or raise `ModelError`."""
 
     def close(self) -> None: ...
 
 
 def record(**fields: Any) -> dict[str, Any]:
-    """The JSON schema of an object with exactly these fields, in this order."""
+    """Return the JSON schema of an object with exactly these fields, in this order."""
     return {
         "type": "object",
         "properties": fields,

@@ -1,39 +1,53 @@
 """The models of one session: each loaded once, or in turns when they do not fit together."""
 
 import hashlib
+import logging
 import threading
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from envlab.core.errors import Cancelled, InputError, ModelError
 from envlab.llm import files
-from envlab.llm.model import Model, ModelSettings
+from envlab.llm.model import Model, ModelSettings, Vector
 
+if TYPE_CHECKING:
+    from envlab.llm.embedder import Embedder
+
+log = logging.getLogger(__name__)
 HEADROOM = 1.25  # a model's cache and buffers, over the size of its file
 
 
 class Models:
-    def __init__(self, *roles: ModelSettings, stop: threading.Event | None = None) -> None:
-        """Checks that the files are there. Nothing is loaded before it is asked for."""
-        self.roles, self.stop = roles, stop or threading.Event()
-        self.paths = {role.model: files.locate(role.model) for role in roles if not role.url}
+    """Loads each model on first use, so that a session can be read without them."""
+
+    def __init__(self, *roles: ModelSettings) -> None:
+        self.roles = roles
         self.loaded: dict[ModelSettings, Model] = {}
+        self.embedders: dict[str, Embedder] = {}
         self._swaps: bool | None = None
         self._lock, self._closed = threading.Lock(), False
 
+    def paths(self) -> set[Path]:
+        """Return the files of the local models, or raise `InputError` for a missing one."""
+        return {files.locate(role.model) for role in self.roles if not role.url}
+
     @property
     def swaps(self) -> bool:
+        """Whether the models do not fit in memory together, and so are loaded in turns."""
         if self._swaps is None:
-            paths = set(self.paths.values())
+            paths = self.paths()
             needed = HEADROOM * sum(path.stat().st_size for path in paths)
             self._swaps = len(paths) > 1 and needed > _free_memory()
         return self._swaps
 
     def hashes(self) -> dict[str, str]:
+        """Return each role's hash, by the names of its files."""
         return {
             " + ".join(filter(None, [role.model, role.lora])): digest(role) for role in self.roles
         }
 
     def get(self, role: ModelSettings) -> Model:
+        """Return a role's model, loading it if need be."""
         with self._lock:
             if self._closed:
                 raise Cancelled
@@ -50,25 +64,37 @@ class Models:
                     self.loaded[role] = self._load(role)
             return self.loaded[role]
 
+    def embed(self, name: str, text: str) -> Vector:
+        """Return a text's unit vector, from the embedding model with this name."""
+        with self._lock:
+            if name not in self.embedders:
+                from envlab.llm.embedder import Embedder
+
+                self.embedders[name] = Embedder(files.locate(name))
+        return self.embedders[name].embed(text)
+
     def unload(self) -> None:
-        """The next use loads afresh, which is the cure for a model that failed."""
+        """Free the language models. The next use loads them afresh."""
         with self._lock:
             self._unload()
 
     def close(self) -> None:
         self._closed = True
         self.unload()
+        while self.embedders:
+            self.embedders.popitem()[1].close()
 
     def _unload(self) -> None:
         while self.loaded:
             self.loaded.popitem()[1].close()
 
     def _load(self, role: ModelSettings) -> Model:
+        log.info("Loading %s, with a context of %d", role.model, role.context)
         # Imported late: a session that is only browsed never pays for llama.cpp.
         if role.url:
             from envlab.llm.server import Server
 
-            return Server(role, self.stop)
+            return Server(role)
         from envlab.llm.engine import Engine
 
         # One file is loaded once, but each role has its own cache, so neither evicts the other.
@@ -77,7 +103,7 @@ class Models:
 
 
 def digest(role: ModelSettings) -> str:
-    """Of the files, or else of the name: a server does not tell which weights it holds."""
+    """Return the hash of a role's files, or of its name on a server, which hides its weights."""
     if role.url:
         return hashlib.sha256(f"server {role.model}".encode()).hexdigest()[:16]
     model = files.locate(role.model)

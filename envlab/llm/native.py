@@ -1,6 +1,7 @@
 """The calls into llama.cpp: one model, one context, many sequences."""
 
 import ctypes
+import logging
 import re
 from collections import deque
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ BATCH = 512
 CPU_SLICE = 64  # tokens computed together; more attend over more of each other's rollouts
 ALL_LAYERS = 999
 NO_ROOM = 1  # llama_decode's answer when the cache has too few free cells
+log = logging.getLogger(__name__)
 _errors: deque[str] = deque(maxlen=8)
 _offloaded = [0]
 
@@ -34,15 +36,18 @@ def _log(level: int, text: bytes, _: object) -> None:
         _offloaded[0] = int(found[1])
     if "error" in line or "failed" in line:
         _errors.append(line)
+        log.warning("llama.cpp: %s", line)
 
 
 @cache
 def start() -> None:
+    """Initialise llama.cpp, once."""
     llama.llama_log_set(_log, ctypes.c_void_p())  # its logs must never reach the screen
     llama.llama_backend_init()
 
 
 def last_error() -> str:
+    """Return llama.cpp's first error since a model or a context was last made."""
     return _errors[0][:300] if _errors else ""
 
 
@@ -101,7 +106,7 @@ class Context:
         self.lora: llama.llama_adapter_lora_p | None = None
 
     def attach(self, weights: Weights, path: Path) -> None:
-        """llama.cpp scales a LoRA by its own alpha over its rank."""
+        """Apply a LoRA, which llama.cpp scales by its own alpha over its rank."""
         self.lora = llama.llama_adapter_lora_init(weights.model, bytes(path))
         if not self.lora:
             raise InputError(f"The LoRA {path} does not fit this model. {last_error()}")
@@ -109,6 +114,7 @@ class Context:
         llama.llama_set_adapters_lora(self.context, loras, 1, (ctypes.c_float * 1)(1.0))
 
     def decode(self, runs: list[Run]) -> list[Logits | None]:
+        """Compute one batch, and return the logits of each run that wants them."""
         batch, n, ends = self.batch, 0, []
         for run in runs:
             for offset, token in enumerate(run.tokens):
@@ -125,9 +131,11 @@ class Context:
         return [None if end is None else self._logits(end) for end in ends]
 
     def cut(self, sequence: int, keep: int = 0) -> None:
+        """Drop all but the first `keep` tokens of a sequence."""
         llama.llama_memory_seq_rm(self.memory, sequence, keep or -1, -1)
 
     def share(self, source: int, target: int, count: int) -> None:
+        """Let `target` use the first `count` cells of `source`."""
         llama.llama_memory_seq_cp(self.memory, source, target, 0, count)
 
     def close(self) -> None:

@@ -24,7 +24,7 @@ class Prefixes:
         self.computed = 0
 
     def advance(self, wanted: list[Sequence[int]]) -> list[Logits | None]:
-        """One batch towards the logits after each token list. None: ask again."""
+        """Compute one batch, and return the logits after each list, or None to ask again."""
         budget, width = self.context.width, len(wanted)
         while True:
             runs = self._plan(wanted[:width], budget)
@@ -50,7 +50,7 @@ class Prefixes:
                 raise ModelError("The model ran out of memory. Lower `context`.")
 
     def tidy(self, wanted: list[Sequence[int]]) -> None:
-        """On a new prompt, free the old one's cells: a CPU attends to all up to the last in use."""
+        """Free the old prompt's cells for a new one, since a CPU attends to all that are used."""
         found = [self._longest(np.array(tokens, np.int32)) for tokens in wanted]
         if all(len(w) - known > NEW_PROMPT for w, (_, known) in zip(wanted, found, strict=True)):
             for sequence in range(self.context.sequences):
@@ -79,7 +79,7 @@ class Prefixes:
         return runs
 
     def _longest(self, array: NDArray[np.int32]) -> tuple[int, int]:
-        """The sequence that holds most of `array`. Its last token is always computed."""
+        """Return the sequence that holds most of `array` but its last token, and how much."""
         differs = self.held[:, : len(array)] != array
         differs[:, -1] = True
         common = differs.argmax(axis=1)
@@ -90,7 +90,7 @@ class Prefixes:
         return best, int(common[best])
 
     def _place(self, source: int, known: int, busy: set[int]) -> int:
-        """A sequence that holds exactly the first `known` tokens of `source`."""
+        """Return a sequence that holds exactly the first `known` tokens of `source`."""
         self.used[source] = next(self.clock) if known else self.used[source]
         if source not in busy and self.lengths[source] == known:
             target = source

@@ -16,7 +16,7 @@ from pydantic import BaseModel, ValidationError
 from envlab.core.errors import Cancelled, InputError, ModelError
 from envlab.core.threads import in_background
 from envlab.llm.model import THINK_CLOSE, ModelSettings, Request, record
-from envlab.store.episodes import Reply
+from envlab.llm.reply import Reply
 
 PAUSES = (0.5, 2.0, 5.0)  # seconds before each retry
 POLL = 0.1
@@ -45,13 +45,11 @@ class Listing(BaseModel):
 class Server:
     parallel = 16
 
-    def __init__(self, settings: ModelSettings, stop: threading.Event) -> None:
-        """While `stop` is set, requests are abandoned."""
+    def __init__(self, settings: ModelSettings) -> None:
         assert settings.url
         self.settings, self.url = settings, settings.url.rstrip("/")
         self.name, self.tokens = settings.model, 0
         self.device = f"server {self.url}"
-        self._stop = stop
         self._headers = {}
         if variable := settings.api_key_env:
             if variable not in os.environ:
@@ -73,12 +71,13 @@ class Server:
         used = sum(self.count(message["content"]) for message in body["messages"])
         room = max(1, self._window - used) if self._window else sys.maxsize
         for attempt, pause in enumerate((0, *PAUSES)):
-            if self._stop.wait(pause):
+            if request.cancelled.wait(pause):
                 raise Cancelled
             try:
                 # A reply that was cut short would be cut again with the same seed and limit.
                 limit = min(body["max_tokens"] << attempt, room)
-                answer = self._post(body | {"seed": request.seed + attempt, "max_tokens": limit})
+                varied = {"seed": request.seed + attempt, "max_tokens": limit}
+                answer = self._post(body | varied, request.cancelled)
                 choice = answer["choices"][0]
                 raw = choice["message"]["content"]
                 if not raw and choice.get("finish_reason") == "length":
@@ -99,7 +98,7 @@ class Server:
         raise ModelError(f"{self.url} failed {len(PAUSES) + 1} times: {problem[:200]}")
 
     def close(self) -> None:
-        """It holds nothing open."""
+        """Do nothing: it holds nothing open."""
 
     def _models(self) -> list[Listed]:
         try:
@@ -132,13 +131,13 @@ class Server:
         # With a schema, the thought is a field of the reply.
         return body | self._no_thinking if schema or not request.think else body
 
-    def _post(self, body: dict[str, Any]) -> Any:
+    def _post(self, body: dict[str, Any], cancelled: threading.Event) -> Any:
         url, timeout = f"{self.url}/chat/completions", self.settings.timeout
         posted = in_background(
             partial(requests.post, url, json=body, headers=self._headers, timeout=timeout)
         )
         while not wait([posted], POLL).done:
-            if self._stop.is_set():
+            if cancelled.is_set():
                 raise Cancelled
         response = posted.result()
         if not response.ok and response.status_code not in PASSING:

@@ -41,21 +41,24 @@ class Vocabulary:
         self.following = lru_cache(20_000)(self._following)
 
     def tokenize(self, text: str, *, special: bool = False) -> list[int]:
+        """Return a text's tokens. Only with `special` can it spell a control token."""
         data = text.encode(errors="replace")
         out = (llama.llama_token * (len(data) + 4))()
         count = llama.llama_tokenize(self.vocab, data, len(data), out, len(out), False, special)
         return list(out[:count])
 
     def piece(self, token: int) -> bytes:
+        """Return a token's bytes."""
         out = ctypes.create_string_buffer(512)
         length = llama.llama_token_to_piece(self.vocab, token, out, len(out), 0, True)
         return out.raw[:length]
 
     def text(self, tokens: list[int]) -> str:
+        """Return the text of some tokens."""
         return b"".join(map(self.piece, tokens)).decode(errors="replace")
 
     def encode(self, prompt: Prompt, *, think: bool = False) -> tuple[str, list[int]]:
-        """The prompt as the model reads it, and its tokens, with one BOS if the model wants it."""
+        """Return the prompt as the model reads it, and its tokens, with at most one BOS."""
         text = prompt if isinstance(prompt, str) else self._chat(prompt, think)
         tokens = self.tokenize(text, special=not isinstance(prompt, str))
         if llama.llama_vocab_get_add_bos(self.vocab) and tokens[:1] != [self.bos]:
@@ -68,7 +71,7 @@ class Vocabulary:
             return lltokenizer_from_vocab(self.vocab)
 
     def closer(self, allowed: NDArray[np.bool_]) -> list[int]:
-        """The token that moves JSON towards its end, if one is allowed."""
+        """Return the token that moves JSON towards its end, if one is allowed."""
         brace, bracket, quote, comma = (self.following(text)[0] for text in '}]",')
         in_string = allowed[brace] and allowed[bracket]
         return [

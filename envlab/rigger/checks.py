@@ -1,32 +1,19 @@
 """The free checks: everything that can be known about a stack without a model."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import replace
 from itertools import pairwise
 
 from envlab.core.errors import BenchmarkError, ComponentError
 from envlab.core.records import Action
-from envlab.harness.game import Episode, begin, labels
+from envlab.harness.game import Episode, begin, deterministic, labels
 from envlab.harness.layer import Source
 from envlab.harness.stack import Contract, Stack, Stage
-from envlab.rigger.probes import Prober, Proof, changes_of
+from envlab.rigger.probes import Prober, changes_of
+from envlab.store import Problem, Report
 
 # Walks, and steps in each: always made; made while some Contract has not yet been seen to act.
 SIMULATOR_WALKS, COSTLY_WALKS = (4, 40, 20), (1, 3, 6)
-
-
-@dataclass(frozen=True)
-class Problem:
-    code: str
-    message: str
-
-
-@dataclass
-class Report:
-    problems: list[Problem] = field(default_factory=list)
-    warnings: list[Problem] = field(default_factory=list)
-    proof: Proof | None = None  # without one, solvability is unknown
-    bites: list[tuple[int, int, str]] = field(default_factory=list)  # episode, step, layer
 
 
 def check(
@@ -38,7 +25,10 @@ def check(
     recorded: Mapping[int, Episode] | None = None,
     tried: Collection[str] = (),
 ) -> Report:
-    """`wins` are action lists that win the bare task; `tried` are hashes of earlier stacks."""
+    """Return what is wrong with a stack, and a proof that it can be won if one is found.
+
+    `wins` are action lists that win the bare task; `tried` are hashes of earlier stacks.
+    """
     prober, report = Prober(stack, source, max_steps), Report()
     try:
         _not_duplicate(stack, tried)
@@ -47,16 +37,15 @@ def check(
         probes = []
         for number, episode in (recorded or {}).items():
             probes.append(probe := _sound(prober.replay(episode.sent, episode.seed)))
-            if bite := _first_bite(probe, episode):
-                report.bites.append((number, *bite))
+            if change := _first_change(probe, episode):
+                report = replace(report, bites=(*report.bites, (number, *change)))
         if proved := prober.prove(wins):
-            report.proof = proved[0]
-            report.warnings += list(_hints(proved[1]))[:1]
+            report = replace(report, proof=proved[0], warnings=tuple(_hints(proved[1]))[:1])
             probes.append(proved[1])
         if any(isinstance(component, Contract) for _, component in labels(stack)):
             _contracts_behave(prober, probes, wins)
     except ComponentError as error:
-        report.problems.append(Problem(error.code, str(error)))
+        return replace(report, problems=(Problem(error.code, str(error)),))
     return report
 
 
@@ -95,8 +84,9 @@ def _contracts_behave(
     prober: Prober, probes: list[Episode], wins: Sequence[Sequence[Action]]
 ) -> None:
     stack = prober.stack
-    cheap = all(prober.source.about(part.benchmark).deterministic for part in stack.walk())
-    always, at_most, steps = SIMULATOR_WALKS if cheap else COSTLY_WALKS
+    always, at_most, steps = (
+        SIMULATOR_WALKS if deterministic(stack, prober.source) else COSTLY_WALKS
+    )
     contracts = [label for label, component in labels(stack) if isinstance(component, Contract)]
     probes += [_sound(prober.replay(win)) for win in wins[:1]]
     lead = max((probe.sent for probe in probes if probe.outcome == "won"), key=len, default=[])
@@ -112,7 +102,7 @@ def _contracts_behave(
     raise ComponentError("no_effect", f"{idle[0]} changed nothing in {len(probes)} trial episodes.")
 
 
-def _first_bite(probe: Episode, recorded: Episode) -> tuple[int, str] | None:
+def _first_change(probe: Episode, recorded: Episode) -> tuple[int, str] | None:
     old = list(changes_of(recorded))
     return next(((n, c.layer) for n, c in changes_of(probe) if (n, c) not in old), None)
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from envlab.harness.game import Episode
 from envlab.harness.layer import Step
+from envlab.store.designer import Cite
 
-Cite = tuple[int, int]  # an episode's id and a step, counted from 1
 FACTS = {
     "loops": "repeats an action and gets the same answer",
     "no_effect": "takes actions that have no effect",
@@ -29,7 +29,7 @@ class Finding:
 
 
 def findings(episodes: dict[int, Episode]) -> list[Finding]:
-    """The most widespread first. Episodes that ended in an error say nothing of the policy."""
+    """Return the weaknesses, the most widespread first. Errors are left out."""
     played = {n: e for n, e in episodes.items() if e.outcome != "error" and e.steps}
     win = shortest_win(played)
     cites: dict[str, list[Cite]] = {weakness: [] for weakness in FACTS}
@@ -39,30 +39,26 @@ def findings(episodes: dict[int, Episode]) -> list[Finding]:
             seen.setdefault(weakness, step)
         for weakness, step in seen.items():
             cites[weakness].append((number, step))
-    found = [
-        Finding(
-            weakness, f"In {len(at)} of {len(played)} episodes it {FACTS[weakness]}.", tuple(at)
-        )
-        for weakness, at in cites.items()
-        if at
-    ]
+    facts = {k: f"In {len(at)} of {len(played)} episodes it {FACTS[k]}." for k, at in cites.items()}
+    found = [Finding(weakness, facts[weakness], tuple(at)) for weakness, at in cites.items() if at]
     return sorted(found, key=lambda finding: -len(finding.cites))
 
 
 def shortest_win(episodes: dict[int, Episode]) -> int | None:
+    """Return the id of the shortest win, if there is one."""
     wins = [number for number, episode in episodes.items() if episode.outcome == "won"]
     return min(wins, key=lambda number: len(episodes[number].steps), default=None)
 
 
-def telling_loss(episodes: dict[int, Episode], found: list[Finding]) -> int | None:
-    """The loss that shows the most weaknesses."""
+def clearest_loss(episodes: dict[int, Episode], found: list[Finding]) -> int | None:
+    """Return the loss that shows the most weaknesses."""
     cited = Counter(number for finding in found for number, _ in finding.cites)
     losses = [n for n, episode in episodes.items() if episode.outcome in ("lost", "truncated")]
     return max(losses, key=cited.__getitem__, default=None)
 
 
-def parting(one: Episode, other: Episode) -> int | None:
-    """The first step at which two episodes act differently."""
+def _parting(one: Episode, other: Episode) -> int | None:
+    """Return the first step at which two episodes act differently."""
     pairs = enumerate(zip(one.sent, other.sent, strict=False), 1)
     return next((number for number, (a, b) in pairs if a != b), None)
 
@@ -82,7 +78,7 @@ def _signs(episode: Episode, win: Episode | None) -> Iterator[tuple[str, int]]:
     last = len(episode.steps)
     if episode.outcome != "won":
         yield "stops_early" if episode.outcome == "lost" else "out_of_steps", last
-        if win and (parted := parting(episode, win)):
+        if win and (parted := _parting(episode, win)):
             yield "wrong_turn", parted
     else:
         yield "recovers" if any(map(_failed, episode.steps)) else "unchallenged", last

@@ -1,21 +1,15 @@
 """What the user wants of a stack, as a test on its rollouts."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 from envlab.core.errors import InputError
 from envlab.core.rate import Rate
-from envlab.rigger.rule import Rule
 from envlab.rigger.settings import RiggerSettings
+from envlab.rigger.stopping import StoppingRule
+from envlab.rollout.sampler import Results
+from envlab.store import Verdict
 
 BASELINE = 8  # rollouts of the base, where the objective is relative to it
 FLOOR = 0.03  # as good as never won; one less this, as good as always
 ROOM = 0.25  # a task this close to an end has no room to move further that way
-
-
-class Result(NamedTuple):
-    outcome: str
-    length: int
 
 
 class Objective:
@@ -54,34 +48,35 @@ class Objective:
                 "Raise rigger.max_rollouts, or widen the band."
             )
 
-    def rule(self, baseline: Rate) -> Rule:
+    def rule(self, baseline: Rate) -> StoppingRule:
+        """Return the stopping rule, which for `easier` and `harder` depends on the baseline."""
         most = self.settings.max_rollouts
         now = (baseline.wins + 1) / (baseline.n + 2)
         if self.kind == "easier":
-            return Rule(now, (now + 1 - FLOOR) / 2, 1 - FLOOR, most)
+            return StoppingRule(now, (now + 1 - FLOOR) / 2, 1 - FLOOR, most)
         if self.kind == "harder":
-            return Rule(FLOOR, (now + FLOOR) / 2, now, most)
+            return StoppingRule(FLOOR, (now + FLOOR) / 2, now, most)
         if self.kind == "steps":
-            return Rule(0.1, 0.6, None, most)
-        return Rule.band(*self.settings.band, most)
+            return StoppingRule(0.1, 0.6, None, most)
+        return StoppingRule.band(*self.settings.band, most)
 
-    def judge(self, results: Sequence[Result], baseline: Rate) -> str | int:
-        """A verdict on rollouts without errors, or how many more it takes at least."""
+    def judge(self, results: Results, baseline: Rate) -> Verdict | int:
+        """Return a verdict on rollouts without errors, or how many more it takes at least."""
         low, high = self.settings.steps or (0, 10**9)
         wins = [result.length for result in results if result.outcome == "won"]
         hits, rule = sum(low <= length <= high for length in wins), self.rule(baseline)
         verdict = rule.judge(hits, len(results))
-        if verdict == "too_hard" and 2 * sum(length < low for length in wins) > len(results):
-            return "too_easy"
+        if verdict is Verdict.TOO_HARD and 2 * sum(length < low for length in wins) > len(results):
+            return Verdict.TOO_EASY
         return verdict or rule.needed(hits, len(results))
 
-    def judge_base(self, results: Sequence[Result]) -> str | int:
-        """The same for the task as it stands: `accept` means that it needs no component."""
+    def judge_base(self, results: Results) -> Verdict | int:
+        """Judge the task as it stands, where `accept` means that it needs no component."""
         rate = Rate.of(result.outcome for result in results)
         if self.kind not in ("easier", "harder"):
             return self.judge(results, rate)
         if rate.n < BASELINE:
             return BASELINE - rate.n
         if self.kind == "easier":
-            return "accept" if rate.wins >= (1 - ROOM) * rate.n else "too_hard"
-        return "accept" if rate.wins <= ROOM * rate.n else "too_easy"
+            return Verdict.ACCEPT if rate.wins >= (1 - ROOM) * rate.n else Verdict.TOO_HARD
+        return Verdict.ACCEPT if rate.wins <= ROOM * rate.n else Verdict.TOO_EASY

@@ -8,18 +8,11 @@ from envlab.core.records import Action, Parameter
 from envlab.harness.game import Episode, Game, begin, blamed
 from envlab.harness.layer import Change, Source
 from envlab.harness.stack import Stack, Stage
+from envlab.store import Proof
 
 RETRIES = 4  # of a blocked action, since a block may pass
 REPEAT = 0.3  # how often a random walk repeats itself, as policies do
 SAMPLES = {"string": "true", "integer": 0, "number": 0, "boolean": False}
-
-
-@dataclass(frozen=True)
-class Proof:
-    """Actions that win through the stack under this seed."""
-
-    actions: list[Action]
-    seed: int
 
 
 @dataclass(frozen=True)
@@ -29,7 +22,7 @@ class Prober:
     max_steps: int | None
 
     def replay(self, actions: Sequence[Action], seed: int = 0) -> Episode:
-        """Like `play`, but never asks the verifier, which can take minutes."""
+        """Play actions without asking the verifier, which can take minutes."""
         episode = Episode(self.stack, seed)
         with blamed(episode), begin(episode, self.source, self.max_steps) as game:
             for action in actions:
@@ -44,7 +37,7 @@ class Prober:
             while not game.over and len(episode.steps) < len(lead) + steps:
                 sent = episode.sent
                 blocked = [step.sent for step in episode.steps if step.blocked is not None]
-                options = [a for a in options_of(game) if a not in blocked] or options_of(game)
+                options = [a for a in _options(game) if a not in blocked] or _options(game)
                 if len(sent) < len(lead):
                     game.step(lead[len(sent)])
                 elif sent and sent[-1] not in blocked and rng.random() < REPEAT:
@@ -75,8 +68,8 @@ class Prober:
         return episode
 
 
-def options_of(game: Game) -> list[Action]:
-    """The admissible actions, or else one call of each tool."""
+def _options(game: Game) -> list[Action]:
+    """Return the admissible actions, or else one call of each tool."""
 
     def sample(parameter: Parameter) -> object:
         return parameter.choices[0] if parameter.choices else SAMPLES[parameter.type]
@@ -88,17 +81,18 @@ def options_of(game: Game) -> list[Action]:
 
 
 def verb(action: Action) -> str:
+    """Return the first word of an action."""
     return str(action).partition(" ")[0].partition("(")[0]
 
 
 def changes_of(episode: Episode) -> Iterator[tuple[int, Change]]:
-    """Each change with its step; 0 is the start."""
+    """Yield each change with its step, where 0 is the start."""
     for number, part in enumerate([episode.start, *episode.steps]):
         yield from ((number, change) for change in part.changes)  # type: ignore[attr-defined]
 
 
 def solution_of(stack: Stack, source: Source) -> list[Action] | None:
-    """The known solutions of a stack's tasks, one after another."""
+    """Return the known solutions of a stack's tasks, one after another."""
     path: list[Action] = []
     for part in stack.walk():
         with source.lease(part.benchmark) as env:

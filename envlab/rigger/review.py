@@ -1,20 +1,24 @@
 """What a person can do about a candidate or an iteration. Each is one transaction."""
 
+import logging
 from dataclasses import dataclass
-from typing import Any
 
+from envlab import store
 from envlab.core.errors import InputError
 from envlab.harness.stack import Stack
-from envlab.rigger.case import Proposal
-from envlab.rigger.rigger import propose
 from envlab.rigger.settings import RiggerSettings
-from envlab.rigger.validation import PLAYED
-from envlab.store import Row
-from envlab.store.database import Database
-from envlab.store.episodes import load_stack, save_stack
+from envlab.store import Approval, Candidate, Closure, Database, Decider, Iteration, Phase
+from envlab.store.candidates import Proposal
+from envlab.store.iterations import NewIteration
 
+log = logging.getLogger(__name__)
 MORE = 8  # rollouts
-WITHDRAWN = "its base was withdrawn"
+
+
+@dataclass(frozen=True)
+class Decision:
+    approve: bool = False
+    reason: str = ""  # for the designer, with a rejection
 
 
 @dataclass
@@ -22,106 +26,96 @@ class Review:
     db: Database
     settings: RiggerSettings
 
-    def begin(self, base: Stack, kind: str, round: int = 1, **columns: Any) -> int:
+    def begin(self, *iterations: NewIteration) -> list[int]:
+        """Store new iterations, and return their ids."""
         with self.db.transaction():
-            columns |= {"task": base.task, "kind": kind, "max_attempts": self.settings.attempts}
-            return self.db.insert(
-                "iteration", base=save_stack(self.db, base), round=round, **columns
-            )
+            return [store.iterations.begin(self.db, i, self.settings.attempts) for i in iterations]
 
-    def approve(self, candidate: int, *, override: bool = False, by: str = "person") -> None:
+    def approve(self, number: int, *, override: bool = False, by: Decider = Decider.PERSON) -> None:
+        """Approve a candidate, and begin an iteration on top of it if the recipe goes deeper."""
         with self.db.transaction():
-            row = self._undecided(candidate)
-            if row["verdict"] not in PLAYED:
-                raise InputError(f"Candidate {candidate} cannot be approved: {row['detail']}")
-            if row["verdict"] != "accept" and not override:
-                raise InputError(f"The verdict is {row['verdict']}. Approving it is an override.")
-            self._decide(row, "approved", None, by)
-            if row["round"] < self.settings.rounds and not self._later(row):
-                kind = self._iteration(row["iteration"])["kind"]
-                self.begin(load_stack(self.db, row["stack"]), kind, row["round"] + 1)
+            one = self._undecided(number, "approved")
+            if not (one.accepted or override):
+                raise InputError(f"The verdict is {one.verdict}. Approving it is an override.")
+            self._decide(one, Approval.APPROVED, by)
+            own = store.iterations.get(self.db, one.iteration)
+            if own.round == 1 and own.depth < self.settings.rounds and not self._later(one):
+                self.begin(NewIteration(base=one.body, kind=own.kind, ordinal=own.depth + 1))
 
-    def reject(self, candidate: int, reason: str = "", *, by: str = "person") -> None:
+    def reject(self, number: int, reason: str = "", *, by: Decider = Decider.PERSON) -> None:
+        """Reject a candidate, with a reason for the designer."""
         with self.db.transaction():
-            self._decide(self._undecided(candidate), "rejected", reason.strip() or None, by)
+            self._decide(self._undecided(number), Approval.REJECTED, by, reason.strip() or None)
 
-    def undo(self, candidate: int) -> None:
+    def undo(self, number: int) -> None:
+        """Undo the decision on a candidate, and close the iterations that built on an approval."""
         with self.db.transaction():
-            row = self._candidate(candidate)
-            if row["decision"] is None:
-                raise InputError(f"Candidate {candidate} has no decision to undo.")
-            self.db.insert("decision", candidate=candidate, override=False, decided_by="person")
-            self.db.update("iteration", row["iteration"], closed=None)
-            if row["decision"] == "approved":  # the rounds that build on it have lost their footing
-                for later in self._later(row):
-                    self.db.update("iteration", later["id"], closed=WITHDRAWN)
+            one = store.candidates.get(self.db, number)
+            if one.decision is None:
+                raise InputError(f"Candidate {number} has no decision to undo.")
+            self._decide(one, None, Decider.PERSON)
+            store.iterations.update(self.db, one.iteration, closed=None)
+            if one.decision is Approval.APPROVED:
+                for later in self._later(one):
+                    store.iterations.update(self.db, later.id, closed=Closure.WITHDRAWN)
 
-    def more(self, candidate: int) -> None:
+    def more(self, number: int) -> None:
+        """Have a candidate judged again, on more rollouts."""
         with self.db.transaction():
-            row = self._undecided(candidate)
-            if row["verdict"] not in PLAYED:
-                raise InputError(f"Candidate {candidate} cannot be played: {row['detail']}")
-            self.db.update("candidate", candidate, verdict=None, at_least=row["rollouts"] + MORE)
-            self.db.update("iteration", row["iteration"], closed=None)
+            one = self._undecided(number, "played")
+            store.candidates.reopen(self.db, number, one.rollouts + MORE)
+            store.iterations.update(self.db, one.iteration, closed=None)
 
-    def edit(self, candidate: int, stack: Stack) -> int:
-        """The edit becomes a candidate of its own, and the original is set aside."""
+    def edit(self, number: int, stack: Stack) -> int:
+        """Submit an edit as a new candidate, reject the original, and return the new id."""
         with self.db.transaction():
-            row = self._candidate(candidate)
-            if stack.hash == row["stack"]:
+            one = store.candidates.get(self.db, number)
+            if stack.hash == one.stack:
                 raise InputError("Nothing was changed.")
-            added = self.submit(row["iteration"], stack, f"An edit of candidate {candidate}.")
-            if row["verdict"] and row["decision"] is None:
-                self._decide(row, "rejected", f"replaced by candidate {added}", "edit")
+            added = self.submit(one.iteration, stack, f"An edit of candidate {number}.")
+            if one.verdict and one.decision is None:
+                self._decide(one, Approval.REJECTED, Decider.EDIT, f"replaced by candidate {added}")
             return added
 
     def submit(self, iteration: int, stack: Stack, rationale: str) -> int:
-        """A person's own candidate. It uses none of the designer's attempts."""
+        """Store a person's own candidate and return its id. It uses up no attempt."""
         with self.db.transaction():
-            row = self._iteration(iteration)
-            if stack.bare() != load_stack(self.db, row["base"]).bare() or not stack.components:
-                raise InputError(f"The stack must wrap {row['task']} in at least one component.")
-            self.db.update("iteration", iteration, closed=None)
+            own = store.iterations.get(self.db, iteration)
+            if stack.bare() != store.stacks.load(self.db, own.base).bare() or not stack.components:
+                raise InputError(f"The stack must wrap {own.task} in at least one component.")
+            store.iterations.update(self.db, iteration, closed=None)
             proposal = Proposal("manual", [stack], 0, rationale)
-            return propose(self.db, iteration, row["attempts"], "person", proposal)
+            return store.candidates.propose(self.db, iteration, own.attempts, "person", proposal)
 
     def skip(self, iteration: int) -> None:
         """Set a task aside, or take it up again."""
         with self.db.transaction():
-            row = self._iteration(iteration)
-            if row["phase"] == "done" and row["closed"] != "skipped":
+            own = store.iterations.get(self.db, iteration)
+            if own.phase is Phase.DONE and own.closed is not Closure.SKIPPED:
                 raise InputError("This task is done already.")
-            self.db.update("iteration", iteration, closed=None if row["closed"] else "skipped")
+            closed = None if own.closed else Closure.SKIPPED
+            store.iterations.update(self.db, iteration, closed=closed)
 
-    def _decide(self, row: Row, decision: str, reason: str | None, by: str) -> None:
-        override = by != "edit" and (decision == "approved") != (row["verdict"] == "accept")
-        columns = {"decision": decision, "reason": reason, "override": override, "decided_by": by}
-        self.db.insert("decision", candidate=row["id"], **columns)
+    def _decide(
+        self, one: Candidate, decision: Approval | None, by: Decider, reason: str | None = None
+    ) -> None:
+        store.candidates.decide(self.db, one, decision, by, reason)
+        log.info("Candidate %d: %s by %s", one.id, decision or "undone", by)
 
-    def _later(self, row: Row) -> list[Row]:
-        sql = """FROM iteration WHERE task = ? AND round > ? AND closed IS DISTINCT FROM ?
-                 AND control IS NULL"""
-        return self.db.rows(sql, row["task"], row["round"], WITHDRAWN)
+    def _later(self, one: Candidate) -> list[Iteration]:
+        """Return the task's iterations that come after this candidate's, in depth or in round."""
+        own = (i for i in store.iterations.every(self.db) if i.task == one.task and not i.control)
+        return [i for i in own if i.ordinal > one.ordinal and i.closed is not Closure.WITHDRAWN]
 
-    def _undecided(self, candidate: int) -> Row:
-        row = self._candidate(candidate)
-        if row["control"]:
-            raise InputError(f"Candidate {candidate} belongs to the {row['control']} control.")
-        if row["verdict"] is None:
-            raise InputError(f"Candidate {candidate} has no verdict yet.")
-        if row["decision"]:
-            raise InputError(
-                f"Candidate {candidate} is {row['decision']} already. Undo that first."
-            )
-        return row
-
-    def _candidate(self, number: int) -> Row:
-        return self._find("candidate", number)
-
-    def _iteration(self, number: int) -> Row:
-        return self._find("iteration", number)
-
-    def _find(self, noun: str, number: int) -> Row:
-        if not (found := self.db.rows(f"FROM {noun}s WHERE id = ?", number)):
-            raise InputError(f"There is no {noun} {number}.")
-        return found[0]
+    def _undecided(self, number: int, to_be: str | None = None) -> Candidate:
+        """Return a candidate with a verdict and no decision. With `to_be`, a playable one."""
+        one = store.candidates.get(self.db, number)
+        if one.control:
+            raise InputError(f"Candidate {number} belongs to the {one.control} control.")
+        if one.verdict is None:
+            raise InputError(f"Candidate {number} has no verdict yet.")
+        if one.decision:
+            raise InputError(f"Candidate {number} is {one.decision} already. Undo that first.")
+        if to_be and not one.verdict.from_rollouts:
+            raise InputError(f"Candidate {number} cannot be {to_be}: {one.detail}")
+        return one

@@ -1,6 +1,7 @@
 """Finds the skills that suit a task, and hands them to a policy."""
 
 import hashlib
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -9,12 +10,11 @@ import numpy as np
 
 from envlab.core.records import Action
 from envlab.llm.model import Embed, Vector
-from envlab.rollout.knowledge import Knowledge
-from envlab.rollout.retelling import Retelling
+from envlab.llm.reply import Reply
+from envlab.rollout.substitution import Substitution
 from envlab.rollout.templates import clip
 from envlab.rollout.turn import Policy, Turn
-from envlab.store.episodes import Reply
-from envlab.store.skills import Skill
+from envlab.store import Knowledge, Skill
 
 RELEVANCE = {"cosine": 1.0, "mmr": 0.5}  # its weight, against likeness to the skills chosen so far
 
@@ -25,7 +25,7 @@ class Bank:
     ) -> None:
         self.skills, self.settings = knowledge.skills, knowledge.settings
         self.embed, self.count, self.room = embed, count, min(room, self.settings.tokens)
-        self.retelling = Retelling(self.skills) if self.settings.adapt else None
+        self.substitution = Substitution(self.skills) if self.settings.adapt else None
         self.retrieve = lru_cache(256)(self._retrieve)
 
     @cached_property
@@ -33,11 +33,11 @@ class Bank:
         return np.stack([self._vector(s.applies, s.form == "example") for s in self.skills])
 
     def _retrieve(self, goal: str) -> tuple[Skill, ...]:
-        """The best first. One that is over the budget is passed over, unless it is the best."""
+        """Return skills, best first. Only the best is cut to fit; others are passed over."""
         room, chosen = self.room, list[Skill]()
         for index in self._ranked(goal):
             skill = self.skills[index]
-            skill = self.retelling.retold(skill, goal) if self.retelling else skill
+            skill = self.substitution.applied(skill, goal) if self.substitution else skill
             if not chosen:
                 skill = replace(skill, text=clip(skill.text, room, self.count))
             if (cost := self.count(skill.text)) <= room:
@@ -58,10 +58,10 @@ class Bank:
         return ranked
 
     def _vector(self, text: str, blank: bool) -> Vector:
-        return self.embed(self.retelling.blanked(text) if self.retelling and blank else text)
+        return self.embed(self.substitution.blanked(text) if self.substitution and blank else text)
 
 
-class Skilled:
+class SkillPolicy:
     """A policy that is given, throughout an episode, the skills retrieved for its task."""
 
     def __init__(self, policy: Policy, bank: Bank, embedder: str) -> None:
@@ -75,5 +75,5 @@ class Skilled:
     def parallel(self) -> int:
         return self.policy.parallel
 
-    def act(self, turn: Turn) -> tuple[Action, Reply]:
-        return self.policy.act(replace(turn, skills=self.bank.retrieve(turn.goal)))
+    def act(self, turn: Turn, cancelled: threading.Event) -> tuple[Action, Reply]:
+        return self.policy.act(replace(turn, skills=self.bank.retrieve(turn.goal)), cancelled)

@@ -20,10 +20,12 @@ class Cores:
         self._on_duty, self._present = "model", Counter[str]()
 
     def for_model(self) -> AbstractContextManager[None]:
+        """Return a context in which the model may compute."""
         return self._shift("model", "simulators") if self.in_shifts else nullcontext()
 
     @contextmanager
     def for_simulator(self) -> Iterator[None]:
+        """Hold a core for a simulator during the block."""
         with self._shift("simulators", "model") if self.in_shifts else nullcontext(), self._free:
             yield
 

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from envlab.harness.game import Episode, begin, play
 from envlab.harness.layer import Source
 from envlab.harness.stack import Stack
-from envlab.rollout.prompt import spell, transcript
+from envlab.rollout.prompt import action_text, transcript
 from envlab.runtime.benchmarks import Benchmarks
 
 
@@ -40,12 +40,14 @@ class Examples:
             env.reset(stack.task)
             solution = env.solution()
         episode = play(stack, solution, self.benchmarks) if solution else None
-        return told(episode, self.benchmarks) if episode and episode.outcome == "won" else ""
+        return (
+            as_transcript(episode, self.benchmarks) if episode and episode.outcome == "won" else ""
+        )
 
 
-def told(episode: Episode, source: Source) -> str:
-    """An episode as a transcript, as the policy saw it."""
+def as_transcript(episode: Episode, source: Source) -> str:
+    """Return an episode as a transcript, as the policy saw it."""
     with begin(Episode(episode.stack.bare(), 0), source) as game:
         free = not game.admissible()
-    steps = [(spell(step.sent, free), step.shown.text) for step in episode.steps]
+    steps = [(action_text(step.sent, free), step.shown.text) for step in episode.steps]
     return transcript(episode.start.shown.text, steps)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import threading
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
@@ -11,10 +12,10 @@ from pydantic import Field, model_validator
 from envlab.core.records import Action, Tool
 from envlab.llm.model import ModelSettings, Request, record
 from envlab.llm.models import Models, digest
+from envlab.llm.reply import Reply, Trace
 from envlab.rollout import prompt
 from envlab.rollout.examples import Examples
 from envlab.rollout.turn import Turn
-from envlab.store.episodes import Reply, Trace
 
 CHOICE_TOKENS = 64  # room left for an admissible action
 SAMPLED = {"context", "style", "examples", "temperature", "think", "max_tokens"}
@@ -51,7 +52,7 @@ class ModelPolicy:
     def parallel(self) -> int:
         return self.settings.parallel or self.models.get(self.settings).parallel
 
-    def request(self, turn: Turn) -> Request:
+    def _request(self, turn: Turn) -> Request:
         settings, model = self.settings, self.models.get(self.settings)
         context = min(settings.context, model.context)
         written = min(settings.max_tokens, context // 4)
@@ -70,12 +71,12 @@ class ModelPolicy:
             traced=self.traced,
         )
 
-    def act(self, turn: Turn) -> tuple[Action, Reply]:
-        reply = self.models.get(self.settings).complete(request := self.request(turn))
+    def act(self, turn: Turn, cancelled: threading.Event) -> tuple[Action, Reply]:
+        request = replace(self._request(turn), cancelled=cancelled)
+        reply = self.models.get(self.settings).complete(request)
         if turn.skills:  # those that the prompt had room for
-            text = (
-                request.prompt if isinstance(request.prompt, str) else request.prompt[0]["content"]
-            )
+            asked = request.prompt
+            text = asked if isinstance(asked, str) else asked[0]["content"]
             given = tuple(skill.id for skill in turn.skills if skill.text.strip() in text)
             reply = replace(reply, skills=given)
         if turn.admissible:
@@ -83,15 +84,17 @@ class ModelPolicy:
         return Action(**json.loads(reply.text)), reply
 
     def trace(self, turn: Turn, action: Action) -> Trace:
-        """As if the model had answered with `action`."""
-        text = prompt.spell(action, not turn.admissible)
-        request = replace(self.request(turn), dictated=text, traced=True, think=0)
+        """Return the trace that the model would have left by answering with `action`."""
+        text = prompt.action_text(action, not turn.admissible)
+        request = replace(self._request(turn), dictated=text, traced=True, think=0)
         trace = self.models.get(self.settings).complete(request).trace
         assert trace
         return trace
 
 
 def action_schema(tools: list[Tool]) -> dict[str, Any]:
+    """Return the JSON schema of a call to one of these tools."""
+
     def call(tool: Tool) -> dict[str, Any]:
         given = tool.parameters
         kwargs = {

@@ -16,14 +16,15 @@ PREAMBLE = 0.6  # of the room, at most, with its examples
 TURN_TOKENS = 12  # allowed for the marks around one step
 
 
-def spell(action: Action, as_json: bool) -> str:
+def action_text(action: Action, as_json: bool) -> str:
+    """Return an action as the model writes it."""
     return json.dumps(vars(action), ensure_ascii=False) if as_json else str(action)
 
 
 def build(
     turn: Turn, examples: tuple[str, ...], *, chat: bool, room: int, count: Callable[[str], int]
 ) -> Prompt:
-    """Keeps the preamble, the task and the last step; drops the oldest steps until it fits."""
+    """Return a prompt with the preamble, the task, and as many of the last steps as fit."""
     free = not turn.admissible
     tools = tuple(turn.tools) if free else ()
     notes = tuple(skill.text for skill in turn.skills if skill.form == "note")
@@ -41,7 +42,7 @@ def build(
         raise InputError("The instructions and tools fill the context. Raise policy.context.")
     first = clip(turn.first, room // 2, count)
     steps = [
-        (clip(spell(action, free), room // 8, count), clip(seen, room // 3, count))
+        (clip(action_text(action, free), room // 8, count), clip(seen, room // 3, count))
         for action, seen in turn.history
     ]
     costs = [count(action) + count(seen) + TURN_TOKENS for action, seen in steps]
@@ -63,6 +64,7 @@ def build(
 
 
 def transcript(first: str, steps: list[tuple[str, str]]) -> str:
+    """Return the first observation and each step, with `> ` before an action."""
     return first + "".join(f"\n> {action}\n{seen}" for action, seen in steps)
 
 
@@ -74,6 +76,7 @@ def preamble(
     examples: tuple[str, ...],
     chat: bool,
 ) -> str:
+    """Return what stands before the task: instructions, tools, notes and examples."""
     parts = {"tools": tools, "notes": notes, "examples": examples}
     return render("envlab.rollout", "preamble", instructions=text, chat=chat, **parts)
 

@@ -10,6 +10,7 @@ CUT = " […] "
 
 
 def render(package: str, name: str, **values: Any) -> str:
+    """Render a template from a package's `prompts` folder."""
     return _environment(package).get_template(f"{name}.jinja").render(values).strip()
 
 
@@ -22,7 +23,7 @@ def _environment(package: str) -> Environment:
 
 
 def clip(text: str, tokens: int, count: Callable[[str], int]) -> str:
-    """`text`, with its middle cut out if that is needed to fit `tokens`."""
+    """Return `text`, with its middle cut out if that is needed to fit `tokens`."""
     keep = min(len(text), 8 * max(0, tokens))
     while True:
         half = keep // 2

@@ -1,14 +1,15 @@
 """What a policy is given, and what it must be."""
 
 import hashlib
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 from envlab.core.errors import Cancelled, ModelError
 from envlab.core.records import About, Action, Tool
-from envlab.store.episodes import Reply
-from envlab.store.skills import Skill
+from envlab.llm.reply import Reply
+from envlab.store import Skill
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,9 @@ class Turn:
         return self.history[-1][1] if self.history else self.first
 
 
+PolicyFunction = Callable[[Turn], Action]
+
+
 class Policy(Protocol):
     @property
     def hash(self) -> str:
@@ -43,7 +47,8 @@ class Policy(Protocol):
     @property
     def parallel(self) -> int: ...
 
-    def act(self, turn: Turn) -> tuple[Action, Reply]: ...
+    def act(self, turn: Turn, cancelled: threading.Event) -> tuple[Action, Reply]:
+        """Choose an action. A long wait ends once `cancelled` is set."""
 
 
 class FunctionPolicy:
@@ -51,11 +56,11 @@ class FunctionPolicy:
 
     model, parallel = None, 1
 
-    def __init__(self, function: Callable[[Turn], Action]) -> None:
+    def __init__(self, function: PolicyFunction) -> None:
         self.function = function
         self.hash = getattr(function, "__qualname__", type(function).__qualname__)
 
-    def act(self, turn: Turn) -> tuple[Action, Reply]:
+    def act(self, turn: Turn, cancelled: threading.Event) -> tuple[Action, Reply]:
         try:
             action = self.function(turn)
         except Cancelled:
@@ -68,10 +73,11 @@ class FunctionPolicy:
 
 
 def goal_of(first: str, about: About) -> str:
+    """Return the part of a first observation that states the task."""
     stated = first.partition(about.goal)[2].partition("\n")[0] if about.goal else ""
     return stated.strip() or first
 
 
 def seed_of(*parts: object) -> int:
-    """A seed that depends on nothing but `parts`, so that a resumed run draws the same."""
+    """Return a seed that depends only on `parts`, so that a resumed run draws the same."""
     return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:4]) >> 1

@@ -1,83 +1,34 @@
 """Finds adapters, starts them where their settings say, and lends them to episodes."""
 
+import logging
 import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, MutableMapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from importlib.metadata import entry_points
-from pathlib import Path
 from typing import Any, Self
 
 from cachetools import LRUCache
-from platformdirs import user_cache_path
-from pydantic import Field, model_validator
 
 from envlab.core import loading
-from envlab.core.environment import Environment, Runtime
+from envlab.core.environment import Environment
 from envlab.core.errors import BenchmarkError, Cancelled, InputError
-from envlab.core.paths import expanded
 from envlab.core.records import About, Task
-from envlab.harness.files import Strict, suggest
+from envlab.harness.files import suggest
 from envlab.harness.stack import Stack
-from envlab.runtime.limits import Limits
 from envlab.runtime.memo import Answers, Memo
 from envlab.runtime.proxy import Inline, Proxy
+from envlab.runtime.settings import BenchmarkSettings, Limits
 from envlab.runtime.worker import Worker
 
-
-class Benchmark(Strict):
-    """A recipe's `[benchmark]` table."""
-
-    name: str
-    adapter: str | None = None  # an installed adapter or a Python file, if not `name` itself
-    data: str | None = None
-    runtime: Runtime | None = None
-    options: dict[str, Any] = Field(default_factory=dict)
-    image: str | None = None  # in place of the adapter's own; `{task}` stands for the task's id
-    limits: Limits = Limits()
-
-    @model_validator(mode="before")
-    @classmethod
-    def _file_as_name(cls, data: Any) -> Any:
-        if isinstance(data, dict) and str(name := data.get("name")).endswith(".py"):
-            return {"adapter": name, **data, "name": Path(str(name)).stem}
-        return data
-
-    def address(self) -> str:
-        wanted = self.adapter or self.name
-        if wanted.endswith(".py"):
-            if not (path := expanded(wanted)).is_file():
-                raise InputError(f"There is no adapter file {path}.")
-            return str(path.resolve())
-        known = installed()
-        if wanted not in known:
-            hint = suggest(wanted, known) or f" There are: {', '.join(known)}."
-            raise InputError(f"There is no benchmark {wanted!r}.{hint}")
-        return known[wanted]
-
-    def folder(self) -> str | None:
-        """The data folder that was named, or else the one that `envlab data pull` filled."""
-        if self.data is None:
-            return str(pulled) if (pulled := data_home(self.name)).is_dir() else None
-        if not (path := expanded(self.data)).exists():
-            raise InputError(f"The data folder {path} does not exist.")
-        return str(path.resolve())
-
-
-def installed() -> dict[str, str]:
-    return dict(sorted((e.name, e.value) for e in entry_points(group="envlab.adapters")))
-
-
-def data_home(name: str) -> Path:
-    return user_cache_path("envlab") / "data" / Path(name).name
+log = logging.getLogger(__name__)
 
 
 class Benchmarks:
     """A pool of running adapters. Installed ones that `settings` omits run with their defaults."""
 
-    def __init__(self, *settings: Benchmark) -> None:
+    def __init__(self, *settings: BenchmarkSettings) -> None:
         self.settings = {benchmark.name: benchmark for benchmark in settings}
         self.snapshots: MutableMapping[str, Any] = LRUCache(64)
         self._idle: dict[str, list[Proxy]] = defaultdict(list)
@@ -97,12 +48,14 @@ class Benchmarks:
         return self._about[name]
 
     def tasks(self, name: str) -> dict[str, Task]:
+        """Return a benchmark's tasks by id."""
         if name not in self._tasks:
             with self.lease(name, fresh=True) as env:
                 self._tasks[name] = {task.id: task for task in env.tasks()}
         return self._tasks[name]
 
     def task(self, name: str, task: str) -> Task:
+        """Return one task, or raise `InputError`."""
         tasks = self.tasks(name)
         if task not in tasks:
             hint = suggest(task, tasks) or f" `envlab tasks {name}` lists them."
@@ -120,7 +73,7 @@ class Benchmarks:
 
     @contextmanager
     def lease(self, name: str, *, fresh: bool = False) -> Iterator[Environment]:
-        """An adapter for one episode. With `fresh`, nothing is answered from a cache."""
+        """Lend an adapter for one episode. With `fresh`, no cache answers for it."""
         with ExitStack() as held:
 
             def borrow() -> Proxy:
@@ -159,10 +112,11 @@ class Benchmarks:
         if name not in self.settings and name.endswith(".py"):
             # A stack file must never be able to run code on the host by naming it.
             raise InputError(f"{name} is an adapter file. Name it on the command line to run it.")
-        benchmark = self.settings.get(name) or Benchmark(name=name)
+        benchmark = self.settings.get(name) or BenchmarkSettings(name=name)
         address, data = benchmark.address(), benchmark.folder()
         adapter = loading.load(address)
         runtime = benchmark.runtime or adapter.runtime
+        log.debug("Starting %s: %s", name, runtime)
         if runtime == "container":
             from envlab.runtime import placement  # the Docker SDK is slow to import
 

@@ -9,7 +9,7 @@ from envlab.core.errors import BenchmarkError
 from envlab.core.records import Action, Observation, State
 from envlab.runtime import images, shell
 from envlab.runtime.images import Image
-from envlab.runtime.limits import Limits
+from envlab.runtime.settings import Limits
 from envlab.runtime.shell import Shell
 
 
@@ -28,13 +28,15 @@ class Contained(Replayed):
         self._closed = False
 
     @abstractmethod
-    def default_image(self, task: str) -> Image: ...
+    def default_image(self, task: str) -> Image:
+        """Return the image that a task runs in, unless the recipe names another."""
 
     @abstractmethod
     def open_workspace(self) -> Shell:
-        """A container, from `launch`, that is ready for the current task's first step."""
+        """Return a container, from `launch`, that is ready for the current task's first step."""
 
     def image(self, task: str) -> Image:
+        """Return the image that a task runs in."""
         if self.image_name is None:
             return self.default_image(task)
         return Image(self.image_name.replace("{task}", task.lower()))
@@ -51,6 +53,7 @@ class Contained(Replayed):
         return self._workspace
 
     def launch(self, image: str | None = None) -> Shell:
+        """Start a container, which is removed at the next reset."""
         self._open.add(started := Shell(image or self.image(self.task).name, self.limits))
         if self._closed:
             self.close()
@@ -59,7 +62,7 @@ class Contained(Replayed):
 
     @contextmanager
     def fresh(self) -> Iterator[Shell]:
-        """A container that the policy has not touched."""
+        """Yield a container that the policy has not touched."""
         started = self.launch()
         try:
             yield started

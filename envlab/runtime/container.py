@@ -12,7 +12,7 @@ from docker.types import LogConfig, Mount, Ulimit
 
 from envlab.core.errors import BenchmarkError, InputError
 from envlab.runtime import engine, ownership
-from envlab.runtime.limits import Limits
+from envlab.runtime.settings import Limits
 
 FRAME = struct.Struct(">BxxxL")  # Docker's header: which stream, and how many bytes
 STDOUT = 1
@@ -47,6 +47,7 @@ class Container:
             raise BenchmarkError(str(error)) from error
 
     def ask(self, line: bytes, seconds: float) -> bytes:
+        """Send a line and return the answer, or raise `BenchmarkError` at the deadline."""
         deadline = time.monotonic() + seconds
         reply = bytearray()
         try:
@@ -69,7 +70,7 @@ class Container:
         return bytes(reply)
 
     def close(self) -> None:
-        """May be called from another thread, to end a call to `ask`."""
+        """Remove the container. From another thread, this ends a call to `ask`."""
         self._remove()
         with suppress(OSError):
             self.socket.shutdown(socket.SHUT_RDWR)

@@ -7,7 +7,7 @@ from typing import Any
 
 from envlab.runtime.container import Container
 from envlab.runtime.images import Image
-from envlab.runtime.limits import Limits
+from envlab.runtime.settings import Limits
 from envlab.runtime.worker import Served
 
 GENERAL = Path(__file__).parent  # the folder of the Dockerfile for adapters that have none
@@ -40,7 +40,7 @@ class ContainerWorker(Served):
 
 
 def default_image(address: str) -> Image:
-    """That of the Dockerfile beside an installed adapter, or else the general one."""
+    """Return the image of the Dockerfile beside an adapter, or else the general one."""
     if not address.endswith(".py"):
         folder = _source(address.partition(":")[0]).parent
         if (folder / "Dockerfile").is_file():

@@ -15,7 +15,7 @@ LIMITS = {"MemoryLimit": "memory", "CpuCfsQuota": "CPU", "PidsLimit": "processes
 
 
 def client() -> docker.DockerClient:
-    """A new connection, which has been answered. The caller closes it."""
+    """Return a new connection to an engine that answers. The caller closes it."""
     address = _address()
     try:
         engine = docker.from_env(timeout=10, max_pool_size=32)
@@ -32,7 +32,7 @@ def client() -> docker.DockerClient:
 
 
 def diagnose() -> tuple[bool, str]:
-    """Whether containers can run with their limits, and a line that says so or why not."""
+    """Return whether containers can run with their limits, and a line that says so or why not."""
     try:
         with closing(client()) as engine, blamed():
             info = engine.info()
@@ -48,7 +48,7 @@ def diagnose() -> tuple[bool, str]:
 
 @contextmanager
 def blamed() -> Iterator[None]:
-    """An engine that fails in mid-run is the benchmark's fault, so the episode is no loss."""
+    """Turn a failure of the engine into `BenchmarkError`, so that the episode is no loss."""
     try:
         yield
     except FAILURES as error:

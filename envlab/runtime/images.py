@@ -24,19 +24,21 @@ class Image:
 
     @classmethod
     def built_in(cls, folder: Path) -> Self:
-        """The image of a folder's Dockerfile. Its tag changes with the file."""
+        """Return the image of a folder's Dockerfile. Its tag changes with the file."""
         dockerfile = folder / "Dockerfile"
         tag = hashlib.sha256(dockerfile.read_bytes()).hexdigest()[:12]
         return cls(f"envlab/{folder.name.lower()}:{tag}", dockerfile)
 
 
 def missing(images: Iterable[Image]) -> list[Image]:
+    """Return those of the images that Docker lacks."""
     with closing(engine.client()) as client, engine.blamed():
         ownership.take_over()
         return [image for image in dict.fromkeys(images) if not _present(client, image.name)]
 
 
 def require(images: Iterable[Image]) -> None:
+    """Raise `InputError` if Docker lacks one of the images."""
     if lacking := missing(images):
         more = f", and {len(lacking) - 1} more" if lacking[1:] else ""
         raise InputError(

@@ -27,6 +27,7 @@ class Answers:
         self._asking = [threading.Lock() for _ in range(64)]
 
     def get(self, key: bytes, ask: Callable[[], Any]) -> Any:
+        """Return the cached answer, or else ask once and keep a copy."""
         with self._asking[key[0] % 64]:  # rollouts that arrive together ask once
             with self._lock:
                 entry = self._cache.get(key)

@@ -16,12 +16,13 @@ PATIENCE = 1.0  # seconds to wait for a removal on the way out; the engine finis
 
 
 def labels() -> dict[str, str]:
+    """Return the labels that mark a container as this process's."""
     return {LABEL: f"{os.getpid()}@{socket.gethostname()}"}
 
 
 @cache
 def take_over() -> None:
-    """Once a process: clear up after crashed runs, and arrange to clear up after this one."""
+    """Clear up after crashed runs, and arrange to clear up after this one. Runs once."""
     _reap(leaving=False)
     atexit.register(_leave)
 
@@ -48,6 +49,6 @@ def _reap(*, leaving: bool) -> None:
 
 
 def _ended(owner: str) -> bool:
-    """Another machine may share the engine, and only it knows whether its processes live."""
+    """Return whether an owner on this machine has ended. Other machines' are left alone."""
     pid, _, host = owner.partition("@")
     return host == socket.gethostname() and pid.isdecimal() and not psutil.pid_exists(int(pid))

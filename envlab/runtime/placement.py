@@ -1,7 +1,6 @@
 """What `runtime = "container"` means for an adapter, and which images it then needs."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from envlab.core import loading
 from envlab.runtime import images
@@ -9,13 +8,11 @@ from envlab.runtime.contained import Contained
 from envlab.runtime.container_worker import ContainerWorker, default_image
 from envlab.runtime.images import Image
 from envlab.runtime.proxy import Inline, Proxy
-
-if TYPE_CHECKING:
-    from envlab.runtime.benchmarks import Benchmark
+from envlab.runtime.settings import BenchmarkSettings
 
 
-def start(benchmark: "Benchmark", *, check: bool) -> Proxy:
-    """With `check`, a missing engine or image is bad input; without, a fault in mid-run."""
+def start(benchmark: BenchmarkSettings, *, check: bool) -> Proxy:
+    """Start an adapter in containers. With `check`, a missing image is bad input."""
     if env := _contained(benchmark):
         return Inline(env)
     address, image = benchmark.address(), _worker_image(benchmark)
@@ -27,8 +24,8 @@ def start(benchmark: "Benchmark", *, check: bool) -> Proxy:
     )
 
 
-def needed(benchmark: "Benchmark", tasks: Callable[[str], list[str]]) -> list[Image]:
-    """`tasks` lists those of a benchmark. It is asked only where that takes no image."""
+def needed(benchmark: BenchmarkSettings, tasks: Callable[[str], list[str]]) -> list[Image]:
+    """Return the images that a benchmark needs. `tasks` is called only if it takes none."""
     if (benchmark.runtime or loading.load(benchmark.address()).runtime) != "container":
         return []
     if env := _contained(benchmark):
@@ -36,7 +33,7 @@ def needed(benchmark: "Benchmark", tasks: Callable[[str], list[str]]) -> list[Im
     return [_worker_image(benchmark)]
 
 
-def _contained(benchmark: "Benchmark") -> Contained | None:
+def _contained(benchmark: BenchmarkSettings) -> Contained | None:
     adapter = loading.load(benchmark.address())
     if not issubclass(adapter, Contained):
         return None
@@ -46,5 +43,5 @@ def _contained(benchmark: "Benchmark") -> Contained | None:
     return env
 
 
-def _worker_image(benchmark: "Benchmark") -> Image:
+def _worker_image(benchmark: BenchmarkSettings) -> Image:
     return Image(benchmark.image) if benchmark.image else default_image(benchmark.address())

@@ -11,7 +11,7 @@ from pathlib import Path
 from envlab.core.errors import BenchmarkError
 from envlab.runtime import engine
 from envlab.runtime.container import Container
-from envlab.runtime.limits import Limits
+from envlab.runtime.settings import Limits
 
 SUPERVISOR = Path(__file__).with_name("supervisor.py").read_text(encoding="utf-8")
 SLACK = 60  # seconds beyond a command's own limit before the container counts as stuck
@@ -49,19 +49,21 @@ class Shell:
         return self._run(argv, data, seconds, WHOLE)
 
     def check(self, argv: list[str], data: bytes = b"") -> None:
-        """A chore that can only fail by the benchmark's fault."""
+        """Run a command of envlab's own, and raise `BenchmarkError` if it fails."""
         if (result := self.chore(argv, data)).code:
             raise BenchmarkError(f"Cannot prepare the container: {result.text.strip()[-300:]}")
 
     def write(self, path: str, data: bytes) -> None:
+        """Write a file in the container."""
         self.check(["sh", "-c", 'mkdir -p "${0%/*}/" && cat > "$0"', path], data)
 
     def read(self, path: str) -> bytes | None:
+        """Return a file of the container, or None if it cannot be read whole."""
         result = self.chore(["cat", path], seconds=self.limits.seconds + SLACK)
         return result.output if result.complete and not result.code else None
 
     def snapshot(self) -> str:
-        """An image of the files as they are now. It lasts for as long as `kept` says."""
+        """Return an image of the files as they are now. It lasts for as long as `kept` says."""
         api = self.container.client.api
         with engine.blamed():
             image = str(api.commit(self.container.id, pause=False)["Id"])
@@ -94,6 +96,6 @@ class Shell:
 
 
 def kept(snapshot: str | None) -> bool:
-    """Whether this process made the snapshot and still has it."""
+    """Return whether this process made the snapshot and still has it."""
     with _lock:
         return snapshot in _snapshots

@@ -35,7 +35,7 @@ class Output:
 
 
 def run(argv: list[str], data: bytes, seconds: float, output: Output, wake: int) -> tuple[int, str]:
-    """The exit code, and why the command was stopped if it was."""
+    """Return the exit code, and why the command was stopped if it was."""
     (source, feed), (drain, sink) = os.pipe(), os.pipe()
     with os.fdopen(feed, "wb", 0) as feeding, os.fdopen(drain, "rb", 0) as draining:
         os.set_blocking(feed, False)
@@ -48,7 +48,8 @@ def run(argv: list[str], data: bytes, seconds: float, output: Output, wake: int)
                 if not pending:
                     feeding.close()
                 left = max(0, deadline - time.monotonic())
-                ready, free, _ = select.select([0, wake, drain], [feed] * bool(pending), [], left)
+                writing = [feed] if pending else []
+                ready, free, _ = select.select([0, wake, drain], writing, [], left)
                 if 0 in ready:  # nothing is sent during a command, so the owner has gone
                     sys.exit()
                 if wake in ready:
@@ -70,13 +71,13 @@ def run(argv: list[str], data: bytes, seconds: float, output: Output, wake: int)
 
 
 def volunteer() -> None:
-    """When memory runs out, the kernel must pick the command and not its supervisor."""
+    """Make the kernel kill the command, not its supervisor, when memory runs out."""
     ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 1)
     Path("/proc/self/oom_score_adj").write_text("1000")
 
 
 def end_everything() -> None:
-    """No process outlives its command, so the files are the container's whole state."""
+    """Kill every other process, so that the files are the container's whole state."""
     with suppress(ProcessLookupError):
         os.kill(-1, signal.SIGKILL)
     with suppress(ChildProcessError):

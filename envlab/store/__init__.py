@@ -1,10 +1,16 @@
-"""The session file: one DuckDB database that holds a whole experiment."""
+"""The session file: its schema, its records and every query, one module a subject.
 
-from collections.abc import Callable
-from typing import Any
+Other packages call `store.SUBJECT.QUERY(db, ...)`, and import the records from here.
+"""
 
-Row = dict[str, Any]
-Query = Callable[[str], list[Row]]  # one SELECT on a session
-APPROVED = """SELECT task, round, wins, rollouts, body FROM candidates c
-              JOIN stacks s ON s.hash = c.stack
-              WHERE decision = 'approved' AND control IS NULL ORDER BY id"""
+from envlab.store import arms, browsing, candidates, cards, designer, episodes, exports, gradients
+from envlab.store import iterations, meta, overview, skills, stacks
+from envlab.store.candidates import Candidate, Problem, Proof, Report, Trial
+from envlab.store.cards import Card
+from envlab.store.database import Database, Reader, Record
+from envlab.store.designer import Diagnosis
+from envlab.store.enums import Approval, Arm, Closure, Decider, Phase, Purpose, Verdict
+from envlab.store.episodes import EpisodeSummary, Links, Rollout
+from envlab.store.iterations import Iteration
+from envlab.store.knowledge import NOTHING, Knowledge
+from envlab.store.skills import Skill, StoredSkill

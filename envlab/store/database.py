@@ -3,18 +3,21 @@
 import json
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from decimal import Decimal
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 import duckdb
+from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from envlab.core.errors import EnvlabError, InputError
-from envlab.store import Row
 
+P = ParamSpec("P")
+T = TypeVar("T")
 SCHEMA = files("envlab.store").joinpath("schema.sql").read_text()
 MIGRATIONS: list[str] = []  # entry n takes format n + 1 to format n + 2
 CONFIG: dict[str, Any] = {
@@ -26,7 +29,22 @@ CONFIG: dict[str, Any] = {
     "threads": 2,
 }
 QUERY_SECONDS = 30
+_adapter = cache(TypeAdapter)
 DISK_ERRORS = (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException)
+
+
+class Record(BaseModel):
+    """A frozen, typed row. A column that is missing or has another type is an error."""
+
+    model_config = ConfigDict(frozen=True, populate_by_name=True, defer_build=True)
+
+
+class Reader(Protocol):
+    """Runs one of the store's queries on a session, in whichever process holds it."""
+
+    def __call__(
+        self, query: Callable[Concatenate["Database", P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T: ...
 
 
 class Busy(InputError):
@@ -34,7 +52,7 @@ class Busy(InputError):
 
 
 class Database:
-    """Safe to share between threads. Reads never wait for a writer."""
+    """An open session file. Threads may share it. Only the store gives it SQL."""
 
     def __init__(self, path: Path, *, create: bool = False, read_only: bool = False) -> None:
         self.path, self.version = path, 0  # `version` counts commits, so screens know to redraw
@@ -56,7 +74,7 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All of it is stored, or none. Transactions nest."""
+        """Store all of the block's writes, or none. Transactions nest."""
         with self._lock:
             if self._owner:
                 yield
@@ -76,7 +94,8 @@ class Database:
             finally:
                 self._owner = 0
 
-    def rows(self, sql: str, *params: Any) -> list[Row]:
+    def rows(self, sql: str, *params: Any) -> list[dict[str, Any]]:
+        """Return a query's rows. It never waits for another thread's transaction."""
         if self._owner == threading.get_ident():
             return _fetch(self._writer.execute(sql, params))
         try:
@@ -85,19 +104,35 @@ class Database:
         except DISK_ERRORS as error:
             raise self._unreadable(error) from error
 
-    def row(self, sql: str, *params: Any) -> Row:
-        return self.rows(sql, *params)[0]
+    def values(self, sql: str, *params: Any) -> list[Any]:
+        """Return a query's first column."""
+        return [next(iter(row.values())) for row in self.rows(sql, *params)]
+
+    def records(self, kind: type[T], sql: str, *params: Any) -> list[T]:
+        """Return a query's rows as records."""
+        return list(map(_adapter(kind).validate_python, self.rows(sql, *params)))  # type: ignore[arg-type]
+
+    def record(self, kind: type[T], name: str, sql: str, *params: Any) -> T:
+        """Return a query's first record, or raise `InputError` that there is no `name`."""
+        if not (found := self.records(kind, sql, *params)):
+            raise InputError(f"There is no {name}.")
+        return found[0]
+
+    def execute(self, sql: str, *params: Any) -> None:
+        """Run a statement that writes."""
+        with self.transaction():
+            self._writer.execute(sql, params)
 
     def insert(self, table: str, **row: Any) -> int:
         """Add one row, and give it the table's next id."""
         with self.transaction():
             if table not in self._next:
-                self._next[table] = self.row(f"SELECT max(id) AS id FROM {table}")["id"] or 0
+                self._next[table] = self.values(f"SELECT max(id) FROM {table}")[0] or 0
             self._next[table] += 1
             self.extend(table, [{"id": self._next[table], **row}])
             return self._next[table]
 
-    def extend(self, table: str, rows: Sequence[Row]) -> None:
+    def extend(self, table: str, rows: Sequence[dict[str, Any]]) -> None:
         """Add rows in bulk, as one JSON value: row by row is hundreds of times slower."""
         if not rows:
             return
@@ -110,22 +145,23 @@ class Database:
             self._writer.execute(f"INSERT INTO {table} BY NAME {values}", [_storable(rows), shape])
 
     def update(self, table: str, id: int, **values: Any) -> None:
+        """Set columns of the row with this id."""
         sets = ", ".join(f"{name} = ?" for name in values)
         params = [_storable(v) if isinstance(v, dict | list) else _text(v) for v in values.values()]
-        with self.transaction():
-            self._writer.execute(f"UPDATE {table} SET {sets} WHERE id = ?", [*params, id])
+        self.execute(f"UPDATE {table} SET {sets} WHERE id = ?", *params, id)
 
     def get(self, key: str) -> Any:
-        found = self.rows("SELECT value FROM meta WHERE key = ?", key)
-        return found[0]["value"] if found else None
+        """Return a value of the table `meta`, or None."""
+        return next(iter(self.values("SELECT value FROM meta WHERE key = ?", key)), None)
 
     def set(self, key: str, value: Any) -> None:
+        """Replace a value of the table `meta`."""
         with self.transaction():
             self._writer.execute("DELETE FROM meta WHERE key = ?", [key])
             self._writer.execute("INSERT INTO meta VALUES (?, ?)", [key, _storable(value)])
 
-    def query(self, sql: str, limit: int | None = None) -> list[Row]:
-        """A user's query: one statement that only reads, within a time limit. Gives JSON values."""
+    def query(self, sql: str, limit: int | None = None) -> list[dict[str, Any]]:
+        """Run a user's query, read-only and within a time limit, and return JSON values."""
         with self._writer.cursor() as cursor:
             timer = threading.Timer(QUERY_SECONDS, cursor.interrupt)
             try:
@@ -172,7 +208,7 @@ class Database:
 
 
 def _create(path: Path) -> None:
-    """Built aside and then moved, so that a file with this name is always whole."""
+    """Build the file under another name and move it, so that it is never half made."""
     draft = path.with_name(f".{path.name}.new")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -194,7 +230,7 @@ def _connect(path: Path, read_only: bool) -> duckdb.DuckDBPyConnection:
         raise InputError(f"{path} is not an envlab session, or is damaged: {error}") from error
 
 
-def _fetch(cursor: duckdb.DuckDBPyConnection, limit: int | None = None) -> list[Row]:
+def _fetch(cursor: duckdb.DuckDBPyConnection, limit: int | None = None) -> list[dict[str, Any]]:
     names: list[str] = []
     for column in cursor.description:
         names.append(f"{column[0]}_{len(names)}" if column[0] in names else column[0])
@@ -223,5 +259,5 @@ def _storable(value: Any) -> Any:
 
 
 def _text(value: Any) -> Any:
-    """DuckDB refuses a lone surrogate, which a benchmark's output can hold."""
+    """Replace lone surrogates, which a benchmark can print and DuckDB refuses."""
     return value.encode(errors="replace").decode() if isinstance(value, str) else value

@@ -1,55 +1,22 @@
-"""Episodes and stacks, into the session and out again."""
+"""Episodes and their steps."""
 
 import os.path
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any
 
 from envlab.core.errors import InputError
 from envlab.core.records import Action, Observation, Task
-from envlab.harness.game import Episode
+from envlab.harness.game import Episode, Outcome
 from envlab.harness.layer import Change, Leg, Start, Step
-from envlab.harness.stack import Stack
-from envlab.store import Row
-from envlab.store.database import Database
+from envlab.llm.reply import Reply
+from envlab.store import stacks
+from envlab.store.database import Database, Record
+from envlab.store.enums import Purpose
 
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
-Purpose = Literal["baseline", "validation", "training", "evaluation", "manual"]
-
-
-@dataclass(frozen=True)
-class Choice:
-    """A token that the model chose after `position` others."""
-
-    position: int
-    token: int
-    allowed: "NDArray[np.uint8]"  # a bit for each token that it could have chosen
-    log_probability: float = 0.0
-
-
-@dataclass(frozen=True)
-class Trace:
-    """A prompt and its reply as tokens, for training. It is never stored."""
-
-    tokens: Sequence[int]
-    choices: list[Choice]
-
-
-@dataclass(frozen=True)
-class Reply:
-    """What a model wrote, and what that cost."""
-
-    text: str
-    raw: str  # its thought included
-    prompt: str  # exactly as the model read it
-    prompt_tokens: int = 0
-    reply_tokens: int = 0
-    seconds: float = 0.0
-    skills: tuple[int, ...] = ()  # the ids of those in the prompt
-    trace: Trace | None = None
+# In place of a policy's hash, for episodes that no policy of this session played.
+IMPORTED_POLICY, SOLUTION_POLICY = "imported", "solution"
+ENDING = ("outcome", "score", "metrics", "error_source", "error_code", "error")
 
 
 @dataclass
@@ -63,23 +30,34 @@ class Rollout:
     seconds: float = 0.0
 
 
-def save_stack(db: Database, stack: Stack) -> str:
-    key = stack.hash
-    with db.transaction():
-        if not db.rows("SELECT 1 FROM stack WHERE hash = ?", key):
-            db.extend("stack", [{"hash": key, "body": stack.model_dump()}])
-    return key
+class Links(Record):
+    """What an episode was played for."""
+
+    iteration: int | None = None
+    candidate: int | None = None
+    round: int | None = None
 
 
-def load_stack(db: Database, key: str) -> Stack:
-    return Stack.model_validate(db.row("SELECT body FROM stack WHERE hash = ?", key)["body"])
+class EpisodeSummary(Links):
+    """A stored episode without its steps."""
+
+    id: int
+    task: str
+    purpose: Purpose
+    stack: str
+    seed: int
+    outcome: Outcome
+    length: int
+    error_source: str | None
+    error_code: str | None
+    error: str | None
 
 
-def save_rollout(db: Database, rollout: Rollout, task: Task, purpose: Purpose, **links: Any) -> int:
-    """Its stack must have been saved. `links` are its iteration and candidate."""
+def save(
+    db: Database, rollout: Rollout, task: Task, purpose: Purpose, links: Links | None = None
+) -> int:
+    """Store a rollout whose stack is stored, and return the episode's id."""
     episode, replies = rollout.episode, rollout.replies
-    copied = ("seed", "outcome", "score", "error_source", "error_code", "error")
-    steps = _step_rows(episode, replies)
     read = max((reply.prompt_tokens for reply in replies), default=0)
     with db.transaction():
         number = db.insert(
@@ -92,81 +70,119 @@ def save_rollout(db: Database, rollout: Rollout, task: Task, purpose: Purpose, *
             stack=episode.stack.hash,
             policy=rollout.policy,
             model=rollout.model,
-            length=len(steps),
+            length=len(episode.steps),
             tokens=read + sum(reply.reply_tokens for reply in replies[-1:]),
             seconds=rollout.seconds,
             skills=replies[0].skills if replies else (),
-            **{name: getattr(episode, name) for name in (*copied, "start", "legs", "metrics")},
-            **links,
+            **{name: getattr(episode, name) for name in (*ENDING, "seed", "start", "legs")},
+            **dict(links or Links()),
         )
-        db.extend("step", [{"episode": number, **step} for step in steps])
+        db.extend("step", list(_step_columns(number, rollout)))
     return number
 
 
-def load_episode(db: Database, number: int) -> Episode:
-    found = db.rows("FROM episode WHERE id = ?", number)
-    if not found:
+def load(db: Database, number: int) -> Episode:
+    """Return a stored episode as it was played."""
+    if not (found := db.rows("FROM episode WHERE id = ?", number)):
         raise InputError(f"There is no episode {number}.")
     row, start = found[0], found[0]["start"]
-    copied = ("outcome", "score", "metrics", "error_source", "error_code", "error")
     return Episode(
-        load_stack(db, row["stack"]),
+        stacks.load(db, row["stack"]),
         row["seed"],
         Start(Observation(**start["made"]), Observation(**start["shown"]), _changes(start)),
         [_step(step) for step in db.rows("FROM step WHERE episode = ? ORDER BY n", number)],
         [Leg(**{**leg, "actions": [Action(**a) for a in leg["actions"]]}) for leg in row["legs"]],
-        **{name: row[name] for name in copied},
+        **{name: row[name] for name in ENDING},
     )
 
 
-def load_prompt(db: Database, episode: int, n: int) -> str:
-    prompt = ""
-    sql = "SELECT prompt_kept, prompt_added FROM step WHERE episode = ? AND n <= ? ORDER BY n"
-    for step in db.rows(sql, episode, n):
-        prompt = prompt[: step["prompt_kept"]] + step["prompt_added"]
-    return prompt
+def select(db: Database, where: str, *params: Any, order: str = "id") -> list[EpisodeSummary]:
+    """Return the episodes that meet an SQL condition. Only the store calls this."""
+    columns = ", ".join(EpisodeSummary.model_fields)
+    sql = f"SELECT {columns} FROM episode WHERE {where} ORDER BY {order}"
+    return db.records(EpisodeSummary, sql, *params)
 
 
-def _step_rows(episode: Episode, replies: list[Reply]) -> list[Row]:
-    rows, before = [], ""
+def count(db: Database, *purposes: Purpose) -> int:
+    """Count the episodes with these purposes, or all of them."""
+    sql = "SELECT count(*) FROM episode WHERE list_contains(?, purpose)"
+    return int(db.values(sql, list(purposes or Purpose))[0])
+
+
+def played(db: Database, stack: str, policy: str) -> list[EpisodeSummary]:
+    """Return a policy's episodes on a stack, oldest first."""
+    return select(db, "stack = ? AND policy = ?", stack, policy)
+
+
+def of_candidate(db: Database, candidate: int, stack: str) -> list[EpisodeSummary]:
+    """Return the episodes that validated a candidate at one strength."""
+    return select(db, "candidate = ? AND stack = ?", candidate, stack)
+
+
+def of_rigging(
+    db: Database, policy: str, bases: Sequence[str], iterations: Sequence[int]
+) -> list[EpisodeSummary]:
+    """Return a policy's baselines on `bases` and validations in `iterations`, without errors."""
+    where = """policy = ? AND outcome <> 'error'
+               AND (purpose = 'baseline' AND list_contains(?::VARCHAR[], stack)
+                    OR purpose = 'validation' AND list_contains(?::INTEGER[], iteration))"""
+    return select(db, where, policy, list(bases), list(iterations))
+
+
+def by_length(db: Database, stack: str, ids: Sequence[int]) -> list[EpisodeSummary]:
+    """Return those of `ids` that were played on a stack, shortest first."""
+    where = "stack = ? AND list_contains(?::INTEGER[], id)"
+    return select(db, where, stack, list(ids), order="length, seed")
+
+
+def shortest_wins(db: Database, iteration: int) -> list[EpisodeSummary]:
+    """Return an iteration's shortest win on each stack."""
+    first = "row_number() OVER (PARTITION BY stack ORDER BY length, id) = 1"
+    return select(db, f"iteration = ? AND outcome = 'won' QUALIFY {first}", iteration)
+
+
+def distinct_wins(db: Database, ids: Sequence[int]) -> list[EpisodeSummary]:
+    """Return the wins among `ids`, without those that repeat an earlier one's actions."""
+    first = "row_number() OVER (PARTITION BY stack, legs ORDER BY id) = 1"
+    where = f"list_contains(?::INTEGER[], id) AND outcome = 'won' QUALIFY {first}"
+    return select(db, where, list(ids))
+
+
+def require_training(db: Database, ids: Sequence[int]) -> None:
+    """Raise `InputError` if one of these episodes is of a held-out task."""
+    for episode in select(db, "held_out AND list_contains(?::INTEGER[], id)", list(ids)):
+        raise InputError(f"Episode {episode.id} is of {episode.task}, which is held out.")
+
+
+def _step_columns(episode: int, rollout: Rollout) -> Iterator[dict[str, Any]]:
+    before = ""
     copied = ("sent", "ran", "blocked", "refused", "reward", "terminated", "changes")
-    for n, step in enumerate(episode.steps, 1):
-        reply = replies[n - 1] if replies else Reply("", "", "")
+    for n, step in enumerate(rollout.episode.steps, 1):
+        reply = rollout.replies[n - 1] if rollout.replies else Reply("", "", "")
         extends = reply.prompt.startswith(before)
         kept = len(before if extends else os.path.commonprefix([before, reply.prompt]))  # noqa: RUF071
         before = reply.prompt
-        rows.append(
-            {
-                "n": n,
-                "action": str(step.sent),
-                "made": step.made.text,
-                "shown": step.shown.text,
-                "data": {"made": step.made.data, "shown": step.shown.data},
-                "prompt_kept": kept,
-                "prompt_added": reply.prompt[kept:],
-                "reply": reply.raw,
-                "prompt_tokens": reply.prompt_tokens,
-                "reply_tokens": reply.reply_tokens,
-                "seconds": reply.seconds,
-                **{name: getattr(step, name) for name in copied},
-            }
-        )
-    return rows
+        yield {
+            "episode": episode,
+            "n": n,
+            "action": str(step.sent),
+            "made": step.made.text,
+            "shown": step.shown.text,
+            "data": {"made": step.made.data, "shown": step.shown.data},
+            "prompt_kept": kept,
+            "prompt_added": reply.prompt[kept:],
+            "reply": reply.raw,
+            **reply.cost,
+            **{name: getattr(step, name) for name in copied},
+        }
 
 
-def _step(row: Row) -> Step:
-    return Step(
-        Action(**row["sent"]),
-        row["ran"] and Action(**row["ran"]),
-        Observation(row["made"], row["data"]["made"]),
-        Observation(row["shown"], row["data"]["shown"]),
-        row["blocked"],
-        row["refused"],
-        row["reward"],
-        row["terminated"],
-        _changes(row),
-    )
+def _step(row: dict[str, Any]) -> Step:
+    made, shown = (Observation(row[side], row["data"][side]) for side in ("made", "shown"))
+    copied = {name: row[name] for name in ("blocked", "refused", "reward", "terminated")}
+    ran = row["ran"] and Action(**row["ran"])
+    return Step(Action(**row["sent"]), ran, made, shown, changes=_changes(row), **copied)
 
 
-def _changes(row: Row) -> tuple[Change, ...]:
+def _changes(row: dict[str, Any]) -> tuple[Change, ...]:
     return tuple(Change(**change) for change in row["changes"])

@@ -1,13 +1,13 @@
-"""Skills, into the session and out again."""
+"""Skills: what an arm has learned, as text for the prompt."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from envlab.core.errors import InputError
-
-if TYPE_CHECKING:  # the lab reads skills without loading DuckDB
-    from envlab.store.database import Database
+from envlab.store.database import Database, Record
+from envlab.store.enums import Arm
+from envlab.store.episodes import require_training
 
 Form = Literal["example", "note"]
 MAX_CHARACTERS = 20_000
@@ -15,6 +15,8 @@ MAX_CHARACTERS = 20_000
 
 @dataclass(frozen=True)
 class Skill:
+    """Its `repr` is part of the hash of a policy that is given it, so it must not change."""
+
     form: Form
     title: str
     applies: str  # what a task's text is matched against
@@ -28,23 +30,65 @@ class Skill:
             raise InputError(f"A skill may have {MAX_CHARACTERS:,} characters at most.")
 
 
-def save_skill(
-    db: "Database",
-    skill: Skill,
-    arm: str,
-    round: int = 1,
-    stack: str | None = None,
-    episodes: Sequence[int] = (),
-    duplicate_of: int | None = None,
-) -> int:
-    require_training(db, episodes)
+class Origin(Record):
+    """Where a skill came from."""
+
+    arm: Arm
+    round: int = 1
+    stack: str | None = None
+    episodes: tuple[int, ...] = ()
+
+
+class StoredSkill(Origin):
+    skill: Skill
+    enabled: bool
+    edited: bool
+    stale: bool
+    task: str | None
+    candidate: int | None
+    weakness: str | None
+
+
+SELECT = "SELECT *, struct_pack(form, title, applies, text, id) AS skill FROM skills"
+
+
+def save(db: Database, skill: Skill, origin: Origin, duplicate_of: int | None = None) -> int:
+    """Store a skill and return its id. One from a held-out task is refused."""
+    require_training(db, origin.episodes)
     fields = {key: value for key, value in vars(skill).items() if key != "id"}
-    links = {"stack": stack, "episodes": list(episodes), "duplicate_of": duplicate_of}
-    return db.insert("skill", arm=arm, round=round, **fields, **links)
+    return db.insert("skill", duplicate_of=duplicate_of, **fields, **dict(origin))
 
 
-def require_training(db: "Database", episodes: Sequence[int]) -> None:
-    """Nothing is learned from a held-out task."""
-    sql = "SELECT id, task FROM episode WHERE held_out AND list_contains(?::INTEGER[], id)"
-    for row in db.rows(sql, list(episodes)):
-        raise InputError(f"Episode {row['id']} is of {row['task']}, which is held out.")
+def get(db: Database, number: int) -> StoredSkill:
+    """Return a skill, or raise `InputError`."""
+    return db.record(StoredSkill, f"skill {number}", f"{SELECT} WHERE id = ?", number)
+
+
+def every(db: Database, *arms: Arm) -> list[StoredSkill]:
+    """Return the skills of these arms, or of all, by arm and age. Duplicates are left out."""
+    sql = f"{SELECT} WHERE list_contains(?, arm) ORDER BY arm, id"
+    return db.records(StoredSkill, sql, list(arms or Arm))
+
+
+def mined(db: Database, arm: Arm, form: Form, episodes: Sequence[int]) -> list[int]:
+    """Return the ids of the skills, duplicates too, that came from exactly these episodes."""
+    sql = "SELECT id FROM skill WHERE arm = ? AND form = ? AND episodes::INTEGER[] = ?"
+    return db.values(sql, arm, form, list(episodes))
+
+
+def edit(db: Database, number: int, new: Skill) -> None:
+    """Replace a skill's texts with a person's."""
+    db.update("skill", number, title=new.title, applies=new.applies, text=new.text, edited=True)
+
+
+def switch(db: Database, number: int) -> None:
+    """Switch a skill off, or on again."""
+    db.execute("UPDATE skill SET enabled = NOT enabled WHERE id = ?", number)
+
+
+def mark_stale(db: Database, arm: Arm, round: int, fresh: list[int], stacks: list[str]) -> None:
+    """Mark a round's mined skills as stale, but for `fresh` and the edited ones of `stacks`."""
+    sql = """UPDATE skill SET stale = NOT (list_contains(?::INTEGER[], id)
+                                           OR edited AND list_contains(?::VARCHAR[], stack))
+             WHERE arm = ? AND round = ? AND stack IS NOT NULL"""
+    db.execute(sql, fresh, stacks, arm, round)

@@ -1,1 +1,1 @@
-"""The lab: a Textual app that sends commands to a session's owner and draws its answers."""
+"""The lab: a Textual app that sends messages to a session's owner and draws its answers."""

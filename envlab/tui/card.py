@@ -1,78 +1,59 @@
-"""The review card: all that a decision needs, the most telling first."""
+"""The review card: all that a decision needs, the most important first."""
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from envlab.harness.stack import Stack
-from envlab.lab import words
-from envlab.store import Row
+from envlab.store import Card
 from envlab.tui import draw
+from envlab.views import formatting
 
 
-def top(card: Row) -> RenderableType:
-    verdict = draw.marked(card["verdict"]) if card["verdict"] else draw.hint("being validated…")
-    rows: list[tuple[RenderableType, ...]] = [
-        (Text("Verdict"), Text.assemble(verdict, " ", draw.plain(card["detail"] or "")))
-    ]
-    if card["decision"]:
-        notes = [
-            " (an override)" * card["override"],
-            f": {card['reason']}" if card["reason"] else "",
-        ]
-        rows.append((Text("Decision"), draw.marked(card["decision"]) + draw.plain("".join(notes))))
-    rows += [
-        (Text("Change"), draw.plain(Stack.model_validate(card["body"]))),
-        (Text("Before"), draw.gauge(card["before"]["wins"], card["before"]["n"])),
-        (Text("After"), draw.gauge(card["wins"], card["rollouts"])),
-        *(
-            (Text("Warning"), draw.plain(f"! {w['message']}", "bold"))
-            for w in card["report"].get("warnings", [])
-        ),
-    ]
-    if found := card["diagnosis"]:
-        name = draw.plain(f"{found['weakness'].replace('_', ' ')}. ", "bold")
-        rows.append(
-            (Text("Weakness"), Text.assemble(name, draw.plain(f"{found['fact']} {found['text']}")))
-        )
+def top(card: Card) -> RenderableType:
+    """Draw the verdict, the decision, the rates and the weakness."""
+    verdict = draw.marked(card.verdict) if card.verdict else draw.hint("being validated…")
+    rows = [("Verdict", Text.assemble(verdict, " ", draw.plain(card.detail or "")))]
+    if card.decision:
+        override = " (an override)" if card.override else ""
+        note = f"{override}: {card.reason}" if card.reason else override
+        rows.append(("Decision", draw.marked(card.decision) + draw.plain(note)))
+    rows += [("Change", draw.plain(card.body)), ("Before", draw.gauge(card.before))]
+    rows.append(("After", draw.gauge(card.rate)))
+    rows += [("Warning", draw.plain(f"! {w.message}", "bold")) for w in card.report.warnings]
+    if found := card.diagnosis:
+        name = draw.plain(f"{formatting.spaced(found.weakness)}. ", "bold")
+        rows.append(("Weakness", Text.assemble(name, draw.plain(f"{found.fact} {found.text}"))))
     return draw.pairs(*rows)
 
 
-def cites(card: Row) -> list[tuple[Text, int, int]]:
-    """The steps that show the weakness, then a win and another episode with the change."""
-    cited = card["diagnosis"]["cites"] if card["diagnosis"] else []
+def cites(card: Card) -> list[tuple[Text, int, int]]:
+    """Return a label, an episode and a step: those that show the weakness, a win and a loss."""
+    cited = card.diagnosis.cites if card.diagnosis else ()
     found = [(Text(f"↳ the weakness: episode {e}, step {n}"), e, n) for e, n in cited]
-    for episode in {e["outcome"] == "won": e for e in reversed(card["episodes"])}.values():
-        number, outcome = episode["id"], episode["outcome"]
-        found.append((Text(f"↳ with the change: episode {number}, {outcome}"), number, 0))
+    for one in {e.outcome == "won": e for e in reversed(card.episodes)}.values():
+        found.append((Text(f"↳ with the change: episode {one.id}, {one.outcome}"), one.id, 0))
     return found
 
 
-def rest(card: Row, dark: bool) -> RenderableType:
-    stack, why = Stack.model_validate(card["body"]), f"{card['author']}: {card['rationale']}"
-    parts = [draw.section("Component", draw.components(stack, dark), draw.hint(why))]
-    if card["previous"]:
-        before = draw.listing(Stack.model_validate(card["previous"]))
-        parts.append(
-            draw.section("Since the last revision", draw.diff(before, draw.listing(stack), dark))
-        )
-    if len(card["trials"]) > 1:
-        tried = [
-            Text.assemble(
-                draw.marked(trial["verdict"]),
-                draw.plain(
-                    f" {words.rate(trial)}: {Stack.model_validate(trial['body']).components[-1]}"
-                ),
-            )
-            for trial in card["trials"]
-        ]
+def rest(card: Card, dark: bool) -> RenderableType:
+    """Draw the components, their history, and what the checks found."""
+    why = draw.hint(f"{card.author}: {card.rationale}")
+    parts = [draw.section("Component", draw.components(card.body, dark), why)]
+    if card.previous:
+        changed = draw.diff(draw.listing(card.previous), draw.listing(card.body), dark)
+        parts.append(draw.section("Since the last revision", changed))
+    if len(card.trials) > 1:
+        said = [(t.verdict, draw.plain(f" {t.rate}: {t.body.components[-1]}")) for t in card.trials]
+        tried = [Text.assemble(draw.marked(verdict), text) for verdict, text in said]
         parts.append(draw.section("Strengths tried", *tried))
-    fired = [f"{hook} ×{times}" for hook, times in sorted(card["fired"].items())]
-    bites = [f"episode {e}, step {n} ({layer})" for e, n, layer in card["report"].get("bites", [])]
+    fired = [f"{hook} ×{times}" for hook, times in sorted(card.fired.items())]
+    firsts = [f"episode {e}, step {n} ({layer})" for e, n, layer in card.report.bites]
+    played, written = card.policy_cost, card.designer_cost
     facts = {
-        "Hooks": f"{'; '.join(fired)} in {card['rollouts']} rollouts" if fired else "none fired",
-        "First bite": "; ".join(bites) or "none in the recorded episodes",
-        "Solvable": words.proof(card),
-        "Cost": words.cost(card),
-        "Task": card["task"],
+        "Hooks": f"{'; '.join(fired)} in {card.rollouts} rollouts" if fired else "none fired",
+        "First bite": "; ".join(firsts) or "none in the recorded episodes",
+        "Solvable": formatting.proof(card),
+        "Cost": f"{played.n} rollouts, {played.tokens:,} tokens; "
+        f"{written.n} designer calls, {written.seconds:.0f} s",
+        "Task": card.task,
     }
-    return Group(Text(), *parts, draw.pairs(*((Text(k), draw.plain(v)) for k, v in facts.items())))
+    return Group(Text(), *parts, draw.pairs(*((k, draw.plain(v)) for k, v in facts.items())))

@@ -8,12 +8,13 @@ from rich.table import Table
 from rich.text import Text
 from textual.widget import Widget
 
-from envlab.store import Row
+from envlab import store
+from envlab.store.browsing import StepOutline
 from envlab.tui import draw
 from envlab.tui.page import BACK, Page
 from envlab.tui.widgets import Detail, Rows
 
-Pair = tuple[Row | None, Row | None]
+Pair = tuple[StepOutline | None, StepOutline | None]
 
 
 class CompareScreen(Page):
@@ -33,30 +34,30 @@ class CompareScreen(Page):
     async def load(self) -> None:
         if self.pairs:
             return
-        both = [await self.lab.ask("episode", number) for number in self.numbers]
-        if not all(both):
+        one, other = [await self.lab.read(store.browsing.outline, n) for n in self.numbers]
+        if not (one and other):
             return
-        self.pairs = align(both[0]["steps"], both[1]["steps"])
+        self.pairs = _aligned(one.steps, other.steps)
         rows, width = self.query_one(Rows), (self.size.width - 12) // 2
-        rows.titles = ("", *(f"Episode {e['id']}, {e['outcome']}".ljust(width) for e in both))
+        rows.titles = ("", *(f"Episode {e.id}, {e.outcome}".ljust(width) for e in (one, other)))
         same = [bool(a and b and _key(a) == _key(b)) for a, b in self.pairs]
         cells = [
             [Text("=" if equal else "≠"), *(_cell(step, width, equal) for step in pair)]
             for pair, equal in zip(self.pairs, same, strict=True)
         ]
         rows.fill(enumerate(cells), same.index(False) if False in same else 0)
-        self.on_data_table_row_highlighted()
+        await self.show_selected()
 
-    def on_data_table_row_highlighted(self) -> None:
+    async def show_selected(self) -> None:
         if (index := self.query_one(Rows).selected) is not None:
             grid = Table.grid(expand=True, padding=(0, 2))
             for _ in self.numbers:
                 grid.add_column(ratio=1, overflow="fold")
-            grid.add_row(*(draw.plain(step["shown"] if step else "") for step in self.pairs[index]))
+            grid.add_row(*(draw.plain(step.shown if step else "") for step in self.pairs[index]))
             self.query_one(Detail).show(grid)
 
 
-def align(one: list[Row], other: list[Row]) -> list[Pair]:
+def _aligned(one: list[StepOutline], other: list[StepOutline]) -> list[Pair]:
     a, b = ([_key(step) for step in steps] for steps in (one, other))
     # The common start stays level, even where a later run of steps would match for longer.
     level = next((n for n, (x, y) in enumerate(zip_longest(a, b)) if x != y), len(a))
@@ -66,13 +67,10 @@ def align(one: list[Row], other: list[Row]) -> list[Pair]:
     return pairs
 
 
-def _key(step: Row) -> tuple[str, str]:
-    return step["action"], step["shown"]
+def _key(step: StepOutline) -> tuple[str, str]:
+    return step.action, step.shown
 
 
-def _cell(step: Row | None, width: int, equal: bool) -> Text:
-    return (
-        draw.line(f"{step['n']}. {step['action']}", width, "" if equal else "bold")
-        if step
-        else Text()
-    )
+def _cell(step: StepOutline | None, width: int, equal: bool) -> Text:
+    style = "" if equal else "bold"
+    return draw.line(f"{step.n}. {step.action}", width, style) if step else Text()

@@ -18,38 +18,42 @@ COLOURS = {"✓": "green", "✗": "red", "…": "", "!": "bold red"}
 
 
 def plain(text: object, style: str = "") -> Text:
+    """Return outside text, made safe to draw."""
     return Text(printable(str(text)), style)
 
 
 def line(text: object, width: int = 200, style: str = "") -> Text:
-    """On one line, for a cell."""
+    """Return a text on one line, for a cell."""
     shown = plain(" ".join(str(text)[: 4 * width].split()), style)
     shown.truncate(width, overflow="ellipsis")
     return shown
 
 
 def short(task: str, width: int = 32) -> Text:
-    """A task's id. Of a path, the longest part is the one that tells tasks apart."""
+    """Return a task's id, shortened. Of a path, the longest part tells tasks apart."""
     name = task if len(task) <= width else max(task.split("/"), key=len)
     half = width // 2
     return line(name if len(name) <= width else f"{name[: half - 1]}…{name[-half:]}", width + 1)
 
 
 def marked(word: str) -> Text:
-    """An outcome, verdict or decision, with a sign that needs no colour."""
+    """Return an outcome, verdict or decision, with a sign that needs no colour."""
     mark = MARKS.get(word, "✗")
     return plain(f"{mark} {word.replace('_', ' ')}", COLOURS[mark])
 
 
 def hint(text: str) -> Text:
+    """Return a text in italics."""
     return plain(text, "italic")
 
 
 def section(title: str, *parts: RenderableType) -> Group:
+    """Return parts under a heading."""
     return Group(plain(title, "bold underline"), *parts, Text())
 
 
 def pairs(*rows: tuple[RenderableType, ...]) -> Table:
+    """Draw rows of a label and its cells. A `str` is parsed, so it must be envlab's own."""
     grid = Table.grid(padding=(0, 1))
     grid.add_column(no_wrap=True, style="bold")
     for _ in range(max(map(len, rows), default=1) - 1):
@@ -59,18 +63,18 @@ def pairs(*rows: tuple[RenderableType, ...]) -> Table:
     return grid
 
 
-def gauge(wins: int, n: int) -> Text:
-    """The rate as a dot and its interval as a bar, on an axis from 0 to 100%."""
-    rate, cells = Rate(wins, n), ["·"] * AXIS
-    if n:
-        low, high, at = (round(x * (AXIS - 1)) for x in (*rate.interval, wins / n))
+def gauge(rate: Rate) -> Text:
+    """Return the rate as a dot and its interval as a bar, on an axis from 0 to 100%."""
+    cells = ["·"] * AXIS
+    if rate.n:
+        low, high, at = (round(x * (AXIS - 1)) for x in (*rate.interval, rate.wins / rate.n))
         cells[low : high + 1] = "━" * (high + 1 - low)
         cells[at] = "●"
     return Text(f"{''.join(cells)} {rate}")
 
 
 def listing(stack: Stack) -> str:
-    """Every component in full, as lines that can be compared."""
+    """Return every component in full, as lines that can be compared."""
     lines = []
     for component in stack.components:
         lines.append(f"# {component}")
@@ -83,6 +87,7 @@ def listing(stack: Stack) -> str:
 
 
 def components(stack: Stack, dark: bool) -> Group:
+    """Return a stack's components in full."""
     parts: list[RenderableType] = []
     for component in stack.components:
         parts.append(plain(component, "bold"))
@@ -96,16 +101,19 @@ def components(stack: Stack, dark: bool) -> Group:
 
 
 def code(source: str, language: str, dark: bool) -> Syntax:
+    """Return highlighted source."""
     theme, numbered = "ansi_dark" if dark else "ansi_light", language == "python"
     return Syntax(printable(source), language, theme=theme, word_wrap=True, line_numbers=numbered)
 
 
 def diff(before: str, after: str, dark: bool) -> Syntax:
+    """Return the changed lines between two texts."""
     lines = difflib.unified_diff(before.splitlines(), after.splitlines(), n=1, lineterm="")
     return code("\n".join(line for line in list(lines)[2:] if line[:2] != "@@"), "diff", dark)
 
 
 def tree(stack: Stack, note: str = "") -> Tree:
+    """Return a stack as a tree of its tasks and components."""
     root = Tree(Text.assemble(plain(f"{stack.benchmark} ", "bold"), short(stack.task, 44), note))
     for component in stack.components:
         if isinstance(component, Chain):

@@ -4,33 +4,32 @@ import os
 import shlex
 import subprocess
 import tempfile
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from textual.app import App, SuspendNotSupported
 
 from envlab.core.errors import InputError
 from envlab.harness.files import read_text
-
-if TYPE_CHECKING:
-    from envlab.tui.app import Lab
+from envlab.service.messages import Message
+from envlab.tui.connected import ConnectedApp
 
 
 class Editor:
-    """Sends an edit with the owner's `command`. One that is refused is kept, to be mended."""
+    """Sends an edit as the `message` of an id and a text. A refused one is kept."""
 
-    def __init__(self, command: str) -> None:
-        self.command, self.drafts = command, dict[int, str]()
+    def __init__(self, message: Callable[[int, str], Message[int]]) -> None:
+        self.message, self.drafts = message, dict[int, str]()
 
-    async def edit(self, lab: "Lab", number: int, text: str, name: str) -> Any:
-        """The owner's answer, or None if the user was told why there is none."""
+    async def edit(self, lab: ConnectedApp, number: int, text: str, name: str) -> int | None:
+        """Return the owner's answer, or None if the user was told why there is none."""
         try:
             self.drafts[number] = _edited(lab, self.drafts.get(number, text), name)
         except InputError as error:
-            lab.complain(str(error))
+            lab.warn(str(error))
             return None
-        if answer := await lab.tell(self.command, number, self.drafts[number]):
+        if answer := await lab.tell(self.message(number, self.drafts[number])):
             del self.drafts[number]
         return answer
 

@@ -1,22 +1,24 @@
 """The Overview page."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 from textual.widget import Widget
 
-from envlab.harness.stack import Stack
-from envlab.lab import words
-from envlab.store import Row
+from envlab import store
+from envlab.core.groups import grouped
+from envlab.core.rate import Rate
+from envlab.store import Candidate
+from envlab.store.overview import IterationRates, Weakness
 from envlab.tui import draw
 from envlab.tui.page import Page
 from envlab.tui.widgets import Detail
+from envlab.views.formatting import spaced
 
 EMPTY = "Nothing has been played yet. Press 1 for the Rigger, then g to run."
 SHOWN = 40  # tasks and stacks; SQL has them all
-SUMMED = ("wins", "n", "wins_after", "n_after", "rollouts")
+Groups = list[tuple[Text, list[IterationRates]]]  # each with its label
 
 
 class OverviewPage(Page):
@@ -26,39 +28,34 @@ class OverviewPage(Page):
         yield Detail()
 
     async def load(self) -> None:
-        if overview := await self.lab.ask("overview"):
-            played = [row for row in overview["iterations"] if row["rollouts"]]
-            self.query_one(Detail).show(_overview(overview, played) if played else draw.hint(EMPTY))
-
-
-def _overview(overview: Row, played: list[Row]) -> RenderableType:
-    rounds: dict[int, Row] = defaultdict(lambda: dict.fromkeys(SUMMED, 0))
-    for row in played:
-        for key in SUMMED:
-            rounds[row["round"]][key] += row[key]
-    by_round = [(Text(f"round {number}"), row) for number, row in sorted(rounds.items())]
-    by_task = [
-        (draw.short(r["task"], 18) + Text(f" r{r['round']}" * (len(rounds) > 1)), r)
-        for r in played[-SHOWN:]
-    ]
-    weaknesses = [
-        (
-            draw.line(row["weakness"].replace("_", " "), 24),
-            Text(f"{row['tasks']} of {len(played)} tasks"),
-            draw.line(row["text"], 240),
+        if (rates := await self.lab.read(store.overview.rates)) is None:
+            return
+        played = [one for one in rates if one.rollouts and not one.control]
+        found = await self.lab.read(store.overview.weaknesses) or []
+        approved = await self.lab.read(store.candidates.approved) or []
+        self.query_one(Detail).show(
+            _overview(played, found, approved) if played else draw.hint(EMPTY)
         )
-        for row in overview["weaknesses"]
+
+
+def _overview(
+    played: list[IterationRates], found: list[Weakness], approved: list[Candidate]
+) -> Group:
+    rounds = grouped(played, lambda one: one.ordinal)
+    by_round = [(Text(f"round {number}"), rounds[number]) for number in sorted(rounds)]
+    by_task = [
+        (draw.short(one.task, 18) + Text(f" r{one.ordinal}" if len(rounds) > 1 else ""), [one])
+        for one in played[-SHOWN:]
     ]
-    stacks: list[RenderableType] = [
-        draw.tree(Stack.model_validate(row["body"]), f"  {words.rate(row, 'rollouts')}")
-        for row in overview["approved"][-SHOWN:]
-    ]
-    last = f" (the last {SHOWN})" * (len(played) > SHOWN)
+    names = [draw.line(spaced(one.weakness), 24) for one in found]
+    counts = [Text(f"{one.tasks} of {len(played)} tasks") for one in found]
+    weaknesses = draw.pairs(
+        *zip(names, counts, (draw.line(w.text, 240) for w in found), strict=True)
+    )
+    stacks: list[RenderableType] = [draw.tree(c.body, f"  {c.rate}") for c in approved[-SHOWN:]]
+    last = f" (the last {SHOWN})" if len(played) > SHOWN else ""
     return Group(
-        draw.section(
-            "Recurring weaknesses",
-            draw.pairs(*weaknesses) if weaknesses else draw.hint("None yet."),
-        ),
+        draw.section("Recurring weaknesses", weaknesses if found else draw.hint("None yet.")),
         draw.section(
             f"Approved stacks{last}", *stacks or [draw.hint("None yet. Press 2 to review.")]
         ),
@@ -69,18 +66,18 @@ def _overview(overview: Row, played: list[Row]) -> RenderableType:
     )
 
 
-def _success(rows: list[tuple[Text, Row]]) -> RenderableType:
+def _success(groups: Groups) -> RenderableType:
     lines = []
-    for name, row in rows:
-        lines.append((name, Text("before"), draw.gauge(row["wins"], row["n"])))
-        if row["n_after"]:
-            lines.append((Text(), Text("after"), draw.gauge(row["wins_after"], row["n_after"])))
+    for name, group in groups:
+        lines.append((name, "before", draw.gauge(Rate.pooled(one.before for one in group))))
+        if (after := Rate.pooled(one.after for one in group)).n:
+            lines.append((Text(), "after", draw.gauge(after)))
     return draw.pairs(*lines)
 
 
-def _cost(rows: list[tuple[Text, Row]]) -> RenderableType:
-    most = max(row["rollouts"] for _, row in rows)
-    bars = (("█" * max(1, 28 * row["rollouts"] // most), name, row) for name, row in rows)
+def _cost(groups: Groups) -> RenderableType:
+    costs = [(name, sum(one.rollouts for one in group)) for name, group in groups]
+    most = max(n for _, n in costs)
     return draw.pairs(
-        *((name, Text(f"{bar} {row['rollouts']} rollouts")) for bar, name, row in bars)
+        *((name, f"{'█' * max(1, 28 * n // most)} {n} rollouts") for name, n in costs)
     )

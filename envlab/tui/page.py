@@ -1,7 +1,7 @@
 """What the pages of a session share: the tabs, the status line, the footer and reloading."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, cast
+from typing import cast
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -12,11 +12,11 @@ from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Static
 
+from envlab.service.status import Pace, Status
+from envlab.store.overview import Summary
 from envlab.tui import draw
+from envlab.tui.connected import ConnectedApp
 from envlab.tui.widgets import Pane
-
-if TYPE_CHECKING:
-    from envlab.tui.app import Lab
 
 TABS = {
     "rigger": "Rigger",
@@ -27,7 +27,7 @@ TABS = {
     "skills": "Skills",
     "results": "Results",
 }
-PACES = {"paused": "paused", "review": "running to a review", "run": "running"}
+PACES = {Pace.PAUSED: "paused", Pace.REVIEW: "running to a review", Pace.RUN: "running"}
 BACK = Binding("escape", "app.pop_screen", "Back")
 
 
@@ -41,8 +41,8 @@ class Page(Screen[None]):
     ]
 
     @property
-    def lab(self) -> "Lab":
-        return cast("Lab", self.app)
+    def lab(self) -> ConnectedApp:
+        return cast(ConnectedApp, self.app)
 
     def compose(self) -> ComposeResult:
         yield Static(id="tabs")
@@ -53,12 +53,20 @@ class Page(Screen[None]):
         yield Static(id="keys")  # Textual's Footer is a widget a key, built anew on each change
 
     def body(self) -> Iterator[Widget]:
+        """Yield the page's own widgets."""
         raise NotImplementedError
 
     async def load(self) -> None:
         """Ask the session, and draw."""
 
+    async def show_selected(self) -> None:
+        """Draw the details of the row under the cursor."""
+
+    def on_data_table_row_highlighted(self) -> None:
+        self.run_worker(self.show_selected, group="detail", exclusive=True)  # type: ignore[arg-type]
+
     def reload(self) -> None:
+        """Run `load`, in place of any that is running."""
         self.run_worker(self.load, group="load", exclusive=True)  # type: ignore[arg-type]
 
     def on_screen_resume(self) -> None:
@@ -69,22 +77,19 @@ class Page(Screen[None]):
     def tick(self) -> None:
         """Draw what changes from moment to moment."""
         lab, status = self.lab, self.lab.status
-        self._put("#tabs", _tabs(lab.current_mode, lab.summary.get("waiting", 0)))
-        problem = lab.trouble or status.get("error")
+        self._put("#tabs", _tabs(lab.current_mode, lab.waiting))
+        problem = lab.trouble or (status and status.error)
         self.query("#alert").set(display=bool(problem))
-        self._put("#alert", draw.line(f"! {problem} Press R to start again.", 600))
-        if status:
-            self._put(
-                "#status",
-                _status(status, lab.summary, lab.client is not None and lab.client.attached),
-            )
+        cure = draw.plain(f" Press R to start again. {lab.log_pointer}")
+        self._put("#alert", draw.line(f"! {problem}", 600) + cure)
+        if status and lab.summary and lab.client:
+            self._put("#status", _status(status, lab.summary, lab.client.attached))
 
     def refresh_bindings(self) -> None:
         super().refresh_bindings()
         if self.is_mounted and self.is_active:
-            live = [
-                key for _, key, enabled, _ in self.active_bindings.values() if key.show and enabled
-            ]
+            bound = self.active_bindings.values()
+            live = [key for _, key, enabled, _ in bound if key.show and enabled]
             self._put("#keys", Content("  ").join(self._link(key) for key in live))
 
     def _link(self, key: Binding) -> Content:
@@ -113,17 +118,17 @@ def _tabs(current: str, waiting: int) -> Content:
     return Content.from_markup("".join(tabs))
 
 
-def _status(status: dict[str, Any], summary: dict[str, Any], attached: bool) -> Text:
-    busy, mode = status["busy"], status["mode"]
-    left = summary.get("iterations", 0) - summary.get("done", 0) - summary.get("waiting", 0)
-    pace = PACES[mode] if mode != "run" or busy or left > 0 or status["studying"] else "finished"
-    parts = ["stepping" if busy and mode == "paused" else pace, "attached" * attached]
-    parts += [
-        status["model"],
-        status["device"] or ("loading" if busy else "not loaded") * bool(status["model"]),
-    ]
-    if status["speed"] >= 1:
-        parts.append(f"{status['speed']:.0f} tok/s")
-    if status["seconds_a_task"] and left > 0:
-        parts.append(f"~{max(1, round(left * status['seconds_a_task'] / 60))} min left")
-    return draw.line(" · ".join(filter(None, parts)))
+def _status(status: Status, summary: Summary, attached: bool) -> Text:
+    left, pace = summary.iterations - summary.done - summary.waiting, PACES[status.pace]
+    if status.pace is Pace.PAUSED and status.jobs:
+        pace = "stepping"
+    elif status.pace is Pace.RUN and not (status.jobs or left > 0 or status.evaluating):
+        pace = "finished"
+    parts = [pace, "attached"] if attached else [pace]
+    if status.model:
+        parts += [status.model, status.device or ("loading" if status.jobs else "not loaded")]
+    if status.speed >= 1:
+        parts.append(f"{status.speed:.0f} tok/s")
+    if status.seconds_a_task and left > 0:
+        parts.append(f"~{max(1, round(left * status.seconds_a_task / 60))} min left")
+    return draw.line(" · ".join(parts))

@@ -9,7 +9,8 @@ from textual.binding import Binding
 from textual.widget import Widget
 from textual.widgets import Input, OptionList
 
-from envlab.store import Row
+from envlab.rollout.manual import GameView
+from envlab.service.messages import Act, StartGame
 from envlab.tui import draw
 from envlab.tui.page import Page
 from envlab.tui.widgets import Choices, Detail
@@ -36,10 +37,8 @@ class PlayScreen(Page):
 
     @work
     async def on_mount(self) -> None:
-        if view := await self.lab.ask("play", self.stack):
-            self.lines.append(
-                draw.hint(f"{view['instructions']} Tools: {', '.join(view['tools'])}")
-            )
+        if view := await self.lab.ask(StartGame(stack=self.stack)):
+            self.lines.append(draw.hint(f"{view.instructions} Tools: {', '.join(view.tools)}"))
             self._draw(view)
         else:
             self.dismiss()
@@ -57,22 +56,22 @@ class PlayScreen(Page):
         self._act(str(event.option.prompt))
 
     def action_leave(self) -> None:
-        self.lab.run_worker(self.lab.ask("act", None))
+        self.lab.run_worker(self.lab.ask(Act(text=None)))
         self.dismiss()
 
     @work
     async def _act(self, text: str) -> None:
         self.query_one(Input).value = ""
-        if view := await self.lab.ask("act", text):
+        if view := await self.lab.ask(Act(text=text)):
             self.lines.append(draw.plain(f"> {text}", "bold"))
             self._draw(view)
 
-    def _draw(self, view: Row) -> None:
-        self.lines.append(draw.plain(view["shown"]))
-        self.options, entry = view["admissible"], self.query_one(Input)
-        entry.placeholder = f"Type an action, or Tab to pick one ({view['left']} steps left)"
-        if view["outcome"]:
-            self.lines.append(draw.marked(view["outcome"]) + draw.plain(f" {view['error'] or ''}"))
+    def _draw(self, view: GameView) -> None:
+        self.lines.append(draw.plain(view.shown))
+        self.options, entry = view.admissible, self.query_one(Input)
+        entry.placeholder = f"Type an action, or Tab to pick one ({view.left} steps left)"
+        if view.outcome:
+            self.lines.append(draw.marked(view.outcome) + draw.plain(f" {view.error or ''}"))
             entry.placeholder, entry.disabled = "The episode is over. Esc goes back.", True
         pane = self.query_one(Detail)
         pane.show(Group(*self.lines[-KEPT:]))

@@ -10,13 +10,16 @@ from textual.binding import Binding
 from textual.widget import Widget
 from textual.widgets import Static
 
-from envlab.learn import tables
-from envlab.store import Row
+from envlab.learn.results import Comparison, Disagreement, comparison, disagreements
+from envlab.service.messages import Cancel, Evaluate, ListAbsentModels
+from envlab.service.status import Pace
+from envlab.store import Arm
 from envlab.tui import draw
 from envlab.tui.compare import CompareScreen
 from envlab.tui.dialogs import Confirm
 from envlab.tui.page import Page
 from envlab.tui.widgets import Detail, Rows
+from envlab.views import tables
 
 EMPTY = "Nothing is scored yet. Press e: each arm learns, and then plays the held-out tasks."
 MARKERS = "●○▲△■□◆◇"  # so that the lines need no colour
@@ -27,13 +30,15 @@ class ResultsPage(Page):
 
     AUTO_FOCUS = "Rows"
     BINDINGS = [
-        Binding("e", "study(0)", "Evaluate", tooltip="Finish rigging, learn, and score each arm"),
-        Binding("v", "study(1)", "Evolve", tooltip="The same, and then one more round"),
+        Binding(
+            "e", "evaluate(0)", "Evaluate", tooltip="Finish rigging, learn, and score each arm"
+        ),
+        Binding("v", "evaluate(1)", "Evolve", tooltip="The same, and then one more round"),
         Binding("d", "pair", "Other arms", tooltip="List the next two arms' disagreements"),
         Binding("c", "cancel", "Cancel", tooltip="Stop now; finished episodes are kept"),
     ]
     pair, pairs = 0, 0
-    disputed: list[Row] = []
+    disputed: list[Disagreement] = []
 
     def body(self) -> Iterator[Widget]:
         yield Static(id="title")
@@ -41,57 +46,69 @@ class ResultsPage(Page):
         yield Rows("Task", id="disputed")
 
     async def load(self) -> None:
-        if not (results := await self.lab.ask("results")):
+        if not (results := await self.lab.read(comparison)):
             return
         self.query_one(Detail).show(_results(results, self.size.width - 4))
-        gaps, rows = results["differences"], self.query_one(Rows)
+        gaps, rows = results.differences, self.query_one(Rows)
         self.pairs, rows.display = len(gaps), bool(gaps)
         if gaps:
-            arms = [gaps[self.pair % len(gaps)][key] for key in ("arm", "against")]
-            self.disputed = await self.lab.ask("disagreements", *arms) or []
-            rows.titles = (f"Tasks that they disagree on: {len(self.disputed)}", *arms)
+            gap = gaps[self.pair % len(gaps)]
+            self.disputed = await self.lab.read(disagreements, gap.arm, gap.against) or []
+            rows.titles = (
+                f"Tasks that they disagree on: {len(self.disputed)}",
+                gap.arm,
+                gap.against,
+            )
             rows.fill(enumerate(map(_cells, self.disputed)))
             rows.focus()
         self.refresh_bindings()
 
     def tick(self) -> None:
         super().tick()
-        status, waiting = self.lab.status, self.lab.summary.get("waiting")
-        said = "Rigging comes first." if not waiting else "It waits for your reviews. Press 2."
-        said = "Paused. Press e to go on." if status.get("mode") == "paused" else said
-        self.query("#title").set(display=bool(status.get("studying")))
-        self._put("#title", draw.hint(status.get("doing") or said))
+        status = self.lab.status
+        self.query("#title").set(display=bool(status and status.evaluating))
+        if status:
+            said = (
+                "It waits for your reviews. Press 2."
+                if self.lab.waiting
+                else "Rigging comes first."
+            )
+            said = "Paused. Press e to go on." if status.pace is Pace.PAUSED else said
+            self._put("#title", draw.hint(status.progress or said))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        working = bool(self.lab.status.get("studying")) and self.lab.status["mode"] != "paused"
-        return {"study": not working, "cancel": working, "pair": self.pairs > 1}.get(action, True)
+        status = self.lab.status
+        working = bool(status and status.evaluating and status.pace is not Pace.PAUSED)
+        return {"evaluate": not working, "cancel": working, "pair": self.pairs > 1}.get(
+            action, True
+        )
 
     def on_data_table_row_selected(self) -> None:
         if (index := self.query_one(Rows).selected) is not None:
-            self.app.push_screen(CompareScreen(*self.disputed[index]["episodes"]))
+            self.app.push_screen(CompareScreen(*self.disputed[index].episodes))
 
-    @work(exclusive=True, group="study")
-    async def action_study(self, further: int) -> None:
-        if absent := await self.lab.ask("absent"):
+    @work(exclusive=True, group="evaluate")
+    async def action_evaluate(self, further: int) -> None:
+        if absent := await self.lab.ask(ListAbsentModels()):
             question = f"This needs {' and '.join(absent)}. Download now?"
             if not await self.app.push_screen_wait(Confirm(question)):
                 return
             self.notify("Downloading…")
-        await self.lab.tell("study", further)
+        await self.lab.tell(Evaluate(further=further))
 
     async def action_cancel(self) -> None:
-        await self.lab.tell("cancel")
+        await self.lab.tell(Cancel())
 
     def action_pair(self) -> None:
         self.pair += 1
         self.reload()
 
 
-def _cells(task: Row) -> list[Text]:
-    return [draw.short(task["task"], 44), *(Text(f"{wins}/{task['n']}") for wins in task["wins"])]
+def _cells(task: Disagreement) -> list[Text]:
+    return [draw.short(task.task, 44), *(Text(f"{wins}/{task.n}") for wins in task.wins)]
 
 
-def _results(results: Row, width: int) -> RenderableType:
+def _results(results: Comparison, width: int) -> RenderableType:
     tabled = {title: _table(rows) for title, rows in tables.sections(results).items()}
     parts: list[tuple[str, RenderableType]] = [
         *list(tabled.items())[:1],
@@ -103,7 +120,7 @@ def _results(results: Row, width: int) -> RenderableType:
     return Group(*sections) if sections else draw.hint(EMPTY)
 
 
-def _table(rows: list[dict[str, str]]) -> Table:
+def _table(rows: tables.Table) -> Table:
     table = Table(*rows[0], box=None, pad_edge=False)
     for column in table.columns:
         column.overflow = "fold"
@@ -118,7 +135,7 @@ def _plot(lines: tables.Lines, width: int) -> Text:
     plotext.clear_figure()
     plotext.limit_size(False, False)
     plotext.plot_size(max(30, min(width, 90)), 13)
-    lines = dict(sorted(lines.items(), key=lambda line: line[0] == "harnessed"))  # it goes on top
+    lines = dict(sorted(lines.items(), key=lambda line: line[0] is Arm.HARNESSED))  # it goes on top
     last = max(map(len, lines.values()))
     for marker, points in zip(MARKERS, lines.values(), strict=False):
         plotext.plot([p[0] for p in points], [100 * p[1] for p in points], marker=marker)

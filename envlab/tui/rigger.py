@@ -8,20 +8,24 @@ from textual.binding import Binding
 from textual.widget import Widget
 from textual.widgets import Static
 
-from envlab.harness.stack import Stack
-from envlab.lab import words
-from envlab.store import Row
+from envlab import store
+from envlab.rollout.job import SHOWN, JobView
+from envlab.service.messages import Advance, Cancel, SetPace, Skip
+from envlab.service.status import Pace
+from envlab.store import Candidate, Diagnosis, Phase
+from envlab.store.overview import IterationRates
 from envlab.tui import draw
 from envlab.tui.page import Page
 from envlab.tui.widgets import Pane, Rows
+from envlab.views import formatting
 
 NO_TASKS = "This session has no tasks to rig. Press 3 for its episodes, or 6 for its skills."
 PHASES = {
-    "observe": "Next, the policy plays the task as it stands. Press s.",
-    "diagnose": "Next, the designer names a weakness. Press s.",
-    "write": "Next, the designer writes a component. Press s.",
-    "validate": "Next, checks and fresh rollouts give a verdict. Press s.",
-    "review": "A candidate waits for your decision. Press Enter.",
+    Phase.OBSERVE: "Next, the policy plays the task as it stands. Press s.",
+    Phase.DIAGNOSE: "Next, the designer names a weakness. Press s.",
+    Phase.WRITE: "Next, the designer writes a component. Press s.",
+    Phase.VALIDATE: "Next, checks and fresh rollouts give a verdict. Press s.",
+    Phase.REVIEW: "A candidate waits for your decision. Press Enter.",
 }
 
 
@@ -37,133 +41,117 @@ class RiggerPage(Page):
         Binding("x", "skip", "Skip", tooltip="Skip this task, or take it up again"),
         Binding("t", "trajectories", "Episodes", False, tooltip="List this task's episodes"),
     ]
-    iterations: dict[int, Row] = {}
-    history: Row = {}
-    working: list[list[object]] = []
+    iterations: dict[int, IterationRates] = {}
+    candidates: list[Candidate] = []  # of the selected iteration
+    jobs: dict[int, JobView] = {}
 
     def body(self) -> Iterator[Widget]:
         yield Rows("Task", "State", id="list")
         yield Pane(Static(id="head"), Static(id="live"), Static(id="history"))
 
     async def load(self) -> None:
-        self.iterations = {row["id"]: row for row in await self.lab.ask("iterations") or ()}
-        busy = dict(self.lab.status.get("busy", ()))
-        rows = self.query_one(Rows)
-        rows.fill((number, _cells(row, number in busy)) for number, row in self.iterations.items())
-        if not self.iterations:
+        found = sorted(await self.lab.read(store.overview.rates) or [], key=lambda one: one.ordinal)
+        self.iterations = {one.id: one for one in found}
+        self.query_one(Rows).fill((one.id, _cells(one, one.id in self.jobs)) for one in found)
+        if not found:
             self.query_one("#head", Static).update(draw.hint(NO_TASKS))
-        await self._detail()
+        await self.show_selected()
         self.refresh_bindings()
 
-    async def _detail(self) -> None:
+    async def show_selected(self) -> None:
         if (number := self.query_one(Rows).selected) is not None:
-            iteration, history = self.iterations[number], await self.lab.ask("history", number)
-            if history:
-                self.history = history
-                busy = number in dict(self.lab.status.get("busy", ()))
-                self.query_one("#head", Static).update(_head(iteration, busy, self.lab.objective))
-                self.query_one("#history", Static).update(_history(history))
+            diagnosis = await self.lab.read(store.designer.diagnosis, number)
+            candidates = await self.lab.read(store.candidates.of_iteration, number)
+            if candidates is not None and (status := self.lab.status):
+                self.candidates, busy = candidates, number in self.jobs
+                head = _head(self.iterations[number], busy, status.objective, self.lab.log_pointer)
+                self.query_one("#head", Static).update(head)
+                self.query_one("#history", Static).update(_history(diagnosis, candidates))
 
     def tick(self) -> None:
         super().tick()
-        status, live = self.lab.status, self.query_one("#live", Static)
-        live.display = bool(busy := status.get("busy", []))
-        if busy:
-            live.update(_live(status))
-        if busy != self.working:
-            self.working = busy
+        before, self.jobs = self.jobs, self.lab.status.jobs if self.lab.status else {}
+        live = self.query_one("#live", Static)
+        live.display = bool(self.jobs)
+        if self.jobs:
+            live.update(_live(list(self.jobs.values())))
+        if before.keys() != self.jobs.keys():
             self.reload()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        mode, busy = self.lab.status.get("mode"), bool(self.lab.status.get("busy"))
-        if action in ("step", "skip"):
-            return bool(self.iterations)
-        return {"pace": parameters != (mode,), "cancel": busy}.get(action, True)
-
-    def on_data_table_row_highlighted(self) -> None:
-        self.run_worker(self._detail, group="detail", exclusive=True)  # type: ignore[arg-type]
+        pace, listed = self.lab.status and self.lab.status.pace, bool(self.iterations)
+        allowed = {"step": listed, "skip": listed, "cancel": bool(self.jobs)}
+        return parameters != (pace,) if action == "pace" else allowed.get(action, True)
 
     async def on_data_table_row_selected(self) -> None:
-        if candidates := self.history.get("candidates"):
-            await self.lab.review(candidates[-1]["id"])
+        if self.candidates:
+            await self.lab.review(self.candidates[-1].id)
         else:
             await self.action_trajectories()
 
     async def action_step(self) -> None:
-        await self.lab.tell("advance", self.query_one(Rows).selected)
+        await self.lab.tell(Advance(iteration=self.query_one(Rows).selected or 0))
 
-    async def action_pace(self, mode: str) -> None:
-        await self.lab.tell("pace", mode)
+    async def action_pace(self, pace: str) -> None:
+        await self.lab.tell(SetPace(pace=Pace(pace)))
 
     async def action_cancel(self) -> None:
-        await self.lab.tell("cancel")
+        await self.lab.tell(Cancel())
 
     async def action_skip(self) -> None:
-        await self.lab.tell("skip", self.query_one(Rows).selected)
+        await self.lab.tell(Skip(iteration=self.query_one(Rows).selected or 0))
 
     async def action_trajectories(self) -> None:
         if (number := self.query_one(Rows).selected) is not None:
-            await self.lab.find(f"stack:{self.iterations[number]['base']}")
+            await self.lab.find(f"stack:{self.iterations[number].base}")
 
 
-def _cells(iteration: Row, busy: bool) -> list[Text]:
-    task = draw.short(iteration["task"], 28)
-    task.append(f" (round {iteration['round']})" * (iteration["round"] > 1))
-    task.append(f" ({iteration['control']})" * bool(iteration["control"]))
-    state = words.state(iteration)
-    mark = (
-        "▶"
-        if busy
-        else {"review": "?", "approved": "✓"}.get(state, "!" if iteration["error"] else " ")
-    )
-    return [task, draw.line(f"{mark} {state}", 24, "bold" if mark in "▶?!" else "")]
+def _cells(one: IterationRates, busy: bool) -> list[Text]:
+    task = draw.short(one.task, 28)
+    task.append(f" (round {one.ordinal})" if one.ordinal > 1 else "")
+    task.append(f" ({one.control})" if one.control else "")
+    marks = {"▶": busy, "!": one.error, "?": one.phase is Phase.REVIEW}
+    marks["✓"] = one.approved and one.phase is Phase.DONE
+    mark = next((mark for mark in marks if marks[mark]), " ")
+    return [task, draw.line(f"{mark} {formatting.state(one)}", 24, "bold" if mark in "▶?!" else "")]
 
 
-def _head(iteration: Row, busy: bool, objective: str) -> RenderableType:
-    phase = iteration["phase"]
-    strip = Text(" › ").join(
-        Text(f"[{p}]", "bold reverse") if p == phase else Text(p) for p in PHASES
-    )
-    said = PHASES.get(phase) or f"Done: {words.state(iteration)}."
-    if iteration["error"]:
-        said = f"! {iteration['error']} Press s to try again."
-    rates = draw.pairs(
-        (Text("Task"), draw.plain(iteration["task"])),
-        (Text("Aim"), draw.plain(objective)),
-        (Text("Now"), draw.gauge(iteration["wins"], iteration["n"])),
-    )
-    return Group(strip, *[draw.hint(said)] * (not busy), rates, Text())
+def _head(one: IterationRates, busy: bool, objective: str, log_pointer: str) -> RenderableType:
+    phases = (Text(f"[{p}]", "bold reverse") if p is one.phase else Text(p) for p in PHASES)
+    said = PHASES.get(one.phase) or f"Done: {formatting.state(one)}."
+    if one.error:
+        said = f"! {one.error} Press s to try again. {log_pointer}"
+    facts = {
+        "Task": draw.plain(one.task),
+        "Aim": draw.plain(objective),
+        "Now": draw.gauge(one.before),
+    }
+    hints = [] if busy else [draw.hint(said)]
+    return Group(Text(" › ").join(phases), *hints, draw.pairs(*facts.items()), Text())
 
 
-def _live(status: Row) -> RenderableType:
-    if {phase for _, phase in status["busy"]} <= {"diagnose", "write"}:
-        said = [draw.plain(text[-1000:]) for text in status["designer"][-4:]]
+def _live(jobs: list[JobView]) -> RenderableType:
+    if {job.phase for job in jobs} <= {Phase.DIAGNOSE, Phase.WRITE}:
+        said = [draw.plain(text[-1000:]) for job in jobs for text in job.written][-4:]
         return draw.section("The designer writes", *said or [draw.hint("It reads the evidence…")])
     lines = []
-    for rollout in status["rollouts"]:
-        state = draw.marked(rollout["outcome"]) if rollout["outcome"] else Text("▶ playing")
-        seen = draw.line(f"{rollout['action']} → {rollout['shown']}".removeprefix(" → "))
-        lines.append(
-            Text.assemble(
-                state, f" step {rollout['steps']}: ", seen, no_wrap=True, overflow="ellipsis"
-            )
-        )
+    for rollout in [rollout for job in jobs for rollout in job.rollouts][-SHOWN:]:
+        state = draw.marked(rollout.outcome) if rollout.outcome else Text("▶ playing")
+        seen = draw.line(f"{rollout.action} → {rollout.shown}".removeprefix(" → "))
+        step = f" step {rollout.steps}: "
+        lines.append(Text.assemble(state, step, seen, no_wrap=True, overflow="ellipsis"))
     return draw.section("Rollouts", *lines or [draw.hint("Starting…")])
 
 
-def _history(history: Row) -> RenderableType:
+def _history(diagnosis: Diagnosis | None, candidates: list[Candidate]) -> RenderableType:
     parts = []
-    if found := history["diagnosis"]:
-        said = draw.plain(f"{found['fact']} {found['text']}")
-        parts.append(draw.section(f"Weakness: {found['weakness'].replace('_', ' ')}", said))
-    for row in history["candidates"]:
-        verdict = row["decision"] or row["verdict"]
-        result = (
-            Text.assemble(draw.marked(verdict), " ") if verdict else draw.hint("No verdict yet.")
-        )
-        result.append(draw.plain(row["detail"] or ""))
-        stack = draw.plain(Stack.model_validate(row["body"]))
-        parts.append(
-            draw.section(f"Candidate {row['id']}, attempt {row['attempt']}", stack, result)
-        )
+    if diagnosis:
+        said = draw.plain(f"{diagnosis.fact} {diagnosis.text}")
+        parts.append(draw.section(f"Weakness: {formatting.spaced(diagnosis.weakness)}", said))
+    for one in candidates:
+        word = one.decision or one.verdict
+        result = Text.assemble(draw.marked(word), " ") if word else draw.hint("No verdict yet.")
+        result.append(draw.plain(one.detail or ""))
+        title = f"Candidate {one.id}, attempt {one.attempt}"
+        parts.append(draw.section(title, draw.plain(one.body), result))
     return Group(*parts)

@@ -7,14 +7,17 @@ from rich.text import Text
 from textual.binding import Binding
 from textual.widget import Widget
 
-from envlab.lab.editing import skill_as_text
-from envlab.store import Row
+from envlab import store
+from envlab.learn.skills.editing import as_text
+from envlab.service.messages import EditSkill, SwitchSkill
+from envlab.store import Arm, StoredSkill
 from envlab.tui import draw
 from envlab.tui.compare import CompareScreen
 from envlab.tui.editor import Editor
 from envlab.tui.episode import EpisodeScreen
 from envlab.tui.page import Page
 from envlab.tui.widgets import Detail, Rows
+from envlab.views.formatting import spaced
 
 EMPTY = "No skill yet. Press 7 for the Results, then e to learn and score."
 AGAIN = "It counts from the next scoring: press 7, then e."
@@ -29,68 +32,66 @@ class SkillsPage(Page):
         Binding("c", "candidate", "Component", tooltip="The candidate that it was learned on"),
         Binding("t", "trajectories", "Given to", tooltip="List the episodes that were given it"),
     ]
-    shown: Row = {}
+    shown: StoredSkill | None = None
 
     def __init__(self) -> None:
         super().__init__()
-        self.editor = Editor("edit_skill")
+        self.editor = Editor(lambda number, text: EditSkill(skill=number, text=text))
 
     def body(self) -> Iterator[Widget]:
         yield Rows("#", "Arm", "", "Skill", id="list")
         yield Detail()
 
     async def load(self) -> None:
-        skills = await self.lab.ask("skills") or ()
-        self.query_one(Rows).fill((skill["id"], _cells(skill)) for skill in skills)
-        await self._detail()
+        skills = await self.lab.read(store.skills.every) or []
+        skills.sort(key=lambda one: one.arm is not Arm.HARNESSED)
+        self.query_one(Rows).fill((one.skill.id, _cells(one)) for one in skills)
+        await self.show_selected()
 
-    async def _detail(self) -> None:
+    async def show_selected(self) -> None:
         number = self.query_one(Rows).selected
-        self.shown = (number and await self.lab.ask("skill", number)) or {}
+        self.shown = await self.lab.read(store.skills.get, number) if number else None
         self.query_one(Detail).show(_skill(self.shown) if self.shown else draw.hint(EMPTY))
         self.refresh_bindings()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        needs = {"switch": "id", "edit": "id", "trajectories": "id", "candidate": "candidate"}
-        return action not in needs or bool(self.shown.get(needs[action]))
-
-    def on_data_table_row_highlighted(self) -> None:
-        self.run_worker(self._detail, group="detail", exclusive=True)  # type: ignore[arg-type]
+        if action == "candidate":
+            return bool(self.shown and self.shown.candidate)
+        return bool(self.shown) or action not in ("switch", "edit", "trajectories")
 
     def on_data_table_row_selected(self) -> None:
-        if episodes := self.shown.get("episodes"):
+        if self.shown and (episodes := self.shown.episodes):
             self.app.push_screen((CompareScreen if episodes[1:] else EpisodeScreen)(*episodes))
 
     async def action_switch(self) -> None:
-        await self.lab.tell("switch_skill", self.query_one(Rows).selected)
+        await self.lab.tell(SwitchSkill(skill=self.query_one(Rows).selected or 0))
         self.notify(AGAIN)
 
     async def action_edit(self) -> None:
-        if await self.editor.edit(
-            self.lab, self.shown["id"], skill_as_text(self.shown), "skill.txt"
-        ):
+        skill = self.shown and self.shown.skill
+        if skill and await self.editor.edit(self.lab, skill.id, as_text(skill), "skill.txt"):
             self.notify(AGAIN)
 
     async def action_candidate(self) -> None:
-        await self.lab.review(self.shown["candidate"])
+        if self.shown and self.shown.candidate:
+            await self.lab.review(self.shown.candidate)
 
     async def action_trajectories(self) -> None:
-        await self.lab.find(f"skill:{self.shown['id']}")
+        await self.lab.find(f"skill:{self.query_one(Rows).selected}")
 
 
-def _cells(skill: Row) -> list[Text]:
-    state = Text("stale" if skill["stale"] else "on") if skill["enabled"] else Text("off", "bold")
-    return [Text(str(skill["id"])), Text(skill["arm"]), state, draw.line(skill["title"], 48)]
+def _cells(one: StoredSkill) -> list[Text]:
+    state = Text("stale" if one.stale else "on") if one.enabled else Text("off", "bold")
+    return [Text(str(one.skill.id)), Text(one.arm), state, draw.line(one.skill.title, 48)]
 
 
-def _skill(skill: Row) -> RenderableType:
-    episodes = ", ".join(map(str, skill["episodes"]))
+def _skill(one: StoredSkill) -> RenderableType:
     facts = {
-        "Form": f"{skill['form']}{', edited' * skill['edited']}, round {skill['round']}",
-        "Applies": skill["applies"],
-        "From": skill["task"] and f"{skill['task']}, episode {episodes}",
-        "Component": skill["candidate"] and f"candidate {skill['candidate']}",
-        "Weakness": (skill["weakness"] or "").replace("_", " "),
+        "Form": f"{one.skill.form}{', edited' if one.edited else ''}, round {one.round}",
+        "Applies": one.skill.applies,
+        "From": one.task and f"{one.task}, episode {', '.join(map(str, one.episodes))}",
+        "Component": one.candidate and f"candidate {one.candidate}",
+        "Weakness": spaced(one.weakness or ""),
     }
-    rows = [(Text(name), draw.line(fact, 300)) for name, fact in facts.items() if fact]
-    return Group(draw.pairs(*rows), Text(), draw.plain(skill["text"]))
+    rows = [(name, draw.line(fact, 300)) for name, fact in facts.items() if fact]
+    return Group(draw.pairs(*rows), Text(), draw.plain(one.skill.text))

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from rich.console import Group
 from rich.text import Text
@@ -16,17 +16,16 @@ from textual.suggester import SuggestFromList
 from textual.widgets import Footer, Input, Label, ProgressBar, Static
 
 from envlab.core.errors import EnvlabError
-from envlab.lab import needs, recent
-from envlab.lab.client import Client
-from envlab.lab.recipe import Recipe, load_recipe, recipes
 from envlab.llm.files import presets
-from envlab.runtime.benchmarks import installed
+from envlab.recipe import requirements
+from envlab.recipe.recipe import Recipe, load_recipe, recipes
+from envlab.runtime.settings import installed
+from envlab.service.client import Client
+from envlab.session import recent
 from envlab.tui import draw
+from envlab.tui.connected import ConnectedApp
 from envlab.tui.threads import off_thread
 from envlab.tui.widgets import Choices
-
-if TYPE_CHECKING:
-    from envlab.tui.app import Lab
 
 FIELDS = {
     "benchmark": "Benchmark",
@@ -48,23 +47,16 @@ class StartScreen(Screen[None]):
 
     def __init__(self) -> None:
         super().__init__()
-        self.entries: list[Path | str] = [
-            *recent.sessions()[:5],
-            *sorted(recipes(), key=lambda r: r != "demo"),
-        ]
+        names = sorted(recipes(), key=lambda name: name != "demo")
+        self.entries: list[Path | str] = [*recent.sessions()[:5], *names]
         self.absent: list[str] = []
 
     def compose(self) -> ComposeResult:
-        yield Static(
-            Text.assemble(("envlab", "bold"), "  Open a session, or begin one from a recipe."),
-            id="tabs",
-        )
+        title = Text.assemble(("envlab", "bold"), "  Open a session, or begin one from a recipe.")
+        yield Static(title, id="tabs")
         yield Choices(*map(_entry, self.entries), id="choices", compact=True)
-        known = {
-            "benchmark": list(installed()),
-            "policy": list(presets()),
-            "designer": list(presets()),
-        }
+        models = list(presets())
+        known = {"benchmark": list(installed()), "policy": models, "designer": models}
         with Grid(id="form"):
             for name, label in FIELDS.items():
                 yield Label(label)
@@ -85,13 +77,12 @@ class StartScreen(Screen[None]):
             except EnvlabError as error:
                 self._say(draw.plain(f"✗ {error}"))
                 return
-            benchmark, path = recipe.benchmark, recent.unused_path(entry)
+            models = recipe.policy.model, recipe.designer.model
             values = (
-                benchmark.name,
-                benchmark.data,
-                recipe.policy.model,
-                recipe.designer.model,
-                path,
+                recipe.benchmark.name,
+                recipe.benchmark.data,
+                *models,
+                recent.unused_path(entry),
             )
             with self.prevent(Input.Changed):
                 for name, value in zip(FIELDS, values, strict=True):
@@ -118,7 +109,7 @@ class StartScreen(Screen[None]):
         try:
             entry = self.entry
             recipe = None if isinstance(entry, Path) else self._recipe(entry)
-            if recipe and needs.absent_models(recipe):
+            if recipe and requirements.absent_models(recipe):
                 raise EnvlabError("A model is not on disk. Press Esc, then d to download it.")
             client = Client(Path(self._value("file") if recipe else entry), recipe)
             self._say(draw.hint("Opening…"))
@@ -126,7 +117,7 @@ class StartScreen(Screen[None]):
         except EnvlabError as error:
             self._say(draw.plain(f"✗ {error}"))
         else:
-            cast("Lab", self.app).enter(client)
+            cast(ConnectedApp, self.app).enter(client)
 
     @work(exclusive=True, group="download")
     async def action_download(self) -> None:
@@ -140,7 +131,7 @@ class StartScreen(Screen[None]):
         try:
             recipe = self._recipe(str(self.entry))
             await off_thread(
-                needs.fetch_models, recipe, lambda *news: app.call_from_thread(show, *news)
+                requirements.fetch_models, recipe, lambda *news: app.call_from_thread(show, *news)
             )
         except EnvlabError as error:
             self._say(draw.plain(f"✗ {error}"))
@@ -158,8 +149,8 @@ class StartScreen(Screen[None]):
         await asyncio.sleep(0.3)  # a check starts the benchmark, so wait for the keys to rest
         try:
             recipe = self._recipe(entry)
-            self.absent = needs.absent_models(recipe)
-            problems = await off_thread(needs.problems, recipe)
+            self.absent = requirements.absent_models(recipe)
+            problems = await off_thread(requirements.problems, recipe)
         except EnvlabError as error:
             problems = [str(error)]
         problems += [f"{name} is not on disk. Press d to download it." for name in self.absent]
@@ -174,13 +165,10 @@ class StartScreen(Screen[None]):
         keys = {"benchmark": "benchmark.name", "data": "benchmark.data"}
         keys |= {"policy": "policy.model", "designer": "designer.model"}
         given = {key: self._value(field) for field, key in keys.items() if self._value(field)}
-        if given.get("designer.model") == recipe.designer.model and (
-            given.get("policy.model") == recipe.policy.model
-        ):
+        chosen = given.get("policy.model"), given.get("designer.model")
+        if chosen == (recipe.policy.model, recipe.designer.model):
             del given["designer.model"]  # unchanged, so it may go on sharing the policy's settings
-        changes += [
-            f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in given.items()
-        ]
+        changes += [f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in given.items()]
         return load_recipe(name, changes)
 
     def _value(self, field: str) -> str:

@@ -10,5 +10,5 @@ T = TypeVar("T")
 
 
 async def off_thread(function: Callable[..., T], *args: Any) -> T:
-    """Like `asyncio.to_thread`, but quitting does not wait for a download or a long query."""
+    """Await a blocking call. Unlike with `asyncio.to_thread`, quitting does not wait."""
     return await asyncio.wrap_future(in_background(lambda: function(*args)))

@@ -7,7 +7,8 @@ from textual.binding import Binding
 from textual.widget import Widget
 from textual.widgets import Input, Static
 
-from envlab.store import Row
+from envlab import store
+from envlab.store import EpisodeSummary
 from envlab.tui import draw
 from envlab.tui.compare import CompareScreen
 from envlab.tui.episode import EpisodeScreen
@@ -30,20 +31,27 @@ class TrajectoriesPage(Page):
     ]
     search, mark = "", 0
     starts: tuple[int, ...] = ()  # the id at which each later page begins
-    episodes: list[Row] = []
+    episodes: list[EpisodeSummary] = []
 
     def body(self) -> Iterator[Widget]:
         yield Input(placeholder=FILTERS, id="search", compact=True)
         yield Rows("#", "Task", "Outcome", "Steps", "Purpose", "Cand.")
         yield Static(id="note")
 
+    def on_screen_resume(self) -> None:
+        if (search := self.lab.wanted_search) is not None:
+            self.lab.wanted_search = None
+            self.action_search(search)
+
     async def load(self) -> None:
-        self.episodes = await self.lab.ask("episodes", self.search, *self.starts[-1:]) or []
+        self.episodes = (
+            await self.lab.read(store.browsing.page, self.search, *self.starts[-1:]) or []
+        )
         self._fill()
 
     def _fill(self) -> None:
         width = max(20, min(60, self.size.width - 52))
-        self.query_one(Rows).fill((row["id"], self._cells(row, width)) for row in self.episodes)
+        self.query_one(Rows).fill((row.id, self._cells(row, width)) for row in self.episodes)
         note = f"Page {len(self.starts) + 1}. Enter opens an episode."
         if self.mark:
             note = f"Episode {self.mark} is marked. Press m on another one."
@@ -52,10 +60,10 @@ class TrajectoriesPage(Page):
             note = searched if self.search else "No episode yet. Press 1, then s to play some."
         self.query_one("#note", Static).update(draw.hint(note))
 
-    def _cells(self, row: Row, width: int) -> list[Text]:
-        number = Text(f"{'*' * (row['id'] == self.mark)}{row['id']}")
-        rest = (Text(str(row[key] or "")) for key in ("length", "purpose", "candidate"))
-        return [number, draw.short(row["task"], width), draw.marked(row["outcome"]), *rest]
+    def _cells(self, row: EpisodeSummary, width: int) -> list[Text]:
+        number = Text(f"*{row.id}" if row.id == self.mark else str(row.id))
+        rest = (Text(str(value or "")) for value in (row.length, row.purpose, row.candidate))
+        return [number, draw.short(row.task, width), draw.marked(row.outcome), *rest]
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self.action_search(event.value)
@@ -80,7 +88,7 @@ class TrajectoriesPage(Page):
     async def action_turn(self, direction: int) -> None:
         if not self.episodes:
             return
-        starts = self.starts[:-1] if direction < 0 else (*self.starts, self.episodes[-1]["id"])
-        if episodes := await self.lab.ask("episodes", self.search, *starts[-1:]):
+        starts = self.starts[:-1] if direction < 0 else (*self.starts, self.episodes[-1].id)
+        if episodes := await self.lab.read(store.browsing.page, self.search, *starts[-1:]):
             self.starts, self.episodes = starts, episodes
             self._fill()

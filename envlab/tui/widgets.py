@@ -27,6 +27,7 @@ class Rows(DataTable[Text]):
         return self.shown[self.cursor_row][0] if self.shown else None
 
     def fill(self, rows: Iterable[tuple[int, Sequence[Text]]], select: int | None = None) -> None:
+        """Replace the rows, and move the cursor to the id `select` if one is given."""
         rows, keep = list(rows), self.selected if select is None else select
         if rows != self.shown:
             self.shown = rows
@@ -55,4 +56,5 @@ class Detail(Pane):
         yield Static()
 
     def show(self, content: RenderableType) -> None:
+        """Replace what the pane shows."""
         self.query_one(Static).update(content)

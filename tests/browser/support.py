@@ -4,7 +4,7 @@ import shutil
 
 from envlab.adapters.browser.browsing import NAMES, do
 from envlab.adapters.webarena import grader
-from envlab.runtime.benchmarks import Benchmark
+from envlab.runtime.settings import BenchmarkSettings
 from tests.browser.small_site import USERNAME
 from tests.needs import need, need_data, need_module
 
@@ -21,7 +21,9 @@ def need_grader():
 
 
 def webarena(**sites):
-    return Benchmark(name="webarena", data=str(need_data("webarena")), options={"sites": sites})
+    return BenchmarkSettings(
+        name="webarena", data=str(need_data("webarena")), options={"sites": sites}
+    )
 
 
 def bid(text, element):

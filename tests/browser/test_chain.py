@@ -1,6 +1,7 @@
 from envlab.harness.game import play
 from envlab.harness.stack import Chain, Stack
-from envlab.runtime.benchmarks import Benchmark, Benchmarks
+from envlab.runtime.benchmarks import Benchmarks
+from envlab.runtime.settings import BenchmarkSettings
 from tests.browser.support import need_browser, solution
 from tests.containers.support import need_image
 from tests.needs import need_data, need_module
@@ -16,7 +17,7 @@ def test_a_chain_from_a_browser_into_a_container_saves_loads_and_wins(docker, tm
     loaded = Stack.load(tmp_path / "stack.json")
     assert loaded.hash == stack.hash
 
-    sheets = Benchmark(name=SHEET.benchmark, data=str(need_data(SHEET.benchmark)))
+    sheets = BenchmarkSettings(name=SHEET.benchmark, data=str(need_data(SHEET.benchmark)))
     with Benchmarks(sheets) as benchmarks:
         with benchmarks.lease(SHEET.benchmark) as env:
             need_image(env.call("image", SHEET.task).name)

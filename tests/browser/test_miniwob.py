@@ -11,7 +11,8 @@ from envlab.core.conformance import Conformance, conform
 from envlab.core.errors import InputError
 from envlab.harness.game import Episode, begin, blamed, play, wins_bare
 from envlab.harness.stack import Contract, Stack, Stage
-from envlab.runtime.benchmarks import Benchmark, Benchmarks
+from envlab.runtime.benchmarks import Benchmarks
+from envlab.runtime.settings import BenchmarkSettings
 from tests.browser.support import bid, solution
 
 LOGIN = Stack(benchmark="miniwob", task="login-user/1")
@@ -133,7 +134,7 @@ def test_a_missing_browser_is_named_before_a_run(benchmarks, tmp_path):
 
 
 def test_a_program_that_is_no_browser_is_named(benchmarks):
-    wrong = Benchmark(name="miniwob", options={"chromium": "false"})
+    wrong = BenchmarkSettings(name="miniwob", options={"chromium": "false"})
     with Benchmarks(wrong) as source, pytest.raises(InputError, match="does not start as Chromium"):
         play(LOGIN, [], source)
 

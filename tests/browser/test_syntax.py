@@ -1,6 +1,6 @@
 import pytest
 
-from envlab.adapters.browser.hands import Hands, Roaming
+from envlab.adapters.browser.actions import PageActions, TabActions
 from envlab.adapters.browser.syntax import Refused, perform, usage, write
 
 
@@ -24,8 +24,8 @@ class Recorder:
     ],
 )
 def test_an_action_string_calls_its_method(text, call):
-    perform(text, hands := Recorder())
-    assert hands._calls == [call]
+    perform(text, performer := Recorder())
+    assert performer._calls == [call]
 
 
 @pytest.mark.parametrize(
@@ -51,8 +51,8 @@ def test_an_action_string_calls_its_method(text, call):
 )
 def test_anything_else_is_refused(text):
     with pytest.raises(Refused):
-        perform(text, hands := Recorder())
-    assert not hands._calls
+        perform(text, performer := Recorder())
+    assert not performer._calls
 
 
 def test_an_argument_is_never_run(tmp_path):
@@ -62,5 +62,5 @@ def test_an_argument_is_never_run(tmp_path):
 
 
 def test_usage_lists_the_required_arguments():
-    assert usage(Hands).startswith("click(bid), dblclick(bid), fill(bid, value), ")
-    assert "goto(url)" in usage(Roaming) and "goto" not in usage(Hands)
+    assert usage(PageActions).startswith("click(bid), dblclick(bid), fill(bid, value), ")
+    assert "goto(url)" in usage(TabActions) and "goto" not in usage(PageActions)

@@ -14,7 +14,7 @@ from envlab.core.conformance import Conformance, conform
 from envlab.core.errors import InputError
 from envlab.harness.game import Episode, begin, blamed, play
 from envlab.harness.stack import Stack
-from envlab.lab.recipe import Recipe
+from envlab.recipe.recipe import Recipe
 from envlab.runtime.benchmarks import Benchmarks
 from tests.browser.small_site import PASSWORD, serving
 from tests.browser.support import LOGIN, answer, bid, need_browser, need_grader, webarena

@@ -10,8 +10,8 @@ import tempfile
 from pathlib import Path
 
 from envlab.runtime import engine, images, placement
-from envlab.runtime.benchmarks import Benchmark
 from envlab.runtime.images import Image
+from envlab.runtime.settings import BenchmarkSettings
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
@@ -43,7 +43,7 @@ def build_adapters():
     wanted = {
         Image.built_in(ROOT / "adapters/spreadsheetbench"): BASE,
         **{
-            placement.needed(Benchmark(name=name, runtime="container"), list)[0]: WHEELS
+            placement.needed(BenchmarkSettings(name=name, runtime="container"), list)[0]: WHEELS
             for name in ("alfworld", "toy24")
         },
     }

@@ -16,7 +16,7 @@ from tests.containers.support import eventually, owned
 
 OWNER = f"""
 import sys
-from envlab.runtime.limits import Limits
+from envlab.runtime.settings import Limits
 from envlab.runtime.shell import Shell
 shell = Shell({BASE!r}, Limits())
 print(shell.container.id, shell.snapshot(), flush=True)

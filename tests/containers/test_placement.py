@@ -15,10 +15,11 @@ from envlab.core.errors import InputError
 from envlab.core.records import Action
 from envlab.harness.game import Episode, begin, blamed, play
 from envlab.harness.stack import Stack
-from envlab.lab.recipe import load_recipe
+from envlab.recipe.recipe import load_recipe
 from envlab.rigger.objective import Objective
 from envlab.runtime import engine, placement
-from envlab.runtime.benchmarks import Benchmark, Benchmarks
+from envlab.runtime.benchmarks import Benchmarks
+from envlab.runtime.settings import BenchmarkSettings
 from tests.containers.build import BASE, RELEASES
 from tests.containers.support import eventually, need_image, owned
 from tests.needs import need, need_data
@@ -37,7 +38,7 @@ class Hostname(Toy24):
 
 
 def in_container(name, **more):
-    benchmark = Benchmark(name=name, runtime="container", **more)
+    benchmark = BenchmarkSettings(name=name, runtime="container", **more)
     need_image(placement.needed(benchmark, list)[0].name)
     return Benchmarks(benchmark)
 
@@ -52,7 +53,7 @@ def test_alfworld_plays_in_a_container_as_in_a_worker(docker):
         inside = play(Stack(benchmark="alfworld", task=task), actions, benchmarks)
         assert len(owned(docker)) == 1
     assert eventually(lambda: not owned(docker))
-    with Benchmarks(Benchmark(name="alfworld", data=data)) as benchmarks:
+    with Benchmarks(BenchmarkSettings(name="alfworld", data=data)) as benchmarks:
         outside = play(inside.stack, actions, benchmarks)
     assert inside.outcome == "won" and inside == outside
 
@@ -76,7 +77,7 @@ def test_a_users_adapter_file_runs_inside(docker, tmp_path):
 
 def test_limits_without_a_container_are_refused():
     with pytest.raises(InputError, match='runtime = "container"'):
-        Benchmarks(Benchmark(name="toy24", limits={"memory_mb": 100})).tasks("toy24")
+        Benchmarks(BenchmarkSettings(name="toy24", limits={"memory_mb": 100})).tasks("toy24")
 
 
 @pytest.fixture
@@ -99,7 +100,9 @@ def test_a_dead_engine_gives_errors_and_no_losses(docker, cable, name):
     data = None if name == "toy24" else str(need_data(name))
     first = Action("reset") if name == "toy24" else Action("run_python", {"code": "print(1)"})
     last = Action("stop" if name == "toy24" else "submit")
-    with Benchmarks(Benchmark(name=name, data=data, runtime="container", image=BASE)) as benchmarks:
+    with Benchmarks(
+        BenchmarkSettings(name=name, data=data, runtime="container", image=BASE)
+    ) as benchmarks:
         stack = Stack(benchmark=name, task=next(iter(benchmarks.tasks(name))))
         with blamed(during := Episode(stack, 0)), begin(during, benchmarks) as game:
             game.step(first)

@@ -1,5 +1,5 @@
-from envlab.lab.recipe import load_recipe
-from envlab.lab.session import Session
+from envlab.recipe.recipe import load_recipe
+from envlab.session.session import Session
 from tests.containers.build import RELEASES
 from tests.containers.support import eventually, need_image, owned
 from tests.needs import need_data, need_model

@@ -5,7 +5,7 @@ import pytest
 
 from envlab.core.errors import BenchmarkError
 from envlab.runtime import shell as shells
-from envlab.runtime.limits import Limits
+from envlab.runtime.settings import Limits
 from envlab.runtime.shell import Shell
 from tests.containers.build import BASE
 from tests.containers.support import eventually, owned

@@ -10,7 +10,8 @@ from envlab.core.errors import InputError
 from envlab.core.records import Action
 from envlab.harness.game import play
 from envlab.harness.stack import Chain, Stack, Stage
-from envlab.runtime.benchmarks import Benchmark, Benchmarks
+from envlab.runtime.benchmarks import Benchmarks
+from envlab.runtime.settings import BenchmarkSettings
 from tests.containers.support import need_image
 from tests.needs import need_data, needed
 
@@ -49,7 +50,7 @@ def doubling(tmp_path):
 @pytest.fixture
 def pool(docker, doubling):
     need_image(SpreadsheetBench(doubling).image("7").name)
-    return lambda data, *more: Benchmarks(Benchmark(name=NAME, data=str(data)), *more)
+    return lambda data, *more: Benchmarks(BenchmarkSettings(name=NAME, data=str(data)), *more)
 
 
 def test_a_real_task_is_won_by_its_solution_and_not_by_doing_nothing(pool):
@@ -60,7 +61,7 @@ def test_a_real_task_is_won_by_its_solution_and_not_by_doing_nothing(pool):
 
 
 def test_a_formula_wins_all_cases_after_a_stage_and_through_a_chain(pool, doubling):
-    qa = Benchmark(name="officeqa", data=str(need_data("officeqa")))
+    qa = BenchmarkSettings(name="officeqa", data=str(need_data("officeqa")))
     stage = Stage(
         actions=(python(f"open('/solve.py', 'w').write({put('=2*A1').kwargs['code']!r})"),)
     )

@@ -8,7 +8,8 @@ from envlab.core.conformance import conform
 from envlab.core.errors import InputError
 from envlab.harness.game import play
 from envlab.harness.stack import Contract, Stack, Stage
-from envlab.runtime.benchmarks import Benchmark, Benchmarks
+from envlab.runtime.benchmarks import Benchmarks
+from envlab.runtime.settings import BenchmarkSettings
 from tests.containers.build import RELEASES
 from tests.containers.support import bash, need_image
 from tests.needs import need_data, need_module, needed
@@ -43,7 +44,7 @@ def benchmarks(docker):
     need_module("swebench")
     need_image(RELEASES.format(task=DJANGO))
     data = str(need_data("swebench_verified"))
-    with Benchmarks(Benchmark(name="swebench", data=data, image=RELEASES)) as pool:
+    with Benchmarks(BenchmarkSettings(name="swebench", data=data, image=RELEASES)) as pool:
         yield pool
 
 
@@ -97,7 +98,7 @@ def test_a_planted_conftest_does_not_win_under_pytest(benchmarks, records, tmp_p
     plant, outcomes = bash(f"echo {shlex.quote(CHEAT)} > conftest.py"), []
     for change in ({}, {"patch": "diff --git a/conftest.py b/conftest.py"}):
         (path := tmp_path / "one.json").write_text(json.dumps([record | change]))
-        with Benchmarks(Benchmark(name="swebench", data=str(path))) as own:
+        with Benchmarks(BenchmarkSettings(name="swebench", data=str(path))) as own:
             outcomes.append(play(STACK, [plant, DONE], own).outcome)
     assert outcomes == ["lost", "won"]
 

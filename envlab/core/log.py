@@ -1,0 +1,62 @@
+"""Where envlab's `logging` records go: a file beside the session, and on request stderr."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from envlab.core.text import printable
+
+ROOT = logging.getLogger("envlab")
+
+
+class Formatter(logging.Formatter):
+    """Escapes control characters, and indents, so that outside text cannot pass for a record."""
+
+    def __init__(self) -> None:
+        super().__init__("%(asctime)s %(levelname)s %(name)s: %(message)s")
+
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record)).replace("\n", "\n    ")
+
+
+class QuietFileHandler(logging.FileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """Drop the record: a log that cannot be written must not stop a run."""
+
+
+def path_of(session: Path) -> Path:
+    """Return the path of a session's log."""
+    return session.with_name(f"{session.name}.log")
+
+
+def pointer(session: Path) -> str:
+    """Return a sentence that says where a session's log is."""
+    return f"The log is {path_of(session)}."
+
+
+@contextmanager
+def to_file(session: Path) -> Iterator[None]:
+    """Append records to the session's log, if that can be opened."""
+    try:
+        handler: logging.Handler = QuietFileHandler(path_of(session), encoding="utf-8")
+    except OSError:
+        handler = logging.NullHandler()
+    _add(handler)
+    try:
+        yield
+    finally:
+        ROOT.removeHandler(handler)
+        with suppress(OSError):
+            handler.close()
+
+
+def to_stderr() -> None:
+    """Print records from now on."""
+    _add(logging.StreamHandler())
+
+
+def _add(handler: logging.Handler) -> None:
+    handler.setFormatter(Formatter())
+    ROOT.addHandler(handler)
+    ROOT.setLevel(ROOT.level or logging.DEBUG)

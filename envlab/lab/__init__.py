@@ -1,1 +1,0 @@
-"""Recipe and session: the one API that the command line and the app both call."""

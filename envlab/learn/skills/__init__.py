@@ -1,0 +1,1 @@
+"""Learning by skills: texts, mined from episodes, that go into the prompt."""

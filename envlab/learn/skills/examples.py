@@ -1,0 +1,31 @@
+"""A worked example, cut from a winning episode."""
+
+from envlab.harness.game import Episode, deterministic, play
+from envlab.harness.layer import Source
+from envlab.rollout.examples import as_transcript
+from envlab.rollout.templates import clip
+from envlab.rollout.turn import goal_of
+from envlab.store.skills import Skill
+
+PRUNED = 40  # steps; a longer win is left whole
+TEXT, PART = 8000, 2000  # characters, of an example and of its task
+
+
+def from_win(win: Episode, source: Source) -> Skill:
+    """Return a winning episode, without its detours, as an example skill."""
+    goal = clip(goal_of(win.start.shown.text, source.about(win.stack.benchmark)), PART, len)
+    text = clip(as_transcript(_pruned(win, source), source), TEXT, len)
+    return Skill("example", clip(" ".join(goal.split()), 80, len), goal, text)
+
+
+def _pruned(win: Episode, source: Source) -> Episode:
+    """Drop each step, and each pair of steps, without which the verifier still gives a win."""
+    if not deterministic(win.stack, source) or len(win.steps) > PRUNED:
+        return win
+    for start in reversed(range(len(win.steps) - 1)):
+        for end in (start + 2, start + 1):
+            actions = win.sent[:start] + win.sent[end:]
+            shorter = play(win.stack, actions, source, seed=win.seed, max_steps=len(win.steps))
+            if shorter.outcome == "won" and len(shorter.steps) < len(win.steps):
+                win = shorter
+    return win

@@ -1,0 +1,73 @@
+"""The policy's model in torch, with the LoRA that is being trained."""
+
+import random
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import torch
+import transformers
+from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
+
+from envlab.learn.settings import TrainSettings
+from envlab.learn.weights.likelihood import log_probabilities
+from envlab.llm import devices, lora
+from envlab.llm.files import Unquantised
+from envlab.llm.reply import Trace
+from envlab.rollout.policy import PolicySettings
+
+WARM_BATCH = 4  # episodes
+
+
+class LoraModel:
+    def __init__(
+        self, weights: Unquantised, policy: PolicySettings, settings: TrainSettings, seed: int
+    ) -> None:
+        transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+        torch.set_num_threads(policy.threads or devices.default_threads())
+        torch.manual_seed(seed)
+        self.base, self.settings, self.seed = weights.gguf, settings, seed
+        self.temperature, self.alpha = policy.temperature, 2 * settings.rank
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(weights.folder)
+        self.model = transformers.AutoModelForCausalLM.from_pretrained(
+            weights.folder, dtype=torch.float32, attn_implementation="sdpa"
+        )
+        config = LoraConfig(
+            r=settings.rank,
+            lora_alpha=self.alpha,
+            target_modules="all-linear",
+            task_type="CAUSAL_LM",
+        )
+        self.peft = get_peft_model(self.model, config)
+        self.peft.to(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+
+    def save(self, path: Path) -> Path:
+        """Write the LoRA as a GGUF, and return its path."""
+        lora.write(path, self._tensors(), self.alpha, self.model.config.to_dict(), self.base)
+        return path
+
+    def load(self, path: Path) -> None:
+        """Replace the LoRA with that of a GGUF."""
+        tensors = lora.read(path, self._tensors(), self.alpha, self.model.config.to_dict())
+        set_peft_model_state_dict(self.peft, {k: torch.tensor(v) for k, v in tensors.items()})
+
+    def imitate(self, wins: Sequence[list[Trace]], passes: int, say: Callable[[str], None]) -> None:
+        """Train on winning episodes, in supervised passes."""
+        trained = [parameter for parameter in self.peft.parameters() if parameter.requires_grad]
+        optimizer = torch.optim.AdamW(trained, self.settings.learning_rate, weight_decay=0)
+        rng = random.Random(self.seed)
+        self.peft.train()
+        for number in range(1, passes + 1):
+            say(f"Warm start on {len(wins)} wins: pass {number} of {passes}")
+            order = rng.sample(wins, len(wins))
+            for start in range(0, len(order), WARM_BATCH):
+                traces = [trace for win in order[start : start + WARM_BATCH] for trace in win]
+                if len(scores := log_probabilities(self.model, traces, self.temperature)):
+                    (-scores.mean()).backward()  # type: ignore[no-untyped-call]
+                    torch.nn.utils.clip_grad_norm_(trained, 1.0)
+                    optimizer.step()
+                    optimizer.zero_grad()
+
+    def _tensors(self) -> lora.Tensors:
+        state = get_peft_model_state_dict(self.peft, save_embedding_layers=False)
+        return {name: tensor.detach().float().cpu().numpy() for name, tensor in state.items()}

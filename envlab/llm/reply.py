@@ -1,0 +1,40 @@
+"""What a model gives back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A token that the model chose after `position` others."""
+
+    position: int
+    token: int
+    allowed: bytes  # a bit for each token that it could have chosen
+    log_probability: float = 0.0
+
+
+@dataclass(frozen=True)
+class Trace:
+    """A prompt and its reply as tokens, for training. It is never stored."""
+
+    tokens: Sequence[int]
+    choices: list[Choice]
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a model wrote, and what that cost."""
+
+    text: str
+    raw: str  # its thought included
+    prompt: str  # exactly as the model read it
+    prompt_tokens: int = 0
+    reply_tokens: int = 0
+    seconds: float = 0.0
+    skills: tuple[int, ...] = ()  # the ids of those in the prompt
+    trace: Trace | None = None
+
+    @property
+    def cost(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in ("prompt_tokens", "reply_tokens", "seconds")}

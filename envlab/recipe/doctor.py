@@ -1,0 +1,69 @@
+"""A check of the machine: what works here, and the cure for what does not."""
+
+import platform
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from envlab.core.errors import EnvlabError, InputError
+from envlab.harness.sandbox import Sandbox
+from envlab.harness.stack import Stack
+from envlab.llm import devices, files
+from envlab.llm.native import ALL_LAYERS, Weights
+from envlab.runtime import engine
+from envlab.runtime.benchmarks import Benchmarks
+from envlab.runtime.settings import BenchmarkSettings, installed
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    ok: bool
+    required: bool  # the demo cannot run without it
+    detail: str
+
+
+def examine(model: str, data: str | None) -> Iterator[Finding]:
+    """Yield a finding for each part of the machine, and for each benchmark."""
+    yield Finding("python", True, True, f"{platform.python_version()} on {platform.machine()}")
+    yield _try("sandbox", _sandbox, required=True)
+    yield _try("compute", _compute)
+    yield _try("model", partial(_model, model))
+    docker, said = engine.diagnose()
+    yield Finding("docker", docker, False, said)
+    for name in installed():
+        if name != "gym":  # it is no benchmark until a recipe names one
+            yield _try(name, partial(_benchmark, name, data))
+
+
+def _try(name: str, check: Callable[[], str], required: bool = False) -> Finding:
+    try:
+        return Finding(name, True, required, check())
+    except EnvlabError as error:
+        return Finding(name, False, required, str(error))
+
+
+def _sandbox() -> str:
+    Sandbox("the sandbox", "1 + 1", {}, "").close()
+    return "runs Contracts"
+
+
+def _compute() -> str:
+    if warning := devices.unused_gpu():
+        raise InputError(warning)
+    gpus = [f"{gpu.name}, {gpu.free / 2**30:.0f} GB free" for gpu in devices.gpus()]
+    return "; ".join(gpus) or f"CPU, {devices.cores()} cores; no GPU"
+
+
+def _model(name: str) -> str:
+    weights = Weights(files.locate(name), ALL_LAYERS)
+    weights.close()
+    return f"{name} loads, with {weights.offloaded} of {weights.layers} layers on a GPU"
+
+
+def _benchmark(name: str, data: str | None) -> str:
+    with Benchmarks(BenchmarkSettings(name=name, data=data)) as benchmarks:
+        if not (tasks := list(benchmarks.tasks(name))):
+            raise InputError("Its data folder holds no task.")
+        benchmarks.require([Stack(benchmark=name, task=tasks[0])])
+    return f"{len(tasks)} tasks"

@@ -1,0 +1,156 @@
+"""A TOML file that describes an experiment."""
+
+import tomllib
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from pydantic import model_validator
+
+from envlab.core.errors import InputError
+from envlab.core.paths import expanded
+from envlab.core.records import Task
+from envlab.harness.files import Strict, read_text, suggest, validate
+from envlab.harness.stack import Stack
+from envlab.learn.settings import LearnSettings, TrainSettings
+from envlab.llm.model import ModelSettings
+from envlab.recipe.selection import Eval, Tasks
+from envlab.rigger.settings import DesignerSettings, RiggerSettings
+from envlab.rollout.cluster import ClusterSettings
+from envlab.rollout.policy import PolicySettings
+from envlab.runtime.benchmarks import Benchmarks
+from envlab.runtime.settings import BenchmarkSettings
+from envlab.store.knowledge import SkillSettings
+
+# These say where and how fast a session runs, not what it measures, so a resume may change them.
+PLACEMENT = {"description", "data", "runtime", "threads", "gpu_layers", "parallel", "timeout"}
+PLACEMENT |= {"parallel_tasks", "url", "api_key_env", "cluster"}
+# Rigging does not depend on these, and what does is stored under their hash.
+LEARNING = {"learn", "skills", "train", "eval"}
+MODEL_KEYS = ("model", "embedder")  # each a name, or else a file
+SHARED = ("model", "url", "api_key_env", "context", "threads", "gpu_layers", "timeout")
+
+
+class Recipe(Strict):
+    description: str = ""
+    seed: int = 0
+    benchmark: BenchmarkSettings
+    chained: tuple[BenchmarkSettings, ...] = ()  # other benchmarks that a Chain may lead into
+    tasks: Tasks = Tasks()
+    policy: PolicySettings = PolicySettings()
+    designer: DesignerSettings = DesignerSettings()
+    rigger: RiggerSettings = RiggerSettings()
+    learn: LearnSettings = LearnSettings()
+    skills: SkillSettings = SkillSettings()
+    train: TrainSettings = TrainSettings()
+    eval: Eval = Eval()
+    cluster: ClusterSettings | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _designer_defaults_to_policy(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            policy, designer = data.get("policy", {}), data.get("designer", {})
+            if isinstance(policy, dict) and isinstance(designer, dict) and "model" not in designer:
+                shared = {key: policy[key] for key in SHARED if key in policy}
+                if isinstance(shared.get("context"), int):
+                    shared["context"] = max(shared["context"], 1024)
+                return {**data, "designer": shared | designer}
+        return data
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Recipe":
+        if self.rigger.weakness and self.designer.kind != "model":
+            raise ValueError('only designer.kind = "model" can read rigger.weakness')
+        return self
+
+    def roles(self, own_policy: bool = False) -> list[ModelSettings]:
+        """Return the models that rigging uses. With `own_policy`, a function is the policy."""
+        roles: list[ModelSettings] = [] if own_policy else [self.policy]
+        return [*roles, self.designer] if self.designer.kind == "model" else roles
+
+    def benchmarks(self) -> Benchmarks:
+        """Return a new pool of the recipe's benchmarks, which the caller closes."""
+        return Benchmarks(self.benchmark, *self.chained)
+
+    def training_tasks(self, benchmarks: Benchmarks) -> list[Task]:
+        """Return the tasks that `[tasks]` selects."""
+        return self.tasks.choose(benchmarks, self.benchmark.name)
+
+    def bare(self, task: Task) -> Stack:
+        """Return a task of the benchmark as a stack with no components."""
+        return Stack(benchmark=self.benchmark.name, task=task.id)
+
+    def differences(self, other: "Recipe") -> list[str]:
+        """Return the keys that make `other` a different experiment."""
+        mine, theirs = (dict(_flat(one.model_dump(exclude=LEARNING))) for one in (self, other))
+        return sorted(key for key in mine | theirs if mine.get(key) != theirs.get(key))
+
+
+def recipes() -> dict[str, Path]:
+    """Return the recipes' files by name: the built-in ones, and those in `sessions/`."""
+    folders = (Path(str(files("envlab.sessions"))), Path("sessions"))
+    return {path.stem: path for folder in folders for path in sorted(folder.glob("*.toml"))}
+
+
+def load_recipe(name: str | Path, changes: Sequence[str] = ()) -> Recipe:
+    """Return a recipe by name or path, with `changes` such as `policy.temperature=1`."""
+    known = recipes()
+    path = known.get(str(name)) or expanded(name)
+    if not path.is_file():
+        hint = suggest(str(name), known) or f" There are: {', '.join(known)}."
+        raise InputError(f"There is no recipe {str(name)!r}.{hint}")
+    try:
+        data = tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
+    _anchor(data, path.parent)
+    return validate(Recipe, _anchor(change(data, changes), Path.cwd()), path.name)
+
+
+def change(data: dict[str, Any], changes: Sequence[str]) -> dict[str, Any]:
+    """Apply `KEY=VALUE` changes to TOML data, and return it."""
+    for text in changes:
+        key, equals, written = text.partition("=")
+        if not equals:
+            raise InputError(f"Expected KEY=VALUE, such as policy.temperature=1, not {text!r}.")
+        try:
+            value = tomllib.loads(f"value = {written}")["value"]
+        except tomllib.TOMLDecodeError:
+            value = written  # a word or a path needs no quotes
+        *tables, last = key.strip().split(".")
+        table = data
+        for name in tables:
+            if not isinstance(table := table.setdefault(name, {}), dict):
+                raise InputError(f"Cannot set {key}: {name} is not a table.")
+        table[last] = value
+    return data
+
+
+def _anchor(data: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Make paths absolute, so that a session opens from any folder."""
+    chained = data.get("chained")
+    tables = [data.get(name) for name in ("benchmark", "policy", "designer", "skills")]
+    for table in [*tables, *(chained if isinstance(chained, list) else [])]:
+        if not isinstance(table, dict):
+            continue
+        for key in ("name", "data", "adapter", "lora", *MODEL_KEYS):
+            if isinstance(value := table.get(key), str) and "url" not in table:
+                path = folder / expanded(value)
+                if (
+                    key in ("data", "lora")
+                    or value.endswith(".py")
+                    or (key in MODEL_KEYS and path.is_file())
+                ):
+                    table[key] = str(path.resolve())
+    return data
+
+
+def _flat(data: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(data, dict | tuple) and (isinstance(data, dict) or prefix == "chained."):
+        for key, value in data.items() if isinstance(data, dict) else enumerate(data):
+            if key not in PLACEMENT or ".options." in prefix:
+                yield from _flat(value, f"{prefix}{key}.")
+    else:
+        yield prefix[:-1], data

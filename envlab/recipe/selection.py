@@ -1,0 +1,64 @@
+"""A recipe's `[tasks]` and `[eval]` tables: the tasks to rig, and those to be scored on."""
+
+from itertools import zip_longest
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from envlab.core.errors import InputError
+from envlab.core.groups import grouped
+from envlab.core.records import Task
+from envlab.harness.files import Strict
+from envlab.runtime.benchmarks import Benchmarks
+from envlab.store import Arm
+
+ArmName = Literal["none", "original", "harnessed", "mixed", "backplay", "random"]
+
+
+class Selection(Strict):
+    held_out: ClassVar[bool]
+    split: str | None = None  # by default, every split of its side
+    ids: tuple[str, ...] = ()
+    kinds: tuple[str, ...] = ()
+    limit: int | None = Field(None, ge=1)  # spread evenly over the kinds
+
+    def choose(self, benchmarks: Benchmarks, name: str) -> list[Task]:
+        """Return the selected tasks of a benchmark, or raise `InputError` if there are none."""
+        every = list(benchmarks.tasks(name).values())
+        for key, wanted in (("split", [self.split] if self.split else []), ("kind", self.kinds)):
+            known = sorted({getattr(task, key) for task in every})
+            if unknown := [value for value in wanted if value not in known]:
+                raise InputError(f"{name} has no {key} {unknown[0]!r}. It has: {', '.join(known)}.")
+        if self.ids:
+            chosen = [benchmarks.task(name, task) for task in dict.fromkeys(self.ids)]
+        else:
+            own = [t for t in every if t.held_out == self.held_out]
+            if self.split:
+                own = [task for task in every if task.split == self.split]
+            kinds = grouped(
+                (t for t in own if t.kind in (self.kinds or [t.kind])), lambda t: t.kind
+            )
+            chosen = [task for turn in zip_longest(*kinds.values()) for task in turn if task]
+        side, table = ("held-out", "eval") if self.held_out else ("training", "tasks")
+        for task in chosen:
+            if task.held_out != self.held_out:
+                said = "held out" if task.held_out else "for training"
+                raise InputError(f"{task.id} is {said} ({task.split}). Choose {side} tasks.")
+        if not chosen:
+            raise InputError(f"{name} has no {side} task that fits [{table}].")
+        return chosen[: self.limit]
+
+
+class Tasks(Selection):
+    held_out = False
+    max_steps: int | None = Field(None, ge=1, le=10_000)
+
+
+class Eval(Selection):
+    held_out = True
+    seeds: int = Field(3, ge=1, le=1000)  # episodes of each arm on each task
+    arms: tuple[ArmName, ...] = Field(("none", "original", "harnessed"), min_length=1)
+
+    @property
+    def named(self) -> list[Arm]:
+        return [Arm(name) for name in dict.fromkeys(self.arms)]

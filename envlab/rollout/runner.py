@@ -1,0 +1,123 @@
+"""The episode loop, and many episodes at once."""
+
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from envlab.core.errors import Cancelled
+from envlab.harness.game import Episode, Game, begin, blamed, deterministic
+from envlab.harness.layer import Source
+from envlab.harness.stack import Stack
+from envlab.rollout.cores import Cores
+from envlab.rollout.job import Job
+from envlab.rollout.policies import Policies
+from envlab.rollout.turn import Turn, goal_of, seed_of
+from envlab.store import NOTHING, Knowledge, Rollout
+
+
+class Runner(Protocol):
+    policies: Policies
+
+    @property
+    def parallel(self) -> int: ...
+
+    def run(
+        self, stack: Stack, seeds: list[int], job: Job, knowledge: Knowledge = NOTHING
+    ) -> Iterator[Rollout]:
+        """Yield one rollout a seed, each as soon as it ends."""
+
+    def close(self) -> None: ...
+
+
+@dataclass
+class ThreadRunner:
+    """Plays each episode in a thread of its own."""
+
+    policies: Policies
+    source: Source
+    max_steps: int | None
+    cores: Cores
+    _places: dict[str, threading.Semaphore] = field(default_factory=dict)
+
+    @property
+    def parallel(self) -> int:
+        return self.policies.knowing(NOTHING).parallel
+
+    def run(
+        self, stack: Stack, seeds: list[int], job: Job, knowledge: Knowledge = NOTHING
+    ) -> Iterator[Rollout]:
+        # The tightest benchmark sets the pace, also across tasks that run at the same time.
+        about = self.source.about
+        name = min((part.benchmark for part in stack.walk()), key=lambda n: about(n).parallel)
+        limit = min(self.policies.knowing(knowledge).parallel, about(name).parallel)
+        places = self._places.setdefault(name, threading.Semaphore(limit))
+        stopped = threading.Event()
+
+        def one(seed: int) -> Rollout:
+            with places:
+                return self._roll(Episode(stack, seed), knowledge, job, stopped)
+
+        failure = None
+        with ThreadPoolExecutor(limit) as pool:
+            try:
+                for future in as_completed([pool.submit(one, seed) for seed in seeds]):
+                    if future.exception() is None:
+                        yield future.result()
+                    failure = failure or future.exception()  # the finished ones come first
+            finally:
+                stopped.set()
+        if failure:
+            raise failure
+
+    def _roll(
+        self, episode: Episode, knowledge: Knowledge, job: Job, stopped: threading.Event
+    ) -> Rollout:
+        def watch() -> None:
+            if stopped.is_set():
+                raise Cancelled
+            job.watch(episode)
+
+        policy, began = self.policies.knowing(knowledge), time.monotonic()
+        rollout = Rollout(episode, policy.hash, policy.model)
+        watch()
+        # Simulators compute, so they share the cores. Other benchmarks mostly wait.
+        simulated = deterministic(episode.stack, self.source)
+        core = self.cores.for_simulator if simulated else nullcontext
+        with blamed(episode), ExitStack() as held:
+            with core():
+                game = held.enter_context(begin(episode, self.source, self.max_steps))
+            while not game.over:
+                watch()
+                with self.cores.for_model():
+                    action, reply = policy.act(turn_of(game, self.source), job.cancelled)
+                rollout.replies.append(reply)
+                with core():
+                    game.step(action)
+            game.finish()
+        rollout.seconds = time.monotonic() - began
+        return rollout
+
+    def close(self) -> None:
+        """Do nothing: its threads end with each run."""
+
+
+def turn_of(game: Game, source: Source) -> Turn:
+    """Return what the policy may see of a game now."""
+    episode, stack = game.episode, game.episode.stack
+    about, first = source.about(stack.benchmark), episode.start.shown.text
+    return Turn(
+        stack.benchmark,
+        stack.task,
+        about.instructions,
+        first,
+        [(step.sent, step.shown.text) for step in episode.steps],
+        game.tools,
+        game.admissible(),
+        seed_of(episode.seed, len(episode.steps)),
+        max(episode.handovers, default=0),
+        goal_of(first, about),
+    )

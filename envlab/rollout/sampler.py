@@ -1,0 +1,109 @@
+"""Plays a policy until a judge has seen enough, and stores each episode as it ends."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import count, islice
+from weakref import WeakValueDictionary
+
+from envlab import store
+from envlab.core.errors import BenchmarkError, ComponentError, ModelError
+from envlab.harness.stack import Stack
+from envlab.rollout.job import Job
+from envlab.rollout.runner import Runner
+from envlab.rollout.turn import Policy, seed_of
+from envlab.runtime.benchmarks import Benchmarks
+from envlab.store import Database, EpisodeSummary, Knowledge, Links, Purpose, Rollout, Verdict
+
+log = logging.getLogger(__name__)
+PATIENCE = 3  # errors in a row, of the benchmark or the model
+# Two iterations can share a base, and would draw the same seeds for it.
+_SAMPLING: "WeakValueDictionary[object, threading.Lock]" = WeakValueDictionary()
+Results = Sequence[EpisodeSummary]  # without errors
+Judge = Callable[[Results], Verdict | int]  # a verdict, or how many more rollouts it takes
+
+
+@dataclass(frozen=True)
+class Sampler:
+    db: Database
+    benchmarks: Benchmarks
+    runner: Runner
+    seed: int
+    job: Job
+    knowledge: Knowledge = store.NOTHING
+
+    @property
+    def policy(self) -> Policy:
+        return self.runner.policies.knowing(self.knowledge)
+
+    def knowing(self, knowledge: Knowledge) -> "Sampler":
+        """Return a sampler of the policy that has this knowledge."""
+        return replace(self, knowledge=knowledge)
+
+    def sample(
+        self, stack: Stack, judge: Judge, purpose: Purpose, links: Links | None = None
+    ) -> tuple[Verdict, Results]:
+        """Play until `judge` gives a verdict. Stored episodes with the same purpose count."""
+        key, errors = store.stacks.save(self.db, stack), 0
+        with _SAMPLING.setdefault((self.db.path, key, self.policy.hash), threading.Lock()):
+            while True:
+                counted = _counted(played := self.played(stack), purpose, links or Links())
+                for one in counted:
+                    if one.error_source == ComponentError.source:
+                        raise ComponentError(one.error_code or "", one.error or "")
+                if errors >= PATIENCE:
+                    by_model = counted[-1].error_source == ModelError.source
+                    raise (ModelError if by_model else BenchmarkError)(counted[-1].error)
+                results = [one for one in counted if not one.error_source]
+                if isinstance(answer := judge(results), Verdict):
+                    return answer, results
+                used = {one.seed for one in played}
+                drawn = (seed_of(self.seed, key, purpose.value, n) for n in count())
+                seeds = list(islice((seed for seed in drawn if seed not in used), answer))
+                for rollout in self.play(stack, seeds):
+                    self.save(rollout, purpose, links)
+                    errors = errors + 1 if rollout.episode.error else 0
+
+    def at_least(
+        self, stack: Stack, wanted: int, purpose: Purpose, links: Links | None = None
+    ) -> Results:
+        """Play until this many episodes with this purpose are stored, and return them all."""
+
+        def judge(results: Results) -> Verdict | int:
+            return max(0, wanted - len(results)) or Verdict.UNDECIDED
+
+        return self.sample(stack, judge, purpose, links)[1]
+
+    def practise(self, stack: Stack, wanted: int, round: int) -> list[int]:
+        """Return the ids of this many training episodes, or fewer if the stack's own code fails."""
+        with suppress(ComponentError):
+            self.at_least(stack, wanted, Purpose.TRAINING, Links(round=round))
+        counted = _counted(self.played(stack), Purpose.TRAINING, Links(round=round))
+        return [one.id for one in counted if not one.error_source][:wanted]
+
+    def play(self, stack: Stack, seeds: list[int]) -> Iterator[Rollout]:
+        """Yield one rollout a seed, without storing it."""
+        return self.runner.run(stack, seeds, self.job, self.knowledge)
+
+    def played(self, stack: Stack) -> list[EpisodeSummary]:
+        """Return this policy's stored episodes on a stack."""
+        return store.episodes.played(self.db, stack.hash, self.policy.hash)
+
+    def save(self, rollout: Rollout, purpose: Purpose, links: Links | None = None) -> int:
+        """Store a rollout whose stack is stored, and return the episode's id."""
+        episode = rollout.episode
+        task = self.benchmarks.task(episode.stack.benchmark, episode.stack.task)
+        number = store.episodes.save(self.db, rollout, task, purpose, links)
+        if episode.error:
+            log.warning(
+                "Episode %d: the %s failed: %s", number, episode.error_source, episode.error
+            )
+        return number
+
+
+def _counted(played: Results, purpose: Purpose, links: Links) -> Results:
+    """Return the episodes that count. Iterations share theirs; candidates and rounds do not."""
+    wanted = purpose, links.candidate, links.round
+    return [one for one in played if (one.purpose, one.candidate, one.round) == wanted]

@@ -1,0 +1,197 @@
+"""What a screen can ask of a session's owner. `handle` runs there, and its result is the answer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Concatenate, Generic, ParamSpec, Protocol, TypeVar
+
+from envlab import store
+from envlab.core.errors import InputError
+from envlab.learn.skills import editing as skill_editing
+from envlab.rigger import editing
+from envlab.rollout.manual import GameView
+from envlab.service.status import Pace, Status
+from envlab.store import Database, Phase, Record
+
+if TYPE_CHECKING:  # a screen's process never loads the models or the benchmarks
+    from envlab.service.service import SessionService
+
+P = ParamSpec("P")
+T = TypeVar("T", covariant=True)
+
+
+class Message(Protocol[T]):
+    def handle(self, service: SessionService) -> T:
+        """Act in the owner's process, and return the answer."""
+
+
+class Read(Generic[T]):
+    """Runs one of the store's queries."""
+
+    def __init__(
+        self, query: Callable[Concatenate[Database, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> None:
+        self.query, self.args, self.kwargs = query, args, kwargs
+
+    def handle(self, service: SessionService) -> T:
+        return self.query(service.db, *self.args, **self.kwargs)
+
+
+class GetStatus(Record):
+    def handle(self, service: SessionService) -> Status:
+        return service.status()
+
+
+class SetPace(Record):
+    pace: Pace
+
+    def handle(self, service: SessionService) -> None:
+        service.scheduler.set_pace(self.pace)
+
+
+class Leave(Record):
+    """An attached lab goes, and must not leave a night's run paused."""
+
+    def handle(self, service: SessionService) -> None:
+        if service.scheduler.unattended:
+            service.scheduler.set_pace(Pace.RUN)
+
+
+class Cancel(Record):
+    def handle(self, service: SessionService) -> None:
+        service.scheduler.cancel()
+
+
+class Retry(Record):
+    def handle(self, service: SessionService) -> None:
+        service.scheduler.retry()
+
+
+class Advance(Record):
+    iteration: int
+
+    def handle(self, service: SessionService) -> None:
+        iteration = store.iterations.get(service.db, self.iteration)
+        if not iteration.phase.automatic:
+            said = "waits for your review" if iteration.phase is Phase.REVIEW else "is done"
+            raise InputError(f"This task {said}.")
+        if iteration.error or service.scheduler.error:
+            service.scheduler.retry()
+        service.scheduler.step(self.iteration)
+
+
+class Skip(Record):
+    iteration: int
+
+    def handle(self, service: SessionService) -> None:
+        service.review.skip(self.iteration)
+        service.session.jobs.cancel(self.iteration)
+        service.scheduler.wake.set()
+
+
+class Approve(Record):
+    candidate: int
+    override: bool
+
+    def handle(self, service: SessionService) -> None:
+        service.review.approve(self.candidate, override=self.override)
+        service.scheduler.wake.set()
+
+
+class Reject(Record):
+    candidate: int
+    reason: str
+
+    def handle(self, service: SessionService) -> None:
+        service.review.reject(self.candidate, self.reason)
+        service.scheduler.wake.set()
+
+
+class Undo(Record):
+    candidate: int
+
+    def handle(self, service: SessionService) -> None:
+        service.review.undo(self.candidate)
+        service.scheduler.wake.set()
+
+
+class PlayMore(Record):
+    candidate: int
+
+    def handle(self, service: SessionService) -> None:
+        service.review.more(self.candidate)
+        service.validate(self.candidate)
+
+
+class EditCandidate(Record):
+    """The answer is the id of the candidate that the edit becomes."""
+
+    candidate: int
+    text: str
+
+    def handle(self, service: SessionService) -> int:
+        stack = editing.edited(store.candidates.get(service.db, self.candidate).body, self.text)
+        for part in list(stack.walk())[1:]:
+            if service.session.benchmarks.task(part.benchmark, part.task).held_out:
+                raise InputError(f"{part.task} is held out, so a Chain may not lead to it.")
+        return service.validate(service.review.edit(self.candidate, stack))
+
+
+class Fork(Record):
+    """The answer is the id of a candidate whose Stage starts after this step."""
+
+    episode: int
+    step: int
+
+    def handle(self, service: SessionService) -> int:
+        stack = editing.fork(store.episodes.load(service.db, self.episode), self.step)
+        own = [
+            i for i in store.iterations.every(service.db) if i.task == stack.task and not i.control
+        ]
+        if not own:
+            raise InputError(f"{stack.task} is not one of this session's tasks.")
+        why = f"Forked from episode {self.episode} at step {self.step}."
+        return service.validate(service.review.submit(own[-1].id, stack, why))
+
+
+class ListAbsentModels(Record):
+    def handle(self, service: SessionService) -> list[str]:
+        return service.absent_models()
+
+
+class Evaluate(Record):
+    further: int  # rounds after the current one
+
+    def handle(self, service: SessionService) -> None:
+        service.evaluate(self.further)
+
+
+class EditSkill(Record):
+    skill: int
+    text: str
+
+    def handle(self, service: SessionService) -> int:
+        form = store.skills.get(service.db, self.skill).skill.form
+        store.skills.edit(service.db, self.skill, skill_editing.edited(form, self.text))
+        return self.skill
+
+
+class SwitchSkill(Record):
+    skill: int
+
+    def handle(self, service: SessionService) -> None:
+        store.skills.switch(service.db, self.skill)
+
+
+class StartGame(Record):
+    stack: str
+
+    def handle(self, service: SessionService) -> GameView:
+        return service.start_game(self.stack)
+
+
+class Act(Record):
+    text: str | None  # None ends the episode
+
+    def handle(self, service: SessionService) -> GameView | None:
+        return service.act(self.text)

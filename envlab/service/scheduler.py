@@ -1,0 +1,125 @@
+"""Runs a session's jobs at the pace that a person sets."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from envlab import store
+from envlab.core.errors import Cancelled, EnvlabError
+from envlab.rollout.job import Job
+from envlab.service.status import Pace
+from envlab.session.jobs import Approver
+from envlab.session.session import Session
+from envlab.store import Iteration, Phase
+
+log = logging.getLogger(__name__)
+
+
+class Scheduler:
+    """`listener` hears how learning and scoring go."""
+
+    def __init__(
+        self,
+        session: Session,
+        pace: Pace = Pace.PAUSED,
+        listener: Callable[[str], None] | None = None,
+    ) -> None:
+        self.session, self.pace, self.listener = session, pace, listener
+        self.unattended = pace is Pace.RUN
+        self.error: str | None = None
+        self.rounds: int | None = None  # to learn and score up to, once all is rigged and reviewed
+        self.evaluation = Job()
+        self.wake = threading.Event()  # set when there may be new work
+        self._asked: set[int] = set()  # iterations that get one phase even while paused
+        self._spent, self._since, self._finished = 0.0, 0.0, set[int]()
+
+    def set_pace(self, pace: Pace) -> None:
+        """Run, run to the next review, or pause when the current phases end."""
+        self.pace = pace
+        self.wake.set()
+
+    def evolve(self, rounds: int) -> None:
+        """Rig, learn and score, until round `rounds` is scored."""
+        self.session.experiment(Job()).prepare(rounds)
+        self.rounds, self.error = rounds, None
+        self.set_pace(Pace.RUN)
+
+    def step(self, iteration: int) -> None:
+        """Do one phase of an iteration, even while paused."""
+        self._asked.add(iteration)
+        self.wake.set()
+
+    def cancel(self) -> None:
+        """Pause, and cancel every job."""
+        self.pace = Pace.PAUSED
+        self._asked.clear()
+        self.session.jobs.cancel()
+        self.evaluation.cancelled.set()
+
+    def retry(self) -> None:
+        """Forget the last error, and take up what errors have stopped."""
+        self.error = None
+        self.session.retry()
+        self.wake.set()
+
+    def serve(self) -> None:
+        """Work whenever told to, for ever. An error pauses the work, and the lab shows it."""
+        while self.wake.wait():
+            self.wake.clear()
+            try:
+                self._work(None, lambda iteration: None)
+            except Exception as error:  # the person is told, and can start it again
+                log.exception("The work stopped")
+                known = isinstance(error, EnvlabError)
+                self.error = str(error) if known else f"{type(error).__name__}: {error}"
+                self.cancel()
+            if self.pace is Pace.REVIEW and not self.wake.is_set():
+                self.pace = Pace.PAUSED
+
+    def finish(self, approver: Approver | None, report: Callable[[Iteration], None]) -> None:
+        """Work until nothing is left that needs no person. An attached lab may pause it."""
+        while True:
+            self.wake.clear()
+            self._work(approver, report)
+            if not (store.iterations.ready(self.session.db) or self._evaluation_due()):
+                return
+            if self.pace is not Pace.RUN:
+                self.wake.wait()
+
+    def seconds_a_task(self) -> float | None:
+        """Return the mean time that it has taken to rig a task, once one is done."""
+        spent = self._spent + (time.monotonic() - self._since if self._since else 0)
+        return spent / len(self._finished) if self._finished else None
+
+    def _work(self, approver: Approver | None, report: Callable[[Iteration], None]) -> None:
+        def note(iteration: Iteration) -> None:
+            if not iteration.phase.automatic:
+                self._finished.add(iteration.id)
+            if self.pace is Pace.REVIEW and iteration.phase is Phase.REVIEW:
+                self.pace = Pace.PAUSED
+            report(iteration)
+
+        self._since = time.monotonic()
+        try:
+            self.session.jobs.run(approver, self._wanted, note)
+            self.evaluation = Job(listener=self.listener)  # first, so that no cancel can miss it
+            if (rounds := self.rounds) and self.pace is not Pace.PAUSED and self._evaluation_due():
+                if self.session.experiment(self.evaluation).advance(rounds):
+                    self.wake.set()
+                elif self.rounds == rounds:
+                    self.rounds = None
+        except Cancelled:
+            if not self.evaluation.cancelled.is_set():  # the session was closed
+                raise
+        finally:
+            self.evaluation.progress = ""
+            self._spent, self._since = self._spent + time.monotonic() - self._since, 0.0
+
+    def _evaluation_due(self) -> bool:
+        return bool(self.rounds) and not store.iterations.unfinished(self.session.db)
+
+    def _wanted(self, iteration: int) -> bool:
+        asked = iteration in self._asked
+        self._asked.discard(iteration)
+        return asked or self.pace is not Pace.PAUSED

@@ -1,0 +1,1 @@
+"""A session: builds the parts that a recipe describes, and runs jobs on them."""

@@ -1,0 +1,88 @@
+"""Functions that build a runner, a rigger or a learner as a recipe describes it."""
+
+import os
+from functools import partial
+
+from envlab.harness.stack import Stack
+from envlab.learn.skills.learner import SkillLearner
+from envlab.llm.models import Models
+from envlab.recipe.recipe import Recipe
+from envlab.rigger.designers.controls import Backplay, Random
+from envlab.rigger.designers.conversation import DesignerModel
+from envlab.rigger.designers.model import ModelDesigner
+from envlab.rigger.designers.request import Designer
+from envlab.rigger.objective import Objective
+from envlab.rigger.rigger import Rigger
+from envlab.rollout.cluster import RayRunner
+from envlab.rollout.cores import Cores
+from envlab.rollout.policies import Policies
+from envlab.rollout.runner import Runner, ThreadRunner
+from envlab.rollout.sampler import Sampler
+from envlab.rollout.turn import PolicyFunction
+from envlab.runtime.benchmarks import Benchmarks
+from envlab.store import Database, Iteration, Phase
+
+MAX_PARTNERS = 200  # for each benchmark
+TASK_WIDTH = 4  # rollouts that one task typically has in flight
+
+
+def runner(
+    recipe: Recipe, benchmarks: Benchmarks, models: Models, function: PolicyFunction | None = None
+) -> Runner:
+    """Build what plays episodes: threads here, or Ray. `function` acts in place of the model."""
+    rigged = set() if function else {task.id for task in recipe.training_tasks(benchmarks)}
+    policies = Policies(recipe.policy, recipe.skills.embedder, models, benchmarks, rigged, function)
+    if recipe.cluster and not function:
+        limit = benchmarks.about(recipe.benchmark.name).parallel
+        return RayRunner(recipe.cluster, policies, partial(_worker_runner, recipe), limit)
+    if function or recipe.policy.url:
+        cores = Cores(total := os.cpu_count() or 1, total)
+    else:
+        from envlab.llm import devices  # loads llama.cpp
+
+        used = 0 if devices.gpus() else recipe.policy.threads or devices.default_threads()
+        cores = Cores(devices.cores(), devices.cores() - used)
+    return ThreadRunner(policies, benchmarks, recipe.tasks.max_steps, cores)
+
+
+def tasks_at_once(recipe: Recipe, models: Models, runner: Runner) -> int:
+    """Return how many tasks to work on together. On a CPU, more would delay the first review."""
+    if models.swaps:
+        return 1
+    fitting = runner.parallel // TASK_WIDTH if runner.parallel > 2 * TASK_WIDTH else 1
+    return recipe.rigger.parallel_tasks or fitting
+
+
+def rigger(recipe: Recipe, models: Models, iteration: Iteration, sampler: Sampler) -> Rigger:
+    """Build the rigger for an iteration's current phase."""
+    attempt = iteration.attempts + 1 if iteration.phase is Phase.WRITE else iteration.attempts
+    model = DesignerModel(sampler.db, models, recipe.designer, sampler.job, iteration.id, attempt)
+    designers: list[Designer] = [ModelDesigner(model), Backplay(), Random()]
+    designer = next(d for d in designers if d.name == (iteration.control or recipe.designer.kind))
+    partners = _partners(recipe, sampler.benchmarks) if "chain" in recipe.designer.ways else []
+    objective = Objective(recipe.rigger)
+    return Rigger(
+        sampler.db, iteration, sampler, objective, designer, partners, recipe.tasks.max_steps
+    )
+
+
+def skill_learner(recipe: Recipe, models: Models, db: Database) -> SkillLearner:
+    """Build the skill learner, or raise `InputError` if its embedder does not load."""
+    embed = partial(models.embed, recipe.skills.embedder)
+    embed("It loads.")
+    return SkillLearner(
+        db, recipe.skills, partial(DesignerModel, db, models, recipe.designer), embed
+    )
+
+
+def _worker_runner(recipe: Recipe) -> Runner:
+    local = recipe.model_copy(update={"cluster": None})
+    return runner(local, local.benchmarks(), Models(*local.roles()))
+
+
+def _partners(recipe: Recipe, benchmarks: Benchmarks) -> list[Stack]:
+    partners = [recipe.bare(task) for task in recipe.training_tasks(benchmarks)]
+    for other in recipe.chained:
+        training = [task for task in benchmarks.tasks(other.name).values() if not task.held_out]
+        partners += [Stack(benchmark=other.name, task=task.id) for task in training[:MAX_PARTNERS]]
+    return partners

@@ -1,0 +1,99 @@
+"""What each arm learned in a round, and how it scored on held-out tasks."""
+
+from pathlib import Path
+
+from envlab.harness.game import Outcome
+from envlab.store.database import Database, Record
+from envlab.store.enums import Arm
+from envlab.store.knowledge import NOTHING, Knowledge
+
+
+class Learned(Record):
+    """An arm after a round."""
+
+    name: Arm
+    round: int
+    learner: str
+    stacks: tuple[str, ...]
+    rigging: int  # episodes
+    training: int
+    knowledge: Knowledge
+
+
+class Scored(Record):
+    """A held-out episode that the comparison counts."""
+
+    kind: str
+    seed: int  # counted from 0
+    episode: int
+
+
+class Score(Scored):
+    arm: Arm
+    round: int
+    split: str
+    task: str
+    outcome: Outcome
+    length: int
+
+
+class Totals(Record):
+    """The episodes that an arm has spent in all rounds, and what it has now."""
+
+    rigging: int
+    training: int
+    learner: str
+    lora: str | None
+    skills: int
+
+
+def loras(db: Database) -> Path:
+    """Return the folder of the session's LoRAs. Their paths are stored relative to it."""
+    return db.path.with_suffix(".loras")
+
+
+def latest(db: Database, arm: Arm, round: int) -> int | None:
+    """Return the id of the arm's last row up to this round."""
+    sql = "SELECT id FROM arms WHERE name = ? AND round <= ? ORDER BY round DESC"
+    return next(iter(db.values(sql, arm, round)), None)
+
+
+def knowledge(db: Database, number: int | None) -> Knowledge:
+    """Return what the row with this id knows. With None, that is nothing."""
+    for known in db.values("SELECT knowledge FROM arm WHERE id = ?", number):
+        return Knowledge(**{**known, "lora": known["lora"] and str(loras(db) / known["lora"])})
+    return NOTHING
+
+
+def save_round(db: Database, round: int, scored: list[tuple[Learned, list[Scored]]]) -> None:
+    """Replace a round's arms and scores in one write, so that none is shown half done."""
+    with db.transaction():
+        db.execute("DELETE FROM score WHERE arm IN (SELECT id FROM arm WHERE round = ?)", round)
+        for learned, scores in scored:
+            number = _save(db, learned)
+            db.extend("score", [{"arm": number, **dict(score)} for score in scores])
+
+
+def scores(db: Database) -> list[Score]:
+    """Return the scores of all rounds, by round, task and seed."""
+    return db.records(Score, "FROM scores ORDER BY round, task, seed")
+
+
+def totals(db: Database, arm: Arm, round: int) -> Totals:
+    """Return an arm's totals up to this round."""
+    sql = """SELECT sum(rigging) AS rigging, sum(training) AS training,
+                    arg_max(learner, round) AS learner, arg_max(knowledge->>'lora', round) AS lora,
+                    arg_max(json_array_length(knowledge->'skills'), round) AS skills
+             FROM arms WHERE name = ? AND round <= ?"""
+    return db.records(Totals, sql, arm, round)[0]
+
+
+def _save(db: Database, learned: Learned) -> int:
+    """Return the id of the arm's row, which is new only if the arm has changed."""
+    row = learned.model_dump(mode="json")
+    if lora := learned.knowledge.lora:
+        row["knowledge"]["lora"] = Path(lora).relative_to(loras(db)).as_posix()
+    for old in db.rows("FROM arms WHERE name = ? AND round = ?", learned.name, learned.round):
+        if old.items() >= row.items():
+            return int(old["id"])
+    return db.insert("arm", **row)

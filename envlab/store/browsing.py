@@ -1,0 +1,107 @@
+"""Episodes in pieces that fit a screen: a page of them, one's outline, one step."""
+
+from typing import Any
+
+from envlab.core.records import Action
+from envlab.core.text import clipped
+from envlab.harness.layer import Change
+from envlab.harness.stack import Stack
+from envlab.store import episodes, stacks
+from envlab.store.database import Database, Record
+from envlab.store.episodes import EpisodeSummary
+
+PAGE = 40
+FILTERS = {
+    **{key: f"{key}::VARCHAR = ?" for key in ("id", "candidate")},
+    **{
+        k: f"contains(lower({k}), lower(?))"
+        for k in ("task", "outcome", "purpose", "split", "stack")
+    },
+    "skill": "list_contains(skills::VARCHAR[], ?)",
+}
+
+
+class StepOutline(Record):
+    n: int
+    action: str
+    shown: str
+    blocked: bool
+    refused: bool
+    changed: bool
+
+
+class EpisodeOutline(EpisodeSummary):
+    body: Stack
+    steps: list[StepOutline]
+    skills: dict[int, str]  # the title of each that the policy was given
+
+
+class StepDetail(Record):
+    """The first observation is step 0, and has no action."""
+
+    n: int
+    made: str
+    shown: str
+    changes: tuple[Change, ...]
+    action: str = ""
+    ran: Action | None = None
+    refused: bool = False
+    reward: float = 0.0
+    terminated: bool = False
+    prompt: str = ""
+    reply: str = ""
+    prompt_tokens: int = 0
+    reply_tokens: int = 0
+    seconds: float = 0.0
+
+
+def page(db: Database, search: str = "", before: int | None = None) -> list[EpisodeSummary]:
+    """Return episodes, newest first. `search` holds filters like `outcome:won`, and text."""
+    tests, words = ["id < ?"], []
+    params: list[Any] = [before or 2**31 - 1]
+    for word in search.split():
+        key, _, value = word.partition(":")
+        if value and key in FILTERS:
+            tests.append(FILTERS[key])
+            params.append(value)
+        else:
+            words.append(word)
+    if words:
+        steps = "FROM step WHERE contains(lower(action), ?) OR contains(lower(shown), ?)"
+        tests.append(f"(contains(lower(task), ?) OR id IN (SELECT episode {steps}))")
+        params += [" ".join(words).lower()] * 3
+    return episodes.select(db, " AND ".join(tests), *params, order=f"id DESC LIMIT {PAGE}")
+
+
+def outline(db: Database, number: int) -> EpisodeOutline:
+    """Return an episode with the start of each step's texts, or raise `InputError`."""
+    one = db.record(EpisodeSummary, f"episode {number}", "FROM episode WHERE id = ?", number)
+    steps = """SELECT n, action[:300] AS action, shown[:300] AS shown, refused,
+                      blocked IS NOT NULL AS blocked, json_array_length(changes) > 0 AS changed
+               FROM step WHERE episode = ? ORDER BY n"""
+    ids = "SELECT unnest(skills::INTEGER[]) FROM episode WHERE id = ?"
+    given = f"SELECT id, title FROM skill WHERE id IN ({ids}) ORDER BY id"
+    return EpisodeOutline(
+        **dict(one),
+        body=stacks.load(db, one.stack),
+        steps=db.records(StepOutline, steps, number),
+        skills={row["id"]: row["title"] for row in db.rows(given, number)},
+    )
+
+
+def step(db: Database, episode: int, n: int) -> StepDetail:
+    """Return a step with its prompt. Long texts lose their middle."""
+    return StepDetail.model_validate(clipped(whole_step(db, episode, n)))
+
+
+def whole_step(db: Database, episode: int, n: int) -> dict[str, Any]:
+    """Return a step's columns and its prompt in full, as JSON for the user to copy."""
+    if not n:
+        [start] = db.values("SELECT start FROM episode WHERE id = ?", episode)
+        return {"n": 0, **start, "made": start["made"]["text"], "shown": start["shown"]["text"]}
+    prompt = ""
+    sql = "SELECT prompt_kept, prompt_added FROM step WHERE episode = ? AND n <= ? ORDER BY n"
+    for part in db.rows(sql, episode, n):
+        prompt = prompt[: part["prompt_kept"]] + part["prompt_added"]
+    [row] = db.rows("SELECT * EXCLUDE (data) FROM step WHERE episode = ? AND n = ?", episode, n)
+    return {**row, "prompt": prompt}

@@ -1,0 +1,171 @@
+"""Candidates, their verdicts, and the decisions on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from pydantic import Field
+
+from envlab.core.rate import Rate
+from envlab.core.records import Action
+from envlab.harness.stack import Stack
+from envlab.store import stacks
+from envlab.store.database import Database, Record
+from envlab.store.enums import Approval, Arm, Decider, Verdict
+
+APPROVED = "c.decision = 'approved' AND c.control IS NULL"
+WAITING = """c.verdict = 'accept' AND c.decision IS NULL AND c.control IS NULL
+             AND c.iteration IN (SELECT id FROM iterations WHERE NOT approved AND closed IS NULL)"""
+
+
+@dataclass(frozen=True)
+class Problem:
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Proof:
+    """Actions that win through the stack under this seed."""
+
+    actions: list[Action]
+    seed: int
+
+
+@dataclass(frozen=True)
+class Report:
+    """What the checks that need no model found."""
+
+    problems: tuple[Problem, ...] = ()
+    warnings: tuple[Problem, ...] = ()
+    proof: Proof | None = None  # without one, solvability is unknown
+    bites: tuple[tuple[int, int, str], ...] = ()  # episode, step and layer of each first change
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """One idea at several strengths, easiest first, and the index of the one to try first."""
+
+    strategy: str
+    variants: Sequence[Stack]
+    first: int
+    rationale: str
+
+
+class Trial(Record):
+    """The verdict on one strength of a candidate."""
+
+    stack: str
+    verdict: Verdict
+    wins: int
+    n: int
+
+    @property
+    def rate(self) -> Rate:
+        return Rate(self.wins, self.n)
+
+
+class Candidate(Record):
+    id: int
+    iteration: int
+    task: str
+    ordinal: int = Field(alias="round")  # its iteration's
+    control: Arm | None
+    attempt: int
+    author: str
+    strategy: str = Field(alias="way")
+    rationale: str
+    variants: tuple[str, ...] = Field(alias="ladder")
+    first: int
+    stack: str  # the variant that the verdict is about
+    body: Stack
+    at_least: int  # rollouts that a person asked for
+    verdict: Verdict | None
+    detail: str | None
+    trials: tuple[Trial, ...]
+    report: Report
+    wins: int
+    rollouts: int
+    decision: Approval | None
+    reason: str | None
+    override: bool
+    waiting: bool  # for a person's decision
+    created: datetime
+
+    @property
+    def rate(self) -> Rate:
+        return Rate(self.wins, self.rollouts)
+
+    @property
+    def accepted(self) -> bool:
+        return self.verdict is Verdict.ACCEPT
+
+
+def propose(db: Database, iteration: int, attempt: int, author: str, proposal: Proposal) -> int:
+    """Store a candidate that has no verdict yet, and return its id."""
+    with db.transaction():
+        hashes = [stacks.save(db, stack) for stack in proposal.variants]
+        links = {"iteration": iteration, "attempt": attempt, "author": author}
+        idea = {"way": proposal.strategy, "rationale": proposal.rationale, "first": proposal.first}
+        return db.insert("candidate", ladder=hashes, stack=hashes[proposal.first], **links, **idea)
+
+
+def judge(db: Database, number: int, trials: list[Trial], report: Report, detail: str) -> None:
+    """Store a candidate's verdict, which is that of its last trial."""
+    found = {"stack": trials[-1].stack, "verdict": trials[-1].verdict, "detail": detail}
+    db.update("candidate", number, trials=trials, report=vars(report), **found)
+
+
+def reopen(db: Database, number: int, at_least: int) -> None:
+    """Withdraw a candidate's verdict until it has this many rollouts."""
+    db.update("candidate", number, verdict=None, at_least=at_least)
+
+
+def decide(
+    db: Database, one: Candidate, decision: Approval | None, by: Decider, reason: str | None = None
+) -> None:
+    """Store a decision, marked as an override if it goes against the verdict. None undoes."""
+    against = Approval.REJECTED if one.accepted else Approval.APPROVED
+    columns = {"decision": decision, "reason": reason, "decided_by": by}
+    override = decision is against and by is not Decider.EDIT
+    db.insert("decision", candidate=one.id, override=override, **columns)
+
+
+def get(db: Database, number: int) -> Candidate:
+    """Return a candidate, or raise `InputError`."""
+    return db.record(Candidate, f"candidate {number}", _sql("c.id = ?"), number)
+
+
+def of_iteration(db: Database, iteration: int) -> list[Candidate]:
+    """Return an iteration's candidates, oldest first."""
+    return _select(db, "c.iteration = ?", iteration)
+
+
+def for_review(db: Database) -> list[Candidate]:
+    """Return all candidates: those that wait for a person, oldest first, then the newest."""
+    return sorted(_select(db, "true"), key=lambda c: (0, c.id) if c.waiting else (1, -c.id))
+
+
+def waiting(db: Database) -> list[Candidate]:
+    """Return the accepted candidates that need a person's decision, oldest first."""
+    return _select(db, WAITING)
+
+
+def approved(db: Database) -> list[Candidate]:
+    """Return the approved candidates, oldest first."""
+    return _select(db, APPROVED)
+
+
+def kept(db: Database) -> list[Candidate]:
+    """Return those that an arm learns from: the approved ones, and a control's accepted ones."""
+    return _select(db, f"{APPROVED} OR c.control IS NOT NULL AND c.verdict = 'accept'")
+
+
+def _select(db: Database, where: str, *params: Any) -> list[Candidate]:
+    return db.records(Candidate, _sql(where), *params)
+
+
+def _sql(where: str) -> str:
+    return f"""SELECT c.*, s.body, coalesce({WAITING}, false) AS waiting FROM candidates c
+               JOIN stack s ON s.hash = c.stack WHERE {where} ORDER BY c.id"""

@@ -1,0 +1,34 @@
+"""What the designer said: its model's calls, and its diagnoses."""
+
+from dataclasses import dataclass
+
+from envlab.llm.reply import Reply
+from envlab.store.database import Database
+
+Cite = tuple[int, int]  # an episode's id and a step, counted from 1
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    weakness: str
+    text: str
+    fact: str  # computed, not written by the designer
+    cites: tuple[Cite, ...]
+
+
+def save_call(
+    db: Database, reply: Reply, model: str, seed: int, iteration: int | None, attempt: int | None
+) -> None:
+    """Store one request to the designer model, with its reply and cost."""
+    texts = {"model": model, "prompt": reply.prompt, "reply": reply.raw}
+    db.insert("call", iteration=iteration, attempt=attempt, seed=seed, **texts, **reply.cost)
+
+
+def save_diagnosis(db: Database, iteration: int, diagnosis: Diagnosis) -> None:
+    """Store an iteration's diagnosis."""
+    db.insert("diagnosis", iteration=iteration, **vars(diagnosis))
+
+
+def diagnosis(db: Database, iteration: int) -> Diagnosis | None:
+    """Return an iteration's diagnosis, if it has one yet."""
+    return next(iter(db.records(Diagnosis, "FROM diagnosis WHERE iteration = ?", iteration)), None)

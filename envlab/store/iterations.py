@@ -1,0 +1,95 @@
+"""Iterations: the rigger's work on one base stack."""
+
+from typing import TypedDict, Unpack
+
+from pydantic import Field
+
+from envlab.harness.stack import Stack
+from envlab.store import stacks
+from envlab.store.database import Database, Record
+from envlab.store.enums import Arm, Closure, Phase, Verdict
+
+
+class Iteration(Record):
+    """The public column `round` holds `depth` or `round`, since only one of them can exceed 1."""
+
+    id: int
+    task: str
+    kind: str
+    ordinal: int = Field(alias="round")
+    base: str
+    max_attempts: int
+    policy: str | None
+    baseline: Verdict | None  # on the base, once it has been observed
+    closed: Closure | None
+    error: str | None
+    control: Arm | None
+    taught: int | None  # the id of the arm's row whose knowledge the policy has
+    attempts: int
+    approved: bool
+    phase: Phase
+
+    @property
+    def depth(self) -> int:
+        """One more than the approvals that it builds on. `rigger.rounds` limits it."""
+        return self.ordinal if self.taught is None else 1
+
+    @property
+    def round(self) -> int:
+        """The round of `evolve` that it belongs to."""
+        return 1 if self.taught is None else self.ordinal
+
+
+class NewIteration(Record):
+    base: Stack
+    kind: str
+    ordinal: int = 1
+    control: Arm | None = None
+    taught: int | None = None
+    closed: Closure | None = None
+
+
+class Changes(TypedDict, total=False):
+    policy: str
+    baseline: Verdict
+    closed: Closure | None
+    error: str | None
+
+
+def begin(db: Database, new: NewIteration, max_attempts: int) -> int:
+    """Store an iteration, and return its id."""
+    columns = new.model_dump(exclude={"base", "ordinal"})
+    with db.transaction():
+        columns |= {"base": stacks.save(db, new.base), "task": new.base.task, "round": new.ordinal}
+        return db.insert("iteration", max_attempts=max_attempts, **columns)
+
+
+def update(db: Database, number: int, **changes: Unpack[Changes]) -> None:
+    """Set some of an iteration's columns."""
+    db.update("iteration", number, **changes)
+
+
+def get(db: Database, number: int) -> Iteration:
+    """Return an iteration, or raise `InputError`."""
+    return db.record(Iteration, f"iteration {number}", "FROM iterations WHERE id = ?", number)
+
+
+def every(db: Database) -> list[Iteration]:
+    """Return all iterations, oldest first."""
+    return db.records(Iteration, "FROM iterations ORDER BY id")
+
+
+def unfinished(db: Database) -> list[Iteration]:
+    """Return those that are not done. Validation comes first, since a person may wait for it."""
+    sql = "FROM iterations WHERE phase <> 'done' ORDER BY phase = 'validate' DESC, round, id"
+    return db.records(Iteration, sql)
+
+
+def ready(db: Database) -> list[Iteration]:
+    """Return those on which the rigger can go on, in the order that it should."""
+    return [one for one in unfinished(db) if one.phase.automatic and one.error is None]
+
+
+def current_round(db: Database) -> int:
+    """Return the latest round of `evolve` that has begun."""
+    return max((iteration.round for iteration in every(db)), default=1)

@@ -1,0 +1,54 @@
+"""Iterations and review cards in words."""
+
+from envlab.rigger.editing import as_text
+from envlab.store import Candidate, Card, Diagnosis, Iteration, Phase
+
+
+def state(iteration: Iteration) -> str:
+    """Say in a few words where an iteration stands."""
+    if iteration.error:
+        return "stopped by an error"
+    if iteration.approved and iteration.phase is Phase.DONE:
+        return "approved"
+    if iteration.phase is not Phase.DONE or (iteration.control and not iteration.closed):
+        return iteration.phase
+    return iteration.closed or "no candidate was kept"
+
+
+def progress(iteration: Iteration, diagnosis: Diagnosis | None, candidates: list[Candidate]) -> str:
+    """Say what the phase that has just ended found."""
+    if candidates:
+        last = candidates[-1]
+        said = f"attempt {last.attempt}: {last.detail or f'proposes {last.body}'}"
+    elif diagnosis:
+        said = f"{diagnosis.weakness}: {diagnosis.text or diagnosis.fact}"
+    else:
+        said = f"as it stands: {spaced(str(iteration.baseline))}"
+    return f"{said} [{state(iteration)}]" if iteration.phase is Phase.DONE else said
+
+
+def spaced(name: str) -> str:
+    """Return a verdict's or a weakness's name with spaces for its underscores."""
+    return name.replace("_", " ")
+
+
+def proof(card: Card) -> str:
+    """Say whether a candidate is known to be solvable, and by which actions."""
+    if not card.report.proof:
+        return "unknown: no winning list of actions has been found"
+    return "yes, by: " + "; ".join(str(action)[:80] for action in card.report.proof.actions)
+
+
+def card_text(card: Card) -> str:
+    """Return a review card as plain lines."""
+    lines = [
+        f"Candidate {card.id} for {card.task}: {card.body}",
+        f"Weakness: {card.diagnosis.fact} {card.diagnosis.text}" if card.diagnosis else "",
+        as_text(card.body.components[-1])[1].rstrip(),
+        f"Why: {card.rationale}",
+        f"Before: {card.before}. After: {card.rate}.",
+        f"Solvable: {proof(card)}",
+        *(f"Warning: {warning.message}" for warning in card.report.warnings),
+        f"Verdict: {card.verdict}. {card.detail}",
+    ]
+    return "\n".join(filter(None, lines))
