@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import tempfile
 from collections.abc import Callable, Iterator
 from itertools import cycle
@@ -90,6 +91,7 @@ def _join(address: str, scratch: str) -> Any:
     local: dict[str, Any] = {}
     if address == "local":
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # keeps Ray on loopback, on Linux too
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex())  # else a file in the home
         local = {"include_dashboard": False, "object_store_memory": 100 * 2**20}
     try:
         import ray
@@ -101,8 +103,6 @@ def _join(address: str, scratch: str) -> Any:
     # its home folder holds a cluster's configuration. So it gets a home with an empty one.
     Path(scratch, "ray_bootstrap_config.yaml").write_text("{}")
     home = str(Path.home())
-    Path(home, ".ray").mkdir(exist_ok=True)  # holds the token that workers need
-    Path(scratch, ".ray").symlink_to(Path(home, ".ray"))
     os.environ["HOME"] = scratch if local else home
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **local)
