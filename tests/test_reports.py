@@ -84,7 +84,7 @@ def test_a_pair_parts_at_one_action_after_one_history(evolved):
 
 def test_trl_loads_both_as_they_are(evolved, monkeypatch):
     need_module("trl")
-    import envlab.learn.weights  # noqa: F401  (switches telemetry off)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY", True)
     from envlab.llm import files
 
     import datasets  # isort: skip

@@ -37,7 +37,7 @@ SMALL = [
 
 @pytest.fixture(scope="module")
 def weights():
-    need_module("trl")
+    need_module("peft")
     return files.unquantised(need_model(MODEL), lambda *progress: None)
 
 
@@ -63,12 +63,13 @@ def engine(model, path=None):
 
 def test_llama_cpp_gives_pefts_logits_and_not_the_base_models(weights, adapted):
     import torch
+    from transformers import AutoTokenizer
 
     def logits(path):
         with engine(weights.gguf, path) as model:
             return model.prefixes.advance([tokens])[0]
 
-    tokens = adapted.tokenizer(TEXT)["input_ids"]
+    tokens = AutoTokenizer.from_pretrained(weights.folder)(TEXT)["input_ids"]
     with torch.no_grad():
         theirs = adapted.peft(torch.tensor([tokens])).logits[0, -1].numpy()
     assert np.abs(logits(adapted.file) - theirs).max() < 0.15
@@ -111,9 +112,9 @@ def test_long_batches_are_split_and_give_the_same_gradient(weights, adapted, mon
     assert whole.abs().max() > 0 and gradient().allclose(whole, rtol=0.01, atol=1e-4)
 
 
-def test_a_win_gains_on_a_loss_and_an_error_counts_as_neither(weights, adapted, tmp_path):
+def test_a_win_gains_on_a_loss_and_an_error_counts_as_neither(weights, adapted):
     from envlab.learn.weights import likelihood
-    from envlab.learn.weights.trainer import Trainer
+    from envlab.learn.weights.trainer import update
 
     def lead():
         scores = likelihood.log_probabilities(adapted.model, [r.trace for r in replies], 0.7)
@@ -124,8 +125,8 @@ def test_a_win_gains_on_a_loss_and_an_error_counts_as_neither(weights, adapted, 
             Rollout(Episode(LAKE, 0, outcome=o, error="x" * (o == "error")), replies=[reply])
             for o, reply in zip(outcomes, replies, strict=True)
         ]
-        settings = TrainSettings(group=2, groups=1, learning_rate=1e-4)
-        Trainer(adapted, settings, tmp_path, 1, lambda step: rollouts, lambda *step: None).train()
+        adapted.peft.zero_grad()
+        update(adapted, adapted.optimizer(), [rollouts])
 
     with engine(weights.gguf, adapted.file) as model:
         asked = (Request(TEXT, ("left", "right"), seed=n, traced=True) for n in range(200))
@@ -137,6 +138,33 @@ def test_a_win_gains_on_a_loss_and_an_error_counts_as_neither(weights, adapted, 
     assert lead() > before + 0.05
     adapted.load(adapted.file)
     assert lead() == pytest.approx(before, abs=1e-4)
+
+
+def test_a_checkpoint_goes_on_as_the_unbroken_run_does(weights, adapted, tmp_path):
+    import torch
+
+    from envlab.learn.weights.trainer import update
+
+    def step(optimizer, *outcomes):
+        played = zip(outcomes, replies, strict=True)
+        update(
+            adapted,
+            optimizer,
+            [[Rollout(Episode(LAKE, 0, outcome=o), replies=[r]) for o, r in played]],
+        )
+        return torch.cat([p.detach().flatten() for p in optimizer.param_groups[0]["params"]])
+
+    with engine(weights.gguf, adapted.file) as model:
+        asked = (Request(TEXT, ("left", "right"), seed=n, traced=True) for n in range(200))
+        replies = list({reply.text: reply for reply in map(model.complete, asked)}.values())
+    step(unbroken := adapted.optimizer(), "won", "lost")
+    adapted.save_checkpoint(tmp_path, unbroken)
+    expected = step(unbroken, "lost", "won")
+    adapted.load_checkpoint(tmp_path, resumed := adapted.optimizer())
+    assert step(resumed, "lost", "won").allclose(expected, atol=1e-6)
+    adapted.load_checkpoint(tmp_path, adapted.optimizer())
+    assert not step(adapted.optimizer(), "lost", "won").allclose(expected, atol=1e-6)
+    adapted.load(adapted.file)
 
 
 def test_a_lora_fits_every_quantisation_of_its_model_and_no_other(adapted):
@@ -183,7 +211,7 @@ def test_an_unsupported_model_is_refused_before_any_rollout(weights):
 
 
 def test_without_the_extra_train_says_what_to_install():
-    script = "import sys; sys.modules['trl'] = None; from envlab.cli.app import main; main()"
+    script = "import sys; sys.modules['peft'] = None; from envlab.cli.app import main; main()"
     command = [sys.executable, "-c", script, "train", "lake-grpo"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 2 and "pip install '.[train]'" in done.stderr

@@ -24,7 +24,7 @@ SOLUTION_PASSES = 3  # where solutions are all that an arm has, unless `warm_sta
 
 def require(policy: PolicySettings) -> None:
     """Raise `InputError` if this policy cannot be trained here."""
-    if not all(map(find_spec, ("torch", "trl", "peft"))):
+    if not all(map(find_spec, ("torch", "transformers", "peft"))):
         raise InputError("Training is an extra. Run `make install`, or `pip install '.[train]'`.")
     if policy.url:
         raise InputError("A model behind a server cannot be trained. Leave policy.url out.")
@@ -69,7 +69,7 @@ class GrpoLearner:
         if (result := folder / f"step-{steps}.gguf").exists():
             return result
         from envlab.learn.weights.model import LoraModel
-        from envlab.learn.weights.run import TrainingRun
+        from envlab.learn.weights.trainer import Trainer
 
         if not (folder / f"checkpoint-{done(folder.name)}").is_dir():  # it was deleted: begin anew
             store.gradients.forget(self.db, folder.name)
@@ -84,7 +84,7 @@ class GrpoLearner:
                 lora.imitate(_wins(lesson, sampler.knowing(NOTHING)), passes, sampler.job.say)
             lora.save(start)
         if steps:
-            TrainingRun(folder, lesson, lora, sampler, self.unload).train(done(folder.name), steps)
+            Trainer(folder, lesson, lora, sampler, self.unload).train(done(folder.name), steps)
         return lora.save(result)
 
     def _folder(self, lesson: Lesson, policy: str) -> Path:

@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 import transformers
 from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
+from safetensors.numpy import load_file, save_file
 
 from envlab.learn.settings import TrainSettings
 from envlab.learn.weights.likelihood import log_probabilities
@@ -28,18 +29,13 @@ class LoraModel:
         torch.manual_seed(seed)
         self.base, self.settings, self.seed = weights.gguf, settings, seed
         self.temperature, self.alpha = policy.temperature, 2 * settings.rank
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(weights.folder)
         self.model = transformers.AutoModelForCausalLM.from_pretrained(
             weights.folder, dtype=torch.float32, attn_implementation="sdpa"
         )
-        config = LoraConfig(
-            r=settings.rank,
-            lora_alpha=self.alpha,
-            target_modules="all-linear",
-            task_type="CAUSAL_LM",
-        )
+        config = LoraConfig(r=settings.rank, lora_alpha=self.alpha, target_modules="all-linear")
         self.peft = get_peft_model(self.model, config)
         self.peft.to(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+        self.peft.train()
 
     def save(self, path: Path) -> Path:
         """Write the LoRA as a GGUF, and return its path."""
@@ -48,15 +44,35 @@ class LoraModel:
 
     def load(self, path: Path) -> None:
         """Replace the LoRA with that of a GGUF."""
-        tensors = lora.read(path, self._tensors(), self.alpha, self.model.config.to_dict())
-        set_peft_model_state_dict(self.peft, {k: torch.tensor(v) for k, v in tensors.items()})
+        self._set(lora.read(path, self._tensors(), self.alpha, self.model.config.to_dict()))
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        """Return a new optimizer of the LoRA."""
+        trained = [parameter for parameter in self.peft.parameters() if parameter.requires_grad]
+        return torch.optim.AdamW(trained, self.settings.learning_rate, weight_decay=0)
+
+    def step(self, optimizer: torch.optim.Optimizer) -> None:
+        """Apply the gradients, clipped, and reset them."""
+        torch.nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+
+    def save_checkpoint(self, folder: Path, optimizer: torch.optim.Optimizer) -> None:
+        """Write the LoRA and the optimizer, in the files that transformers' trainers use."""
+        folder.mkdir(exist_ok=True)
+        save_file(dict(self._tensors()), folder / "adapter_model.safetensors")
+        torch.save(optimizer.state_dict(), folder / "optimizer.pt")
+
+    def load_checkpoint(self, folder: Path, optimizer: torch.optim.Optimizer) -> None:
+        """Replace the LoRA and the optimizer's moments with a checkpoint's."""
+        self._set(load_file(folder / "adapter_model.safetensors"))
+        state = torch.load(folder / "optimizer.pt", map_location="cpu")["state"]
+        optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
 
     def imitate(self, wins: Sequence[list[Trace]], passes: int, say: Callable[[str], None]) -> None:
         """Train on winning episodes, in supervised passes."""
-        trained = [parameter for parameter in self.peft.parameters() if parameter.requires_grad]
-        optimizer = torch.optim.AdamW(trained, self.settings.learning_rate, weight_decay=0)
+        optimizer = self.optimizer()
         rng = random.Random(self.seed)
-        self.peft.train()
         for number in range(1, passes + 1):
             say(f"Warm start on {len(wins)} wins: pass {number} of {passes}")
             order = rng.sample(wins, len(wins))
@@ -64,9 +80,10 @@ class LoraModel:
                 traces = [trace for win in order[start : start + WARM_BATCH] for trace in win]
                 if len(scores := log_probabilities(self.model, traces, self.temperature)):
                     (-scores.mean()).backward()  # type: ignore[no-untyped-call]
-                    torch.nn.utils.clip_grad_norm_(trained, 1.0)
-                    optimizer.step()
-                    optimizer.zero_grad()
+                    self.step(optimizer)
+
+    def _set(self, tensors: lora.Tensors) -> None:
+        set_peft_model_state_dict(self.peft, {k: torch.tensor(v) for k, v in tensors.items()})
 
     def _tensors(self) -> lora.Tensors:
         state = get_peft_model_state_dict(self.peft, save_embedding_layers=False)

@@ -1,120 +1,106 @@
-"""TRL's GRPO over whole episodes, whose turns need not extend one another."""
+"""GRPO over whole episodes: play groups through llama.cpp, and take one gradient step on them."""
 
+import random
+import shutil
+import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from statistics import fmean, stdev
 
 import torch
-from datasets import Dataset
-from transformers import PrinterCallback, TrainerCallback
-from trl.trainer.grpo_config import GRPOConfig
-from trl.trainer.grpo_trainer import GRPOTrainer
 
-from envlab.learn.settings import TrainSettings
+from envlab import store
+from envlab.core.errors import EnvlabError
+from envlab.core.rate import Rate
+from envlab.learn.lesson import Lesson
 from envlab.learn.weights.likelihood import log_probabilities
 from envlab.learn.weights.model import LoraModel
-from envlab.llm.reply import Choice, Trace
-from envlab.store import Rollout
+from envlab.llm.reply import Trace
+from envlab.rollout.sampler import Sampler
+from envlab.rollout.turn import seed_of
+from envlab.store import Knowledge, Purpose, Rollout
+from envlab.store.gradients import Gradient
+
+CLIP = 0.2  # of the ratio between the trained and the sampled probability
+Group = list[Rollout]  # of one stack
 
 
-class Trainer(GRPOTrainer):
-    """To TRL an episode's prompt is its number, and its completion the tokens that were chosen.
+@dataclass
+class Trainer:
+    """Trains one arm in one round. Each step leaves a checkpoint in `folder`, and a record."""
 
-    Observations and forced tokens are context for those, and never part of the loss.
-    """
+    folder: Path
+    lesson: Lesson
+    lora: LoraModel
+    sampler: Sampler
+    unload: Callable[[], None]  # frees the models
 
-    def __init__(
-        self,
-        lora: LoraModel,
-        settings: TrainSettings,
-        folder: Path,
-        steps: int,
-        play: Callable[[int], list[Rollout]],
-        stepped: Callable[[int, list[Rollout], float], None],
-    ) -> None:
-        """`play` gives a step's groups in a row; `stepped` hears of it once it is on disk."""
-        self.lora, self.play, self.rollouts = lora, play, list[Rollout]()
-        trainer = self
+    def train(self, done: int, steps: int) -> None:
+        """Go on from the checkpoint of step `done`. A later one may be half written."""
+        optimizer = self.lora.optimizer()
+        if done:
+            self.lora.load_checkpoint(self.folder / f"checkpoint-{done}", optimizer)
+        for step in range(done + 1, steps + 1):
+            began, groups = time.monotonic(), self._play(step)
+            loss = update(self.lora, optimizer, groups)
+            self.lora.save_checkpoint(checkpoint := self.folder / f"checkpoint-{step}", optimizer)
+            said = self._record(step, groups, loss, time.monotonic() - began)
+            for old in set(self.folder.glob("checkpoint-*")) - {checkpoint}:
+                shutil.rmtree(old)
+            self.sampler.job.say(f"{self.lesson.arm}: step {step} of {steps} {said}")
 
-        class Saved(TrainerCallback):
-            def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-                stepped(state.global_step, trainer.rollouts, state.log_history[-1]["loss"])
+    def _play(self, step: int) -> list[Group]:
+        lesson, settings, groups = self.lesson, self.lora.settings, list[Group]()
+        rng = random.Random(seed_of(self.lora.seed, lesson.round, step))
+        file = self.lora.save(self.folder / f"sampling-{step}.gguf")
+        sampler = self.sampler.knowing(Knowledge(lora=str(file), unquantised=str(self.lora.base)))
+        try:
+            for stack in rng.choices(lesson.stacks, lesson.weights, k=settings.groups):
+                store.stacks.save(sampler.db, stack)
+                stored = {one.seed for one in sampler.played(stack)}  # by an interrupted step
+                groups.append([])
+                for rollout in sampler.play(stack, rng.sample(range(2**31), settings.group)):
+                    groups[-1].append(rollout)
+                    if rollout.episode.seed not in stored:
+                        sampler.save(rollout, Purpose.TRAINING)
+        finally:
+            self.unload()  # the gradients need the memory
+            file.unlink()
+        if all(rollout.episode.error for group in groups for rollout in group):
+            raise EnvlabError(f"Every episode of step {step} failed: {groups[0][0].episode.error}")
+        return groups
 
-        config = GRPOConfig(
-            output_dir=str(folder),
-            max_steps=steps,
-            num_generations=settings.group,
-            per_device_train_batch_size=settings.group,
-            gradient_accumulation_steps=settings.groups,
-            learning_rate=settings.learning_rate,
-            lr_scheduler_type="constant",
-            beta=0.0,
-            use_cpu=lora.model.device.type == "cpu",
-            bf16=False,
-            activation_checkpointing=False,  # `log_probabilities` decides, by the batch's size
-            logging_steps=1,
-            save_steps=1,
-            save_total_limit=2,
-            ignore_data_skip=True,
-            disable_tqdm=True,
-            dataloader_pin_memory=False,
-            report_to="none",
-        )
-        super().__init__(
-            model=lora.peft,
-            args=config,
-            processing_class=lora.tokenizer,
-            train_dataset=Dataset.from_dict({"prompt": [""] * settings.groups}),
-            rollout_func=self._roll_out,
-            reward_funcs=self._verifier,
-            callbacks=[Saved()],
-        )
-        self.remove_callback(PrinterCallback)
+    def _record(self, step: int, groups: list[Group], loss: float, seconds: float) -> str:
+        rates = [Rate.of(rollout.episode.outcome for rollout in group) for group in groups]
+        useful, rate = sum(0 < one.wins < one.n for one in rates), Rate.pooled(rates)
+        counts = {**vars(rate), "groups": len(groups), "useful": useful, "step": step}
+        gradient = Gradient(arm=self.lesson.arm, round=self.lesson.round, loss=loss, **counts)
+        store.gradients.save(self.sampler.db, self.folder.name, gradient, seconds)
+        return f"won {rate}; {useful} of {len(groups)} groups gave a gradient"
 
-    def create_model_card(self, *_: Any, **__: Any) -> None:
-        """Return a checkpoint is for resuming, not for a hub."""
 
-    def _roll_out(self, prompts: list[str], trainer: Any) -> dict[str, Any]:
-        self.rollouts = self.play(self.state.global_step + 1)
-        chosen = [_choices(rollout) for rollout in self.rollouts]
-        return {
-            "prompt_ids": [[number] for number in range(len(chosen))],
-            "completion_ids": [[c.token for c in choices] or [0] for choices in chosen],
-            "logprobs": [[c.log_probability for c in choices] or [0.0] for choices in chosen],
-            "env_mask": [[1] * len(choices) or [0] for choices in chosen],
-        }
-
-    def _verifier(self, **_: Any) -> list[float | None]:
-        """TRL leaves None out of its group's mean."""
-        outcomes = (rollout.episode.outcome for rollout in self.rollouts)
-        return [None if outcome == "error" else float(outcome == "won") for outcome in outcomes]
-
-    def _compute_loss(self, model: Any, inputs: dict[str, Any]) -> Any:
-        """Use the sampler's own probabilities, which corrects what rounding leaves off-policy."""
-        self._useful = inputs["advantages"] != 0
-        sampled = {"old_per_token_logps": inputs["sampling_per_token_logps"]}
-        return super()._compute_loss(model, inputs | sampled)  # type: ignore[no-untyped-call]
-
-    def _get_per_token_logps_and_entropies(
-        self, model: Any, input_ids: torch.Tensor, mask: torch.Tensor, width: int, **_: Any
-    ) -> tuple[torch.Tensor, torch.Tensor, None]:
-        """Return an episode without an advantage has no gradient, so it is not computed."""
-        rows = zip(input_ids[:, 0].tolist(), self._useful.tolist(), strict=True)
-        episodes = [_traces(self.rollouts[number]) * useful for number, useful in rows]
-        traces = [trace for traces in episodes for trace in traces]
-        flat = log_probabilities(self.lora.model, traces, self.lora.temperature)
-        counts = [sum(len(trace.choices) for trace in traces) for traces in episodes]
-        padded = [
-            torch.nn.functional.pad(row, (0, width - len(row))) for row in torch.split(flat, counts)
-        ]
-        anchor = 0 * next(p for p in model.parameters() if p.requires_grad).sum()  # for `backward`
-        scores = torch.stack(padded) + anchor
-        return scores, torch.zeros_like(scores), None
+def update(lora: LoraModel, optimizer: torch.optim.Optimizer, groups: list[Group]) -> float:
+    """Take one step and return its loss: the mean over the chosen tokens. Errors are left out."""
+    groups = [[rollout for rollout in group if not rollout.episode.error] for group in groups]
+    tokens = sum(len(t.choices) for group in groups for one in group for t in _traces(one))
+    total = 0.0
+    for group in groups:
+        rewards = [float(rollout.episode.outcome == "won") for rollout in group]
+        if len(set(rewards)) < 2:  # no episode is better than another
+            continue
+        scaled = [(reward - fmean(rewards)) / (stdev(rewards) + 1e-4) for reward in rewards]
+        traces = [(t, a) for one, a in zip(group, scaled, strict=True) for t in _traces(one)]
+        if chosen := [(c.log_probability, a) for trace, a in traces for c in trace.choices]:
+            sampled, advantage = torch.tensor(chosen, device=lora.model.device).T
+            now = log_probabilities(lora.model, [trace for trace, _ in traces], lora.temperature)
+            ratio = (now - sampled).exp()  # corrects for llama.cpp's rounding
+            gain = torch.minimum(ratio * advantage, ratio.clamp(1 - CLIP, 1 + CLIP) * advantage)
+            (loss := -gain.sum() / tokens).backward()  # type: ignore[no-untyped-call]
+            total += loss.item()
+    lora.step(optimizer)
+    return total
 
 
 def _traces(rollout: Rollout) -> list[Trace]:
-    return [] if rollout.episode.error else [r.trace for r in rollout.replies if r.trace]
-
-
-def _choices(rollout: Rollout) -> list[Choice]:
-    return [choice for trace in _traces(rollout) for choice in trace.choices]
+    return [reply.trace for reply in rollout.replies if reply.trace]
