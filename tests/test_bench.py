@@ -1,8 +1,23 @@
 """That each bench runs and counts rightly. Their speeds are figures, not tests."""
 
+import itertools
+import random
+import socket
+from contextlib import closing
+
+import numpy as np
 import pytest
 
-from envlab.bench import _overhead, rollouts, ui
+from envlab import EnvlabError
+from envlab.bench import _overhead, rollouts, ui, verdicts
+from envlab.bench._plain import Plain
+from envlab.core.rate import Rate
+from envlab.llm.engine import Engine
+from envlab.llm.model import Request
+from envlab.rigger.objective import Objective
+from envlab.rigger.settings import RiggerSettings
+from envlab.rollout.policy import PolicySettings
+from envlab.store import Verdict
 from tests.needs import need_data, need_model, need_module
 
 
@@ -17,10 +32,63 @@ def test_rollouts_compute_no_token_twice(monkeypatch):
     small = {"games": 1, "rollouts": 2, "steps": 2, "thinking_steps": 1}
     figures = rollouts.run(need_data("alfworld"), print, model=need_model("smollm2-135m"), **small)
     assert figures["token_overhead"] == pytest.approx(1, abs=0.01)
-    assert {"speedup", "speedup_thinking", "lab_ms_per_step"} <= set(figures)
+    assert figures["token_overhead_thinking"] == pytest.approx(1, abs=0.01)
+    for suffix in ("", "_thinking"):
+        ours, plain = figures[f"steps_per_s{suffix}"], figures[f"plain_steps_per_s{suffix}"]
+        assert ours > 0 and figures[f"speedup{suffix}"] == pytest.approx(ours / plain)
+    assert figures["lab_ms_per_step"] > 0
+
+
+def test_the_plain_loop_chooses_as_the_engine_does():
+    """Otherwise the speedup would compare two different jobs."""
+    settings = PolicySettings(model=need_model("smollm2-135m"), context=256)
+    asked = [
+        Request(f"Q: What colour is {thing}?\nA: It is", ("green", "white"), temperature=0)
+        for thing in ("grass", "snow")
+    ]
+    for kind in (Plain, Engine):
+        with closing(kind(settings)) as model:
+            assert [model.complete(request).text for request in asked] == ["green", "white"]
+
+
+def test_the_verdicts_bench_agrees_with_simulated_rollouts():
+    figures, rng = verdicts.run(None, print), random.Random(0)
+    rule = Objective(RiggerSettings()).rule(Rate(0, 0))
+
+    def judged(rate):
+        wins = 0
+        for n in itertools.count(1):
+            wins += rng.random() < rate
+            if verdict := rule.judge(wins, n):
+                return verdict is Verdict.ACCEPT, n
+
+    accepted, rollouts = np.mean([judged(0.5) for _ in range(4000)], axis=0)
+    assert figures["true_accept"] == pytest.approx(accepted, abs=0.02)
+    assert figures["rollouts_in_band"] == pytest.approx(rollouts, abs=0.3)
+    assert figures["false_accept"] <= 0.02
+    assert figures["five_rollouts_true_accept"] == 20 / 32
 
 
 def test_the_ui_bench_drives_the_lab_in_a_terminal(monkeypatch):
+    def press(screen, key):
+        milliseconds = real(screen, key)
+        pressed.append(key)
+        return milliseconds
+
+    real, pressed = ui._press, []
     monkeypatch.setattr(ui, "TOUR", [*"j3"])
+    monkeypatch.setattr(ui, "_press", press)
     figures = ui.run(None, print, steps=2000, model=need_model("smollm2-135m"))
-    assert {"open_s", "key_p95_ms", "key_p95_busy_ms", "rss_mb", "rss_mb_growth"} <= set(figures)
+    assert pressed == [*"j3"] * 8  # twice idle and twice busy, on two sessions
+    assert all(value > 0 for value in figures.values()) and len(figures) == 10
+    assert figures["rss_mb"] > 50  # the lab and its owner, not an empty shell
+
+
+def test_a_key_that_the_lab_ignores_is_no_figure(monkeypatch):
+    monkeypatch.setattr(ui, "ANSWER", 0.05)
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        theirs.send(b"drawn")
+        assert ui._press(ours.fileno(), "j") > 0
+        with pytest.raises(EnvlabError, match="did not answer"):
+            ui._press(ours.fileno(), "j")

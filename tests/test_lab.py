@@ -261,6 +261,7 @@ async def test_a_failing_model_shows_a_message_and_starts_again():
 
     async with lab(session := lake_session(policy=broken)) as user:
         await user.press("s", "The model failed")
+        assert "lake.duckdb.log" in "".join(user.screen.replace("│", "").split())
         session.sampler(Job()).policy.function = skater
         await user.press("s", "names a weakness")
 

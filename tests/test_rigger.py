@@ -1,10 +1,11 @@
 import itertools
+import threading
 from pathlib import Path
 
 import duckdb
 import pytest
 
-from envlab import Decision, InputError, Session, contract, store
+from envlab import Decision, InputError, Session, Stack, contract, store
 from envlab.core.errors import ComponentError
 from envlab.core.records import Task
 from envlab.harness.game import play
@@ -55,6 +56,9 @@ def test_validation_uses_fresh_rollouts_and_records_the_solution_as_such():
         session.run()
         seeds = column(session, "SELECT seed FROM episodes")
         assert len(seeds) == len(set(seeds))
+        assert set(column(session, "SELECT purpose FROM episodes")) == {"baseline", "validation"}
+        on_bare = "SELECT id FROM episodes WHERE stack IN (SELECT base FROM iterations)"
+        assert column(session, f"{on_bare} AND purpose = 'validation'") == []
         origins = "SELECT DISTINCT body->>'$.components[0].origin' FROM stacks"
         assert "solution" in column(session, origins)
     with lake_session("rigger.use_solutions=false", path="own.duckdb") as session:
@@ -69,6 +73,7 @@ def test_hopeless_candidates_are_rejected_and_revisions_end_at_five():
     ) as s:
         summary = s.run()
         assert column(s, "SELECT attempt FROM candidates ORDER BY id") == [1, 2, 3, 4, 5]
+        assert "too_hard" in column(s, "SELECT verdict FROM candidates")
     assert (summary["accepted"], summary["done"]) == (0, 1)
 
 
@@ -86,8 +91,11 @@ def test_an_easy_task_is_made_harder_and_a_trivial_stack_is_not_accepted():
     ) as session:
         session.run()
         trials = [t for row in session.db.rows("FROM candidates") for t in row["trials"]]
-    assert any(t["verdict"] == "too_easy" for t in trials)
-    assert all(0 < t["wins"] < t["n"] for t in trials if t["verdict"] == "accept")
+        assert column(session, "SELECT baseline FROM iterations") == ["too_easy"]
+    accepted = [t for t in trials if t["verdict"] == "accept"]
+    always_won = [t for t in trials if t["n"] and t["wins"] == t["n"]]
+    assert accepted and all(0 < t["wins"] < t["n"] for t in accepted)
+    assert always_won and {t["verdict"] for t in always_won} == {"too_easy"}
 
 
 def test_a_task_that_meets_the_objective_is_skipped():
@@ -183,7 +191,8 @@ def test_a_baseline_is_reused_only_for_the_same_policy():
         session.jobs.advance(1)
         before = session.summary()["episodes"]
         session.jobs.advance(*session.review.begin(NewIteration(base=LAKE, kind="")))
-        assert session.summary()["episodes"] == before
+        assert session.summary()["episodes"] == before > 0
+        assert column(session, "SELECT phase FROM iterations WHERE task = 'train-0'")[-1] == "diagnose"
     with lake_session("tasks.limit=1", policy=perfect) as session:
         session.jobs.advance(*session.review.begin(NewIteration(base=LAKE, kind="")))
         assert session.summary()["episodes"] == before + 4
@@ -193,7 +202,48 @@ def test_tasks_can_be_rigged_side_by_side():
     with lake_session() as one, lake_session("rigger.parallel_tasks=3", path="b.duckdb") as three:
         one.run(), three.run()
         sql = "SELECT task, stack, verdict, wins FROM candidates ORDER BY ALL"
-        assert one.db.rows(sql) == three.db.rows(sql)
+        assert one.db.rows(sql) == three.db.rows(sql) != []
+
+
+def test_cancelling_one_job_leaves_the_others_running():
+    together, cancelled = threading.Barrier(3, timeout=60), threading.Event()
+    running, reported = [], []
+
+    def designed(iteration, job):
+        rigger = session.rigger(iteration, job)
+        if not cancelled.is_set():
+            advance = rigger.advance
+
+            def after_the_cancel():
+                if together.wait() == 0:
+                    running.extend(session.jobs.active)
+                    session.jobs.cancel(2)
+                    cancelled.set()
+                assert cancelled.wait(60)
+                advance()
+
+            rigger.advance = after_the_cancel
+        return rigger
+
+    with lake_session("rigger.parallel_tasks=3") as session:
+        session.jobs.rigger = designed
+        session.run(wanted=lambda n: n != 2 or not cancelled.is_set(), report=reported.append)
+        phases = column(session, "SELECT phase FROM iterations ORDER BY id")
+        assert column(session, "SELECT count(*) FROM episodes WHERE iteration = 2") == [0]
+    assert (running, phases) == ([1, 2, 3], ["done", "observe", "done"])
+    assert {iteration["id"] for iteration in reported} == {1, 3}
+
+
+def test_an_approver_gets_the_candidates_columns_and_its_stack():
+    cards = []
+    with lake_session("tasks.limit=1") as session:
+        session.run(cards.append)
+        [row] = session.db.query("FROM candidates")
+        stack = store.stacks.load(session.db, row["stack"])
+    [card] = cards
+    assert set(row) <= set(card) and Stack(**card["body"]) == stack
+    plain = ("id", "task", "round", "way", "verdict", "wins", "rollouts", "ladder", "decision")
+    assert [card[key] for key in plain] == [row[key] for key in plain]
 
 
 def test_cancelling_keeps_the_finished_episodes():

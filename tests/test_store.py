@@ -3,6 +3,7 @@ from pathlib import Path
 
 import duckdb
 import pytest
+from pydantic import ValidationError
 
 from envlab import InputError, store
 from envlab.core.records import Task
@@ -109,3 +110,14 @@ def test_a_files_name_does_not_decide_what_is_wrong_with_it():
         Database(Path("clock.duckdb"))
     with pytest.raises(InputError, match="question mark"):
         Database(Path("why?.duckdb"), create=True)
+
+
+@pytest.mark.parametrize("change", ["RENAME task TO name", "ALTER length TYPE VARCHAR USING 'x'"])
+def test_a_column_that_no_longer_fits_its_record_is_an_error(db, benchmarks, change):
+    rollout = Rollout(play(HAND, WIN, benchmarks))
+    store.episodes.save(db, rollout, Task(HAND.task, "train", False), "manual")
+    assert db.records(store.EpisodeSummary, "FROM episode")[0].length == 4
+    db.execute("CREATE TABLE changed AS FROM episode")
+    db.execute(f"ALTER TABLE changed {change}")
+    with pytest.raises(ValidationError):
+        db.records(store.EpisodeSummary, "FROM changed")

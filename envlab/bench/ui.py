@@ -25,6 +25,7 @@ from envlab.service.status import Pace
 from envlab.session.session import Session
 from envlab.store import synthetic
 
+ANSWER = 10  # seconds that a key may take
 QUIET = 0.12  # seconds without output, after which a key has been answered in full
 # Through the tasks, the list of episodes, an episode's steps and its prompts.
 TOUR = [*"jjjjjkkk3jjjjj]jj[jj\rjjjjjjpjjjp", *"3jjj\rjjjj1jjjj"]
@@ -90,7 +91,8 @@ def _press(screen: int, key: str) -> float:
     """Press a key, and return the milliseconds until the screen first changes."""
     began = time.monotonic()
     os.write(screen, key.encode())
-    _read(screen, 2)
+    if not _read(screen, ANSWER):
+        raise EnvlabError(f"The lab did not answer the key {key!r} in {ANSWER} s.")
     answered = time.monotonic() - began
     _settle(screen)
     return 1000 * answered
