@@ -192,7 +192,9 @@ def test_a_baseline_is_reused_only_for_the_same_policy():
         before = session.summary()["episodes"]
         session.jobs.advance(*session.review.begin(NewIteration(base=LAKE, kind="")))
         assert session.summary()["episodes"] == before > 0
-        assert column(session, "SELECT phase FROM iterations WHERE task = 'train-0'")[-1] == "diagnose"
+        assert (
+            column(session, "SELECT phase FROM iterations WHERE task = 'train-0'")[-1] == "diagnose"
+        )
     with lake_session("tasks.limit=1", policy=perfect) as session:
         session.jobs.advance(*session.review.begin(NewIteration(base=LAKE, kind="")))
         assert session.summary()["episodes"] == before + 4

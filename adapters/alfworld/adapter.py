@@ -25,6 +25,8 @@ from envlab.core.records import (
     Transition,
 )
 
+from .solver import solve
+
 GAMES_URL = "https://github.com/alfworld/alfworld/releases/download/0.4.0/json_2.1.2_tw-pddl.zip"
 GAME = "game.tw-pddl"
 HELD_OUT = {"train": False, "valid_train": False, "valid_seen": True, "valid_unseen": True}
@@ -73,10 +75,12 @@ class AlfWorld(Replayed):
     def start(self, task: str, seed: int) -> Observation:
         self._start_engine()
         if task != self.loaded:
-            self.engine.load(self._read(task))
+            self.files = self._read(task)
+            self.engine.load(self.files)
             self.loaded = task
         self.game = self.engine.reset()
         self.effective = True
+        self.visited: list[str] = []
         text = self.game.feedback.removeprefix(BANNER).strip().replace("\n\n", "\n")
         self.goal = text.rpartition(GOAL)[2]
         return Observation(text)
@@ -84,7 +88,9 @@ class AlfWorld(Replayed):
     def act(self, action: Action) -> Transition:
         self.game, score, done = self.engine.step(action.kwargs["text"])
         self.effective = self.game.feedback != NOTHING
-        text = self.game.feedback.strip()
+        text, command = self.game.feedback.strip(), action.kwargs["text"]
+        if self.effective and command.startswith("go to "):
+            self.visited.append(command.removeprefix("go to "))
         return Transition(Observation(text), float(score), bool(done), not self.effective)
 
     def evaluate(self) -> Evaluation:
@@ -112,6 +118,15 @@ class AlfWorld(Replayed):
         if not commands and (listed := self.root.parent / "walkthroughs.json").exists():
             known = json.loads(listed.read_text(encoding="utf-8-sig"))
             commands = known.get(f"{self.root.name}/{self.task}/{GAME}")
+        return [Action("do", {"text": command}) for command in commands] if commands else None
+
+    def solution_from_here(self) -> list[Action] | None:
+        names = {key: entity.name.strip() for key, entity in self.game["_entity_infos"].items()}
+        facts = [
+            (fact.name, *(names.get(one.name, one.name) for one in fact.arguments))
+            for fact in self.game["_facts"]
+        ]
+        commands = solve(self.files["pddl_problem"], self.files["grammar"], facts, self.visited)
         return [Action("do", {"text": command}) for command in commands] if commands else None
 
     @classmethod

@@ -18,7 +18,7 @@ from textworld.envs.pddl.logic.parser import PddlLogicParser
 from textworld.envs.pddl.textgen.parser import CSGParser
 from textworld.logic import Rule
 
-KEPT = 16  # translations of games
+KEPT, STORED = 16, 1024  # translations of games: in memory, and on disk at about 1 MB each
 
 
 def plain() -> Any:
@@ -53,7 +53,7 @@ def _translate_once(translate: Callable[[str, str], Any], domain: str, problem: 
     if not (folder := os.environ.get("ENVLAB_SHARED")):
         return translate(domain, problem)
     name = hashlib.sha256((domain + problem).encode()).hexdigest()
-    path = Path(folder, f"{int(name, 16) % KEPT}.sas")
+    path = Path(folder, f"{int(name, 16) % STORED}.sas")
     sys.argv = ["translate.py", "domain", "task"]  # the translator reads these on import
     with path.open("a+b") as file:
         fcntl.flock(file, fcntl.LOCK_EX)

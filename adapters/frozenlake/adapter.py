@@ -68,6 +68,9 @@ class FrozenLake(TextGym):
     def solution(self) -> list[Action] | None:
         return shortest_win(self.game.P, 0, self.names)
 
+    def solution_from_here(self) -> list[Action] | None:
+        return shortest_win(self.game.P, int(self.obs), self.names)
+
     def _tile(self, row: int, column: int) -> str:
         inside = 0 <= row < self.size and 0 <= column < self.size
         return TILES[self.lake[row][column]] if inside else "wall"

@@ -68,3 +68,6 @@ class Taxi(TextGym):
 
     def solution(self) -> list[Action] | None:
         return shortest_win(self.game.P, self.first, self.names)
+
+    def solution_from_here(self) -> list[Action] | None:
+        return shortest_win(self.game.P, int(self.obs), self.names)

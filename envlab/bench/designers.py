@@ -13,6 +13,7 @@ from envlab.llm.engine import Engine
 from envlab.recipe.recipe import Recipe, load_recipe
 from envlab.rigger.designers import strategies
 from envlab.rigger.designers.conversation import Conversation
+from envlab.rigger.rigger import Rigger
 from envlab.rollout.job import Job
 from envlab.session.session import Session
 from envlab.store import Report
@@ -49,7 +50,9 @@ def _write(recipe: Recipe, tries: int, say: Callable[[str], None]) -> list[list[
     ):
         session.jobs.advance(1)  # a policy that only ever goes left, into the wall
         session.jobs.advance(1)
-        request = session.rigger(store.iterations.get(session.db, 1), Job()).request()
+        rigger = session.rigger(store.iterations.get(session.db, 1), Job())
+        assert isinstance(rigger, Rigger)
+        request = rigger.request()
 
         def attempt(seed: int) -> list[bool]:
             passed = []

@@ -1,7 +1,10 @@
 """Commands that go on from rigging: `eval`, `evolve` and `train`."""
 
 import sys
+from collections.abc import Callable
+from dataclasses import replace
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,6 +14,7 @@ from envlab.cli.sessions import TARGET, Approve, Db, finish, locate, unattended
 from envlab.core.errors import EnvlabError, InputError
 
 if TYPE_CHECKING:
+    from envlab.recipe.recipe import Recipe
     from envlab.service.scheduler import Scheduler
     from envlab.session.session import Session
 
@@ -36,19 +40,44 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Finish rigging, let each arm learn, and compare the arms on held-out tasks."""
-    evolve(target, db, 1, approve, data, changes, as_json)
+    _compare(target, db, lambda recipe: recipe.learn.rounds, approve, data, changes, as_json)
 
 
 def evolve(
     target: Target,
     db: Db = None,
-    rounds: Annotated[int, typer.Option(min=1, max=100, help="In all, those done included.")] = 3,
+    rounds: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=100, help="In all, those done included. 3, or learn.rounds if more."
+        ),
+    ] = None,
     approve: Who = None,
     data: Data = None,
     changes: Changes = None,
     as_json: Json = False,
 ) -> None:
     """Rounds of rig, learn and evaluate, each against the policy as it has become."""
+    _compare(
+        target,
+        db,
+        lambda recipe: rounds or max(3, recipe.learn.rounds),
+        approve,
+        data,
+        changes,
+        as_json,
+    )
+
+
+def _compare(
+    target: str,
+    db: Path | None,
+    rounds: "Callable[[Recipe], int]",
+    approve: Approve | None,
+    data: Path | None,
+    changes: list[str] | None,
+    as_json: bool,
+) -> None:
     from envlab.learn.results import comparison
     from envlab.recipe import requirements
     from envlab.session.session import Session
@@ -59,7 +88,7 @@ def evolve(
         _leave_reviews(session, approve)
         with progress_bar() as progress:
             requirements.fetch_models(session.recipe, progress, learning=True)
-        scheduler.evolve(rounds)
+        scheduler.evolve(rounds(session.recipe))
         _finish(scheduler, approve)
         found = comparison(session.db)
     text = [f"{title}\n{table(rows)}" for title, rows in tables.sections(found).items()]
@@ -71,14 +100,17 @@ def evolve(
 def train(
     target: Target,
     db: Db = None,
-    steps: Annotated[int, typer.Option(min=1, help="In all, those done included.")] = 20,
+    steps: Annotated[
+        int | None,
+        typer.Option(min=1, help="Of GRPO, those done included. 20, or none for imitation alone."),
+    ] = None,
     on: Annotated[On, typer.Option(help="Approved stacks, bare tasks, or both.")] = On.harnessed,
     approve: Who = None,
     data: Data = None,
     changes: Changes = None,
     as_json: Json = False,
 ) -> None:
-    """Train a LoRA with GRPO, and write it as a GGUF."""
+    """Train a LoRA by imitation or GRPO, and write it as a GGUF."""
     from envlab.recipe import requirements
     from envlab.rollout.job import Job
     from envlab.session.session import Session
@@ -91,14 +123,23 @@ def train(
     with progress_bar() as progress:  # it refuses what cannot be trained, before a session is begun
         requirements.fetch_for_training(recipe, progress)
     with Session(path, recipe) as session, unattended(session) as scheduler:
-        learner = session.grpo()  # it refuses the rest, before hours of rigging
+        imitation, grpo = session.weight_learners()  # it refuses the rest, before hours of rigging
         if on != On.original:
             _leave_reviews(session, approve)
             _finish(scheduler, approve)
         arms = session.arms(Job(listener=say))
         if not (lesson := arms.lesson(Arm(on), sys.maxsize)).stacks:
             raise InputError("No stack is approved, so there is nothing to train on.")
-        lora = learner.train(lesson, steps, arms.sampler)
+        if recipe.learn.imitates:
+            budget = max(0, len(lesson.tasks) - lesson.rigging)
+            known, _ = imitation.learn(replace(lesson, budget=budget), arms.sampler)
+            lesson = replace(lesson, before=known)
+        steps = steps or (0 if recipe.learn.by == "imitation" else 20)
+        lora = grpo.train(lesson, steps, arms.sampler) if steps else lesson.before.lora
+        if not lora:
+            raise InputError(
+                "No teacher, solution or episode has won, so there is nothing to imitate."
+            )
     text = f"{lora}\nName it in a recipe, under [policy], as lora."
     show({"adapter": str(lora), "db": str(session.path), "steps": steps}, as_json, text)
 

@@ -40,6 +40,7 @@ def conform(env: Environment, task: str, *, thorough: bool = True) -> Conformanc
     if thorough:
         problems += _state_problems(env, task, actions, solution)
         problems += _replay_problems(env, task, actions, first, wins)
+        problems += _solver_problems(env, task, actions[: len(first) // 2])
     return Conformance(None if solution is None else wins, idle_wins, problems)
 
 
@@ -85,6 +86,18 @@ def _replay_problems(
     same = env.get_env_state() == state and env.observe().text == seen.text
     if not same or _trace(env, actions[half:]) != first[half:] or env.evaluate().success != wins:
         yield f"from_state() does not restore what save_state() saw after step {half}."
+
+
+def _solver_problems(env: Environment, task: str, lead: list[Action]) -> Iterator[str]:
+    env.reset(task)
+    if env.solution_from_here() is None:
+        return
+    _trace(env, lead)
+    if (actions := env.solution_from_here()) is not None:
+        if not any(misuse(action, env.tools()) for action in actions):
+            _trace(env, actions)
+        if not env.evaluate().success:
+            yield f"What solution_from_here() returns after step {len(lead)} does not win."
 
 
 def _state_problems(

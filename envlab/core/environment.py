@@ -78,6 +78,10 @@ class Environment(ABC):
         """Return actions that win the current task from its start, if any are known."""
         return None
 
+    def solution_from_here(self) -> list[Action] | None:
+        """Return actions that win from the current state, if a solver can. Change nothing."""
+        return None
+
     def require(self, tasks: list[str]) -> None:  # noqa: B027
         """Raise `InputError` for whatever these tasks need and lack, before a run starts."""
 

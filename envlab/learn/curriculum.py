@@ -7,7 +7,17 @@ from functools import cached_property
 from envlab import store
 from envlab.harness.stack import Chain, Stack, Stage
 from envlab.rollout.turn import seed_of
-from envlab.store import Arm, Closure, Database, EpisodeSummary, Iteration, Verdict
+from envlab.store import (
+    Arm,
+    Candidate,
+    Closure,
+    Database,
+    EpisodeSummary,
+    Iteration,
+    Purpose,
+    Verdict,
+)
+from envlab.store.candidates import MISTAKE
 
 SET_ASIDE = (Closure.SKIPPED, Closure.MASTERED, Closure.WITHDRAWN)
 
@@ -27,26 +37,73 @@ class Curriculum:
         return [one for one in every if one.round == self.round and one.control is self.arm.control]
 
     @cached_property
+    def kept(self) -> dict[int, Candidate]:
+        """The candidate that each iteration has kept."""
+        return {one.iteration: one for one in store.candidates.kept(self.db, self.ids)}
+
+    @property
+    def ids(self) -> list[int]:
+        return [one.id for one in self.iterations]
+
+    @cached_property
     def stacks(self) -> list[Stack]:
         """For each iteration its kept candidate, or else a base that is fit to learn from."""
-        kept, stacks = {one.iteration: one.body for one in store.candidates.kept(self.db)}, {}
-        for one in self.iterations:
-            stack = kept.get(one.id) or store.stacks.load(self.db, one.base)
-            fit = one.taught if stack.components else one.baseline is Verdict.ACCEPT
-            if one.id in kept or (fit and one.closed not in SET_ASIDE):
-                stacks[stack.hash] = stack
-        return list(stacks.values())
+        return list({stack.hash: stack for stack in self._by_iteration.values()}.values())
 
     @cached_property
     def episodes(self) -> list[EpisodeSummary]:
         """The rigger's rollouts. Arms that began from one baseline are each charged for it."""
-        bases, ids = [one.base for one in self.iterations], [one.id for one in self.iterations]
-        return store.episodes.of_rigging(self.db, self.policy, bases, ids)
+        bases = [one.base for one in self.iterations]
+        return store.episodes.of_rigging(self.db, self.policy, bases, self.ids)
+
+    @cached_property
+    def labelled(self) -> dict[str, list[int]]:
+        """By stack: the episode that it was cut from and the teacher's, or a bare task's win."""
+        found: dict[str, list[int]] = {}
+        for one in store.labels.labelled(self.db, self.ids):
+            stack, kept = (
+                self._by_iteration.get(one.iteration or 0),
+                self.kept.get(one.iteration or 0),
+            )
+            if stack and (
+                not kept or (kept.strategy == MISTAKE and one.candidate in (None, kept.id))
+            ):
+                found.setdefault(stack.hash, []).append(one.id)
+        return found
+
+    def variants(self) -> dict[str, list[Stack]]:
+        """Return each kept stack's strengths, easiest first. A Stage's end with the bare task."""
+        found = {}
+        for one in self.kept.values():
+            stacks = [store.stacks.load(self.db, key) for key in one.variants]
+            stage, inner = one.body.components[-1], one.body.components[:-1]
+            if isinstance(stage, Stage) and one.strategy in (MISTAKE, "prefix"):
+                base = one.body.bare().wrap(*inner)
+                if one.strategy == MISTAKE and one.report.proof:
+                    path = (*stage.actions, *one.report.proof.actions)
+                    lengths = range(len(path) - 1, 0 if stage.actions else -1, -1)
+                    stacks = [base.wrap(Stage(actions=path[:n], origin="episode")) for n in lengths]
+                stacks.append(base)
+            found[one.stack] = stacks
+        return found
+
+    @cached_property
+    def _by_iteration(self) -> dict[int, Stack]:
+        stacks = {}
+        for one in self.iterations:
+            if one.id in self.kept:
+                stacks[one.id] = self.kept[one.id].body
+            elif one.closed not in SET_ASIDE:
+                base = store.stacks.load(self.db, one.base)
+                if one.taught if base.components else one.baseline is Verdict.ACCEPT:
+                    stacks[one.id] = base
+        return stacks
 
     def weight(self, stack: Stack) -> float:
         """Return a stack's share of the practice, which is greatest when half is won."""
         key = stack.hash
-        outcomes = [one.outcome for one in self.episodes if one.stack == key]
+        counted = (one for one in self.episodes if one.purpose is not Purpose.SUPERVISED)
+        outcomes = [one.outcome for one in counted if one.stack == key]
         rate = (outcomes.count("won") + 1) / (len(outcomes) + 2)
         return rate * (1 - rate)
 

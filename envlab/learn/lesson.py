@@ -1,6 +1,6 @@
 """What a learner is given, and what it must be."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Protocol
 
@@ -21,6 +21,10 @@ class Lesson:
     budget: int  # training episodes that it may play
     paid: list[int]  # episodes that it has already: the rigger's, or known solutions
     rigging: int  # the episodes that its rigging has cost
+    tasks: list[Stack] = field(default_factory=list)  # the round's, bare
+    labelled: dict[str, list[int]] = field(default_factory=dict)  # a teacher's episodes, by stack
+    variants: dict[str, list[Stack]] = field(default_factory=dict)  # by stack, easiest first
+    bare: float = 0  # the share of the weights that `learn.bare` gave to bare tasks
 
     @property
     def quotas(self) -> list[int]:

@@ -12,6 +12,8 @@ from envlab.learn.intervals import clustered, resampled
 from envlab.store import Arm, Database, Record
 from envlab.store.arms import Score, Totals
 from envlab.store.gradients import Gradient
+from envlab.store.imitations import ImitationRun
+from envlab.store.overview import WeaknessShare
 
 FEWEST_TASKS = 10
 FEWEST_DIFFERING = 6  # with fewer, not even a clean sweep is rarer than 5% by chance
@@ -46,6 +48,7 @@ class ArmFigures(Totals, Figures):
 class CurvePoint(Figures):
     arm: Arm
     round: int
+    lora: str | None
 
 
 class Difference(Record):
@@ -73,6 +76,8 @@ class Comparison(Record):
     differences: list[ArmDifference]
     curves: list[CurvePoint]
     training: list[Gradient]
+    imitation: list[ImitationRun]
+    weaknesses: list[WeaknessShare]
 
 
 class Disagreement(Record):
@@ -101,10 +106,12 @@ def comparison(db: Database) -> Comparison:
             if one is not other and one in now and other in now
         ],
         curves=[
-            CurvePoint(arm=arm, round=round, **dict(figures(own)))
+            CurvePoint(arm=arm, round=round, lora=own[0].lora, **dict(figures(own)))
             for (round, arm), own in grouped(scores, lambda s: (s.round, s.arm)).items()
         ],
-        training=store.gradients.latest(db),
+        training=store.gradients.current(db),
+        imitation=store.imitations.current(db),
+        weaknesses=store.overview.weaknesses_by_round(db),
     )
 
 

@@ -42,6 +42,15 @@ def next_iterations(old: Curriculum, sampler: Sampler) -> list[NewIteration]:
     ]
 
 
+def next_corrections(old: Curriculum, tasks: list[NewIteration]) -> list[NewIteration]:
+    """Return an arm's iterations for a teacher's next round. Every task starts bare."""
+    own = [one for one in store.iterations.every(old.db) if one.control is old.arm.control]
+    skipped = {one.task for one in own if one.closed is Closure.SKIPPED}
+    taught = store.arms.latest(old.db, old.arm, old.round)
+    shared = {"ordinal": old.round + 1, "control": old.arm.control, "taught": taught}
+    return [new.model_copy(update=shared) for new in tasks if new.base.task not in skipped]
+
+
 def _measured(sampler: Sampler, stack: Stack) -> Rate | None:
     """Return the policy's rate on a stack, or None if the stack's own code fails."""
     with suppress(ComponentError):

@@ -42,6 +42,8 @@ class Decoding:
     def run(self) -> Decoder[str]:
         """Decode the whole reply, and return its text."""
         request = self.request
+        if request.dictated is not None and request.among and request.choices:
+            return self._dictate_choice(request.dictated)
         if request.dictated is not None:
             return self._dictate(request.dictated)
         if request.think or self.prompt.rstrip().endswith(THINK_OPEN):
@@ -67,6 +69,18 @@ class Decoding:
         anything = bytes(np.packbits(np.ones(self.vocabulary.size, bool)))
         for token in tokens:
             self.choices.append(Choice(len(self.tokens), token, anything))
+            self._write([token])
+        return text
+
+    def _dictate_choice(self, text: str) -> str:
+        """Write one of the choices, and trace the tokens at which `_choose` would sample."""
+        paths = {self._spelled(choice) for choice in (*self.request.choices, text)}
+        for depth, token in enumerate(self._spelled(text)):
+            allowed = np.zeros(self.vocabulary.size, bool)
+            allowed[[path[depth] for path in paths if path[depth:]]] = True
+            if allowed.sum() > 1:
+                self.choices.append(Choice(len(self.tokens), token, bytes(np.packbits(allowed))))
+            paths = {path for path in paths if path[depth : depth + 1] == (token,)}
             self._write([token])
         return text
 

@@ -47,8 +47,12 @@ def read(path: Path, like: Tensors, alpha: float, config: dict[str, Any]) -> Ten
     for source, tensor in like.items():
         name, rows = _placed(source, len(tensor), config)
         if name not in stored or stored[name].shape != tensor.shape or scale != alpha:
-            raise InputError(f"{path.name} was not trained by envlab with this train.rank.")
+            break
         found[source] = np.asarray(stored[name][np.argsort(rows)], np.float32)
+    if not len(found) == len(like) == len(stored):
+        raise InputError(
+            f"{path.name} was not trained by envlab with this train.rank and train.layers."
+        )
     return found
 
 

@@ -52,6 +52,7 @@ class Request:
     seed: int = 0
     traced: bool = False  # whether the reply carries its trace
     dictated: str | None = None  # the reply, when only its trace is wanted
+    among: bool = False  # whether that is traced as a choice among `choices`, or as free text
     on_text: Callable[[str], None] | None = None  # sees the reply as it grows; may raise Cancelled
     cancelled: threading.Event = field(default_factory=threading.Event)  # ends a wait for a server
 

@@ -1,5 +1,6 @@
 """A TOML file that describes an experiment."""
 
+import random
 import tomllib
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
@@ -13,10 +14,10 @@ from envlab.core.paths import expanded
 from envlab.core.records import Task
 from envlab.harness.files import Strict, read_text, suggest, validate
 from envlab.harness.stack import Stack
-from envlab.learn.settings import LearnSettings, TrainSettings
+from envlab.learn.settings import ImitationSettings, LearnSettings, TrainSettings
 from envlab.llm.model import ModelSettings
 from envlab.recipe.selection import Eval, Tasks
-from envlab.rigger.settings import DesignerSettings, RiggerSettings
+from envlab.rigger.settings import DesignerSettings, RiggerSettings, TeacherKind, TeacherSettings
 from envlab.rollout.cluster import ClusterSettings
 from envlab.rollout.policy import PolicySettings
 from envlab.runtime.benchmarks import Benchmarks
@@ -27,7 +28,7 @@ from envlab.store.knowledge import SkillSettings
 PLACEMENT = {"description", "data", "runtime", "threads", "gpu_layers", "parallel", "timeout"}
 PLACEMENT |= {"parallel_tasks", "url", "api_key_env", "cluster"}
 # Rigging does not depend on these, and what does is stored under their hash.
-LEARNING = {"learn", "skills", "train", "eval"}
+LEARNING = {"learn", "skills", "train", "imitation", "eval"}
 MODEL_KEYS = ("model", "embedder")  # each a name, or else a file
 SHARED = ("model", "url", "api_key_env", "context", "threads", "gpu_layers", "timeout")
 
@@ -40,10 +41,12 @@ class Recipe(Strict):
     tasks: Tasks = Tasks()
     policy: PolicySettings = PolicySettings()
     designer: DesignerSettings = DesignerSettings()
+    teacher: TeacherSettings = TeacherSettings()
     rigger: RiggerSettings = RiggerSettings()
     learn: LearnSettings = LearnSettings()
     skills: SkillSettings = SkillSettings()
     train: TrainSettings = TrainSettings()
+    imitation: ImitationSettings = ImitationSettings()
     eval: Eval = Eval()
     cluster: ClusterSettings | None = None
 
@@ -63,11 +66,31 @@ class Recipe(Strict):
     def _consistent(self) -> "Recipe":
         if self.rigger.weakness and self.designer.kind != "model":
             raise ValueError('only designer.kind = "model" can read rigger.weakness')
+        if self.tasks.per_round and not self.corrects:
+            raise ValueError('tasks.per_round needs designer.kind = "teacher"')
+        if self.corrects:
+            if self.cluster or self.rigger.rounds > 1 or "backplay" in self.eval.arms:
+                raise ValueError("a teacher goes without [cluster], rigger.rounds and backplay")
+            if not self.teachers:
+                raise ValueError("a solver or a known solution needs rigger.use_solutions = true")
         return self
+
+    @property
+    def corrects(self) -> bool:
+        """Whether Stages are cut from the policy's mistakes, in place of being designed."""
+        return self.designer.kind == "teacher"
+
+    @property
+    def teachers(self) -> tuple[TeacherKind, ...]:
+        """The teachers to ask, in order. A solver and a known solution need permission."""
+        allowed = self.rigger.use_solutions
+        return tuple(kind for kind in self.teacher.kinds if allowed or kind in ("wins", "model"))
 
     def roles(self, own_policy: bool = False) -> list[ModelSettings]:
         """Return the models that rigging uses. With `own_policy`, a function is the policy."""
         roles: list[ModelSettings] = [] if own_policy else [self.policy]
+        if "model" in self.teachers:
+            roles.append(self.teacher)
         return [*roles, self.designer] if self.designer.kind == "model" else roles
 
     def benchmarks(self) -> Benchmarks:
@@ -77,6 +100,14 @@ class Recipe(Strict):
     def training_tasks(self, benchmarks: Benchmarks) -> list[Task]:
         """Return the tasks that `[tasks]` selects."""
         return self.tasks.choose(benchmarks, self.benchmark.name)
+
+    def round_tasks(self, benchmarks: Benchmarks, round: int) -> list[Task]:
+        """Return a round's tasks: all, or the next `tasks.per_round` in a seeded order."""
+        tasks = self.training_tasks(benchmarks)
+        if (size := self.tasks.per_round or len(tasks)) >= len(tasks):
+            return tasks
+        random.Random(self.seed).shuffle(tasks)
+        return [tasks[n % len(tasks)] for n in range((round - 1) * size, round * size)]
 
     def bare(self, task: Task) -> Stack:
         """Return a task of the benchmark as a stack with no components."""
@@ -131,7 +162,7 @@ def change(data: dict[str, Any], changes: Sequence[str]) -> dict[str, Any]:
 def _anchor(data: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Make paths absolute, so that a session opens from any folder."""
     chained = data.get("chained")
-    tables = [data.get(name) for name in ("benchmark", "policy", "designer", "skills")]
+    tables = [data.get(name) for name in ("benchmark", "policy", "designer", "teacher", "skills")]
     for table in [*tables, *(chained if isinstance(chained, list) else [])]:
         if not isinstance(table, dict):
             continue

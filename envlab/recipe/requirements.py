@@ -2,7 +2,7 @@
 
 from envlab.core.environment import Progress
 from envlab.core.errors import EnvlabError
-from envlab.learn.weights import learner
+from envlab.learn.weights import base
 from envlab.llm import files
 from envlab.llm.models import Models
 from envlab.recipe.recipe import Recipe
@@ -18,7 +18,7 @@ def absent_models(recipe: Recipe, *, learning: bool = False) -> list[str]:
         if "note" in recipe.skills.forms and not recipe.designer.url:
             names.append(recipe.designer.model)
     absent = [name for name in names if not files.on_disk(name)]
-    trained = learning and recipe.learn.by == "grpo" and not recipe.policy.url
+    trained = learning and recipe.learn.trains and not recipe.policy.url
     if trained and not files.unquantised_on_disk(recipe.policy.model):
         absent.append(recipe.policy.model)
     return list(dict.fromkeys(absent))
@@ -28,20 +28,21 @@ def fetch_models(recipe: Recipe, progress: Progress, *, learning: bool = False) 
     """Download the absent models."""
     for name in absent_models(recipe, learning=learning):
         files.pull(name, progress)
-    if learning and recipe.learn.by == "grpo":
+    if learning and recipe.learn.trains:
         fetch_for_training(recipe, progress)
 
 
 def fetch_for_training(recipe: Recipe, progress: Progress) -> files.Unquantised:
     """Refuse a policy that cannot be trained, and return its weights, downloaded if need be."""
-    learner.require(recipe.policy)
+    base.require(recipe.policy, grpo=recipe.learn.by != "imitation")
     return files.unquantised(recipe.policy.model, progress)
 
 
 def require_tasks(recipe: Recipe, benchmarks: Benchmarks, *, own_policy: bool = False) -> None:
     """Raise `InputError` if the tasks cannot be played, or the objective cannot be met on them."""
     limit = recipe.tasks.max_steps or benchmarks.about(recipe.benchmark.name).max_steps
-    Objective(recipe.rigger).require(1.0 if own_policy else recipe.policy.temperature, limit)
+    if not recipe.corrects:
+        Objective(recipe.rigger).require(1.0 if own_policy else recipe.policy.temperature, limit)
     benchmarks.require(map(recipe.bare, recipe.training_tasks(benchmarks)))
 
 

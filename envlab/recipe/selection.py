@@ -12,7 +12,7 @@ from envlab.harness.files import Strict
 from envlab.runtime.benchmarks import Benchmarks
 from envlab.store import Arm
 
-ArmName = Literal["none", "original", "harnessed", "mixed", "backplay", "random"]
+ArmName = Literal["none", "original", "harnessed", "mixed", "solutions", "backplay", "random"]
 
 
 class Selection(Strict):
@@ -52,11 +52,13 @@ class Selection(Strict):
 class Tasks(Selection):
     held_out = False
     max_steps: int | None = Field(None, ge=1, le=10_000)
+    per_round: int | None = Field(None, ge=1)  # by default, all
 
 
 class Eval(Selection):
     held_out = True
     seeds: int = Field(3, ge=1, le=1000)  # episodes of each arm on each task
+    every: int = Field(1, ge=1)  # rounds between scores. The last round is always scored
     arms: tuple[ArmName, ...] = Field(("none", "original", "harnessed"), min_length=1)
 
     @property

@@ -37,7 +37,7 @@ class Prober:
             while not game.over and len(episode.steps) < len(lead) + steps:
                 sent = episode.sent
                 blocked = [step.sent for step in episode.steps if step.blocked is not None]
-                options = [a for a in _options(game) if a not in blocked] or _options(game)
+                options = [a for a in options_of(game) if a not in blocked] or options_of(game)
                 if len(sent) < len(lead):
                     game.step(lead[len(sent)])
                 elif sent and sent[-1] not in blocked and rng.random() < REPEAT:
@@ -68,7 +68,7 @@ class Prober:
         return episode
 
 
-def _options(game: Game) -> list[Action]:
+def options_of(game: Game) -> list[Action]:
     """Return the admissible actions, or else one call of each tool."""
 
     def sample(parameter: Parameter) -> object:

@@ -1,4 +1,4 @@
-"""What a person can do about a candidate or an iteration. Each is one transaction."""
+"""What a person can do about a review card or an iteration. Each is one transaction."""
 
 import logging
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from envlab import store
 from envlab.core.errors import InputError
 from envlab.harness.stack import Stack
-from envlab.rigger.settings import RiggerSettings
 from envlab.store import Approval, Candidate, Closure, Database, Decider, Iteration, Phase
 from envlab.store.candidates import Proposal
 from envlab.store.iterations import NewIteration
@@ -24,12 +23,13 @@ class Decision:
 @dataclass
 class Review:
     db: Database
-    settings: RiggerSettings
+    attempts: int  # that a designer has at each iteration
+    depth: int  # how many approvals may build on each other
 
     def begin(self, *iterations: NewIteration) -> list[int]:
         """Store new iterations, and return their ids."""
         with self.db.transaction():
-            return [store.iterations.begin(self.db, i, self.settings.attempts) for i in iterations]
+            return [store.iterations.begin(self.db, i, self.attempts) for i in iterations]
 
     def approve(self, number: int, *, override: bool = False, by: Decider = Decider.PERSON) -> None:
         """Approve a candidate, and begin an iteration on top of it if the recipe goes deeper."""
@@ -39,7 +39,7 @@ class Review:
                 raise InputError(f"The verdict is {one.verdict}. Approving it is an override.")
             self._decide(one, Approval.APPROVED, by)
             own = store.iterations.get(self.db, one.iteration)
-            if own.round == 1 and own.depth < self.settings.rounds and not self._later(one):
+            if own.round == 1 and own.depth < self.depth and not self._later(one):
                 self.begin(NewIteration(base=one.body, kind=own.kind, ordinal=own.depth + 1))
 
     def reject(self, number: int, reason: str = "", *, by: Decider = Decider.PERSON) -> None:
@@ -53,10 +53,9 @@ class Review:
             one = store.candidates.get(self.db, number)
             if one.decision is None:
                 raise InputError(f"Candidate {number} has no decision to undo.")
-            self._decide(one, None, Decider.PERSON)
-            store.iterations.update(self.db, one.iteration, closed=None)
-            if one.decision is Approval.APPROVED:
-                for later in self._later(one):
+            for undone in self._decide(one, None, Decider.PERSON):
+                store.iterations.update(self.db, undone.iteration, closed=None)
+                for later in self._later(undone) if one.decision is Approval.APPROVED else ():
                     store.iterations.update(self.db, later.id, closed=Closure.WITHDRAWN)
 
     def more(self, number: int) -> None:
@@ -98,9 +97,13 @@ class Review:
 
     def _decide(
         self, one: Candidate, decision: Approval | None, by: Decider, reason: str | None = None
-    ) -> None:
-        store.candidates.decide(self.db, one, decision, by, reason)
-        log.info("Candidate %d: %s by %s", one.id, decision or "undone", by)
+    ) -> list[Candidate]:
+        """Decide on all candidates of a card, and return them. An edit replaces only its own."""
+        decided = [one] if by is Decider.EDIT else store.candidates.on_card(self.db, one.id)
+        for candidate in decided:
+            store.candidates.decide(self.db, candidate, decision, by, reason)
+            log.info("Candidate %d: %s by %s", candidate.id, decision or "undone", by)
+        return decided
 
     def _later(self, one: Candidate) -> list[Iteration]:
         """Return the task's iterations that come after this candidate's, in depth or in round."""

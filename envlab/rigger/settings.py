@@ -1,4 +1,4 @@
-"""A recipe's `[rigger]` and `[designer]` tables."""
+"""A recipe's `[rigger]`, `[designer]` and `[teacher]` tables."""
 
 from typing import Literal
 
@@ -6,7 +6,9 @@ from pydantic import Field, model_validator
 
 from envlab.harness.files import Strict
 from envlab.llm.model import ModelSettings
+from envlab.rollout.policy import PolicySettings
 
+TeacherKind = Literal["solver", "solution", "wins", "model"]
 Way = Literal["prefix", "explore", "library", "python", "chain", "reuse"]
 
 
@@ -35,7 +37,7 @@ class RiggerSettings(Strict):
 
 
 class DesignerSettings(ModelSettings):
-    kind: Literal["model", "backplay", "random"] = "model"
+    kind: Literal["model", "backplay", "random", "teacher"] = "model"
     ways: tuple[Way, ...] = Field(("prefix", "explore", "library", "python", "reuse"), min_length=1)
     context: int = Field(4096, ge=1024)
     temperature: float = Field(0.7, ge=0, le=5)
@@ -47,3 +49,11 @@ class DesignerSettings(ModelSettings):
         if self.think > self.context // 4:
             raise ValueError("think may take a quarter of the context at most")
         return self
+
+
+class TeacherSettings(PolicySettings):
+    """The keys that it shares with `[policy]` describe the teacher `model`."""
+
+    kinds: tuple[TeacherKind, ...] = Field(("solver", "solution", "wins"), min_length=1)
+    patience: int = Field(6, ge=1, le=10_000)  # wasted steps, after which the teacher takes over
+    tries: int = Field(4, ge=1, le=1000)  # episodes in which the policy or the model must win

@@ -22,7 +22,7 @@ SAMPLED = {"context", "style", "examples", "temperature", "think", "max_tokens"}
 
 
 class PolicySettings(ModelSettings):
-    style: Literal["chat", "transcript"] = "chat"
+    style: Literal["chat", "transcript", "compact"] = "chat"
     examples: int = Field(0, ge=0, le=8)
     temperature: float = Field(0.7, ge=0, le=5)
     think: int = Field(0, ge=0)
@@ -33,6 +33,8 @@ class PolicySettings(ModelSettings):
     def _leaves_room(self) -> "PolicySettings":
         if self.think > self.context // 3:
             raise ValueError("think may take a third of the context at most")
+        if self.examples and self.style == "compact":
+            raise ValueError('style = "compact" shows no examples')
         return self
 
 
@@ -58,12 +60,13 @@ class ModelPolicy:
         written = min(settings.max_tokens, context // 4)
         room = context - settings.think - CHOICE_TOKENS - (0 if turn.admissible else written)
         examples = self.examples(turn.benchmark, turn.task)
-        chat = settings.style == "chat"
+        chat, begins = settings.style == "chat", not turn.history
+        turn = prompt.compact(turn) if settings.style == "compact" else turn
         return Request(
             prompt.build(turn, examples, chat=chat, room=room, count=model.count),
             choices=tuple(dict.fromkeys(map(str, turn.admissible or ()))),
             schema=None if turn.admissible else action_schema(turn.tools),
-            begins=not turn.history,
+            begins=begins,
             think=settings.think,
             max_tokens=written,
             temperature=settings.temperature,
@@ -83,10 +86,13 @@ class ModelPolicy:
             return next(action for action in turn.admissible if str(action) == reply.text), reply
         return Action(**json.loads(reply.text)), reply
 
-    def trace(self, turn: Turn, action: Action) -> Trace:
-        """Return the trace that the model would have left by answering with `action`."""
+    def trace(self, turn: Turn, action: Action, *, among: bool = False) -> Trace:
+        """Return the trace that the model would have left by answering with `action`.
+
+        With `among`, it holds only the tokens that tell the action from the other admissible ones.
+        """
         text = prompt.action_text(action, not turn.admissible)
-        request = replace(self._request(turn), dictated=text, traced=True, think=0)
+        request = replace(self._request(turn), dictated=text, among=among, traced=True, think=0)
         trace = self.models.get(self.settings).complete(request).trace
         assert trace
         return trace

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 
 from envlab.core.errors import InputError
@@ -61,6 +62,13 @@ def build(
         messages += [_message("assistant", action), _message("user", seen)]
     messages[-1]["content"] += menu
     return messages
+
+
+def compact(turn: Turn) -> Turn:
+    """Return a turn without what precedes its goal, and without a history that adds nothing."""
+    if turn.markov:
+        return replace(turn, first=turn.observation, history=[], handover=0)
+    return replace(turn, first=turn.first[turn.first.rindex(turn.goal) :])
 
 
 def transcript(first: str, steps: list[tuple[str, str]]) -> str:

@@ -2,13 +2,14 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from envlab.core.errors import Cancelled
+from envlab.core.records import Action, Tool
 from envlab.harness.game import Episode, Game, begin, blamed, deterministic
 from envlab.harness.layer import Source
 from envlab.harness.stack import Stack
@@ -48,8 +49,14 @@ class ThreadRunner:
         return self.policies.knowing(NOTHING).parallel
 
     def run(
-        self, stack: Stack, seeds: list[int], job: Job, knowledge: Knowledge = NOTHING
+        self,
+        stack: Stack,
+        seeds: list[int],
+        job: Job,
+        knowledge: Knowledge = NOTHING,
+        stops: Callable[[Game], bool] = lambda game: False,
     ) -> Iterator[Rollout]:
+        """Yield one rollout a seed. `stops` is asked before each step whether to end early."""
         # The tightest benchmark sets the pace, also across tasks that run at the same time.
         about = self.source.about
         name = min((part.benchmark for part in stack.walk()), key=lambda n: about(n).parallel)
@@ -59,7 +66,7 @@ class ThreadRunner:
 
         def one(seed: int) -> Rollout:
             with places:
-                return self._roll(Episode(stack, seed), knowledge, job, stopped)
+                return self._roll(Episode(stack, seed), knowledge, job, stopped, stops)
 
         failure = None
         with ThreadPoolExecutor(limit) as pool:
@@ -74,7 +81,12 @@ class ThreadRunner:
             raise failure
 
     def _roll(
-        self, episode: Episode, knowledge: Knowledge, job: Job, stopped: threading.Event
+        self,
+        episode: Episode,
+        knowledge: Knowledge,
+        job: Job,
+        stopped: threading.Event,
+        stops: Callable[[Game], bool],
     ) -> Rollout:
         def watch() -> None:
             if stopped.is_set():
@@ -84,22 +96,25 @@ class ThreadRunner:
         policy, began = self.policies.knowing(knowledge), time.monotonic()
         rollout = Rollout(episode, policy.hash, policy.model)
         watch()
-        # Simulators compute, so they share the cores. Other benchmarks mostly wait.
-        simulated = deterministic(episode.stack, self.source)
-        core = self.cores.for_simulator if simulated else nullcontext
         with blamed(episode), ExitStack() as held:
-            with core():
+            with self.core(episode.stack):
                 game = held.enter_context(begin(episode, self.source, self.max_steps))
-            while not game.over:
+                over = stops(game)
+            while not over:
                 watch()
                 with self.cores.for_model():
                     action, reply = policy.act(turn_of(game, self.source), job.cancelled)
                 rollout.replies.append(reply)
-                with core():
+                with self.core(episode.stack):
                     game.step(action)
+                    over = game.over or stops(game)
             game.finish()
         rollout.seconds = time.monotonic() - began
         return rollout
+
+    def core(self, stack: Stack) -> AbstractContextManager[None]:
+        """Hold a core if the stack's benchmarks are simulators. Other benchmarks mostly wait."""
+        return self.cores.for_simulator() if deterministic(stack, self.source) else nullcontext()
 
     def close(self) -> None:
         """Do nothing: its threads end with each run."""
@@ -107,17 +122,25 @@ class ThreadRunner:
 
 def turn_of(game: Game, source: Source) -> Turn:
     """Return what the policy may see of a game now."""
-    episode, stack = game.episode, game.episode.stack
-    about, first = source.about(stack.benchmark), episode.start.shown.text
+    return turn_after(game.episode, source, game.tools, game.admissible())
+
+
+def turn_after(
+    episode: Episode, source: Source, tools: list[Tool], admissible: list[Action] | None
+) -> Turn:
+    """Return the turn that follows an episode's steps."""
+    stack, first = episode.stack, episode.start.shown.text
+    about = source.about(stack.benchmark)
     return Turn(
         stack.benchmark,
         stack.task,
         about.instructions,
         first,
         [(step.sent, step.shown.text) for step in episode.steps],
-        game.tools,
-        game.admissible(),
+        tools,
+        admissible,
         seed_of(episode.seed, len(episode.steps)),
         max(episode.handovers, default=0),
         goal_of(first, about),
+        markov=all(source.about(part.benchmark).markov for part in stack.walk()),
     )

@@ -27,6 +27,7 @@ class Turn:
     handover: int = 0  # the step at which a Chain moved on to the current task
     goal: str = ""  # the part of `first` that states the task
     skills: tuple[Skill, ...] = ()  # the best first
+    markov: bool = False  # whether the last observation says all that matters
 
     @property
     def observation(self) -> str:

@@ -46,6 +46,9 @@ class Proxy(Environment):
     def solution(self) -> list[Action] | None:
         return cast(list[Action] | None, self.call("solution"))
 
+    def solution_from_here(self) -> list[Action] | None:
+        return cast(list[Action] | None, self.call("solution_from_here"))
+
     def require(self, tasks: list[str]) -> None:
         self.call("require", tasks)
 

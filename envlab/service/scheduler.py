@@ -96,7 +96,8 @@ class Scheduler:
         def note(iteration: Iteration) -> None:
             if not iteration.phase.automatic:
                 self._finished.add(iteration.id)
-            if self.pace is Pace.REVIEW and iteration.phase is Phase.REVIEW:
+            whole_card = iteration.phase is Phase.REVIEW and not self.session.jobs.by_weakness
+            if self.pace is Pace.REVIEW and whole_card:
                 self.pace = Pace.PAUSED
             report(iteration)
 

@@ -13,6 +13,7 @@ from envlab.service.scheduler import Scheduler
 from envlab.service.status import Pace, Status
 from envlab.store import Purpose, Rollout
 
+CORRECTING = "a Stage at the policy's mistake, from which a teacher wins"
 WINDOW = 10  # seconds over which tokens a second are measured
 
 
@@ -28,7 +29,7 @@ class SessionService:
 
     def status(self) -> Status:
         """Return what is being done now."""
-        scheduler, models = self.scheduler, self.session.models
+        scheduler, models, recipe = self.scheduler, self.session.models, self.session.recipe
         loaded, jobs = list(models.loaded.values()), dict(self.session.jobs.active)
         return Status(
             pace=scheduler.pace,
@@ -37,7 +38,7 @@ class SessionService:
             evaluating=bool(scheduler.rounds),
             progress=scheduler.evaluation.progress,
             version=self.db.version,
-            objective=str(Objective(self.session.recipe.rigger)),
+            objective=CORRECTING if recipe.corrects else str(Objective(recipe.rigger)),
             model=" + ".join(dict.fromkeys(role.model.rpartition("/")[2] for role in models.roles)),
             device=" + ".join(dict.fromkeys(model.device for model in loaded)),
             speed=self._speed(sum(model.tokens for model in loaded)),
@@ -59,7 +60,8 @@ class SessionService:
             self.scheduler.set_pace(Pace.RUN)
         else:
             requirements.fetch_models(self.session.recipe, lambda *progress: None, learning=True)
-            self.scheduler.evolve(store.iterations.current_round(self.db) + further)
+            rounds = store.iterations.current_round(self.db) + further
+            self.scheduler.evolve(max(rounds, self.session.recipe.learn.rounds))
 
     def start_game(self, key: str) -> GameView:
         """Begin an episode that a person plays, after ending any earlier one."""

@@ -5,16 +5,23 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from envlab import store
 from envlab.core.errors import Cancelled, Fault
 from envlab.rigger.review import Decision, Review
-from envlab.rigger.rigger import Rigger
 from envlab.rollout.job import Job
 from envlab.store import Card, Database, Decider, Iteration
 
 log = logging.getLogger(__name__)
 Approver = Callable[[Card], Decision | None]  # None leaves the candidate waiting
+
+
+class Work(Protocol):
+    iteration: Iteration
+
+    def advance(self) -> None:
+        """Do the iteration's current phase."""
 
 
 def auto(card: object) -> Decision:
@@ -26,8 +33,9 @@ def auto(card: object) -> Decision:
 class RiggerJobs:
     db: Database
     review: Review
-    rigger: Callable[[Iteration, Job], Rigger]
+    rigger: Callable[[Iteration, Job], Work]
     width: Callable[[], int]  # how many may run at once
+    by_weakness: bool  # a card holds many tasks, so nobody is asked until all have been played
     active: dict[int, Job] = field(default_factory=dict)  # by iteration
     _starting: threading.Lock = field(default_factory=threading.Lock)
 
@@ -43,7 +51,7 @@ class RiggerJobs:
         with ThreadPoolExecutor(64) as pool:
             try:
                 while True:
-                    if approver:
+                    if approver and not self.by_weakness:
                         self._ask(approver, asked)
                     for number in (iteration.id for iteration in store.iterations.ready(self.db)):
                         if running and len(running) >= self.width():
@@ -51,6 +59,8 @@ class RiggerJobs:
                         if number not in running.values() and (work := self._start(number, wanted)):
                             running[pool.submit(self._finish, work)] = number
                     if not running:
+                        if approver and self.by_weakness:
+                            self._ask(approver, asked)
                         return
                     for future in wait(running, return_when=FIRST_COMPLETED).done:
                         number = running.pop(future)
@@ -71,7 +81,7 @@ class RiggerJobs:
                 if number in (None, iteration):
                     job.cancelled.set()
 
-    def _start(self, number: int, wanted: Callable[[int], bool]) -> Rigger | None:
+    def _start(self, number: int, wanted: Callable[[int], bool]) -> Work | None:
         with self._starting:  # so that a pause or a skip either prevents the job or cancels it
             if not wanted(number):
                 return None
@@ -84,7 +94,7 @@ class RiggerJobs:
             del self.active[number]
             raise
 
-    def _finish(self, rigger: Rigger) -> bool:
+    def _finish(self, rigger: Work) -> bool:
         """Return False if it was cancelled. A failed benchmark or model stops the iteration."""
         iteration = rigger.iteration
         log.info("Iteration %d (%s): %s", iteration.id, iteration.task, iteration.phase)
@@ -108,7 +118,7 @@ class RiggerJobs:
             if (one.id, one.rollouts) not in asked:
                 asked.add((one.id, one.rollouts))
                 decision = approver(store.cards.get(self.db, one.id))
-                if decision and store.candidates.get(self.db, one.id) == one:  # the lab may decide
+                if decision and one in store.candidates.waiting(self.db):  # the lab may decide
                     if decision.approve:
                         self.review.approve(one.id, by=by)
                     else:

@@ -1,26 +1,36 @@
 """Functions that build a runner, a rigger or a learner as a recipe describes it."""
 
 import os
+from collections.abc import Callable
 from functools import partial
 
 from envlab.harness.stack import Stack
+from envlab.learn.demonstrations import Demonstrations
 from envlab.learn.skills.learner import SkillLearner
+from envlab.learn.weights.base import Base
+from envlab.learn.weights.grpo import GrpoLearner
+from envlab.learn.weights.imitation import ImitationLearner
 from envlab.llm.models import Models
+from envlab.recipe import requirements
 from envlab.recipe.recipe import Recipe
+from envlab.rigger.correction import Correction
 from envlab.rigger.designers.controls import Backplay, Random
 from envlab.rigger.designers.conversation import DesignerModel
 from envlab.rigger.designers.model import ModelDesigner
 from envlab.rigger.designers.request import Designer
 from envlab.rigger.objective import Objective
 from envlab.rigger.rigger import Rigger
+from envlab.rigger.teacher import Teacher
 from envlab.rollout.cluster import RayRunner
 from envlab.rollout.cores import Cores
+from envlab.rollout.examples import Examples
 from envlab.rollout.policies import Policies
+from envlab.rollout.policy import ModelPolicy
 from envlab.rollout.runner import Runner, ThreadRunner
 from envlab.rollout.sampler import Sampler
 from envlab.rollout.turn import PolicyFunction
 from envlab.runtime.benchmarks import Benchmarks
-from envlab.store import Database, Iteration, Phase
+from envlab.store import Arm, Database, Iteration, Phase
 
 MAX_PARTNERS = 200  # for each benchmark
 TASK_WIDTH = 4  # rollouts that one task typically has in flight
@@ -45,25 +55,59 @@ def runner(
     return ThreadRunner(policies, benchmarks, recipe.tasks.max_steps, cores)
 
 
-def tasks_at_once(recipe: Recipe, models: Models, runner: Runner) -> int:
+def tasks_at_once(recipe: Recipe, models: Models, benchmarks: Benchmarks, runner: Runner) -> int:
     """Return how many tasks to work on together. On a CPU, more would delay the first review."""
     if models.swaps:
         return 1
+    if recipe.corrects:  # each task has one rollout in flight
+        limit = benchmarks.about(recipe.benchmark.name).parallel
+        return recipe.rigger.parallel_tasks or min(runner.parallel, limit)
     fitting = runner.parallel // TASK_WIDTH if runner.parallel > 2 * TASK_WIDTH else 1
     return recipe.rigger.parallel_tasks or fitting
 
 
-def rigger(recipe: Recipe, models: Models, iteration: Iteration, sampler: Sampler) -> Rigger:
+def rigger(
+    recipe: Recipe, models: Models, iteration: Iteration, sampler: Sampler
+) -> Rigger | Correction:
     """Build the rigger for an iteration's current phase."""
+    if recipe.corrects and iteration.phase is Phase.OBSERVE:
+        assert isinstance(sampler.runner, ThreadRunner)
+        new = partial(teacher, recipe, models, sampler, iteration.control)
+        return Correction(iteration, sampler, sampler.runner, new, recipe.teacher)
     attempt = iteration.attempts + 1 if iteration.phase is Phase.WRITE else iteration.attempts
     model = DesignerModel(sampler.db, models, recipe.designer, sampler.job, iteration.id, attempt)
     designers: list[Designer] = [ModelDesigner(model), Backplay(), Random()]
-    designer = next(d for d in designers if d.name == (iteration.control or recipe.designer.kind))
+    kind = iteration.control or recipe.designer.kind
+    designer = next((d for d in designers if d.name == kind), Backplay())  # for a person's stack
     partners = _partners(recipe, sampler.benchmarks) if "chain" in recipe.designer.ways else []
     objective = Objective(recipe.rigger)
     return Rigger(
         sampler.db, iteration, sampler, objective, designer, partners, recipe.tasks.max_steps
     )
+
+
+def teacher(recipe: Recipe, models: Models, sampler: Sampler, control: Arm | None) -> Teacher:
+    """Build a teacher for an arm: `harnessed`, or the one that `control` names."""
+    settings, model = recipe.teacher, None
+    if "model" in recipe.teachers:
+        model = ModelPolicy(settings, models, Examples(sampler.benchmarks, settings.examples))
+    return Teacher(recipe.teachers, sampler, control, model, settings.tries, recipe.tasks.max_steps)
+
+
+def weight_learners(
+    recipe: Recipe, models: Models, width: Callable[[], int]
+) -> tuple[ImitationLearner, GrpoLearner]:
+    """Build both learners of a LoRA, or raise `InputError` if the policy cannot be trained."""
+
+    def demonstrations(sampler: Sampler) -> Demonstrations:
+        teach = partial(teacher, recipe, models)
+        return Demonstrations(sampler, teach, recipe.rigger.use_solutions, width())
+
+    weights = requirements.fetch_for_training(recipe, lambda *progress: None)
+    base = Base(weights, recipe.policy, recipe.train, models.unload)
+    advantage = recipe.train.advantage or ("step" if recipe.learn.imitates else "episode")
+    imitation = ImitationLearner(base, recipe.imitation, demonstrations)
+    return imitation, GrpoLearner(base, by_step=advantage == "step")
 
 
 def skill_learner(recipe: Recipe, models: Models, db: Database) -> SkillLearner:

@@ -17,10 +17,12 @@ from envlab.core.paths import expanded
 from envlab.harness.files import validate
 from envlab.learn.arms import Arms
 from envlab.learn.lesson import Learner
-from envlab.learn.weights.learner import GrpoLearner
+from envlab.learn.weights.grpo import GrpoLearner, ImitationThenGrpo
+from envlab.learn.weights.imitation import ImitationLearner
 from envlab.llm.models import Models
 from envlab.recipe import requirements
 from envlab.recipe.recipe import Recipe
+from envlab.rigger.correction import Correction
 from envlab.rigger.review import Decision, Review
 from envlab.rigger.rigger import Rigger
 from envlab.rollout.job import Job
@@ -61,8 +63,9 @@ class Session:
                 self._require()
             self.db = db or files.enter_context(closing(Database(self.path, create=True)))
             files.enter_context(to_file(self.path))
-            self.review = Review(self.db, recipe.rigger)
-            self.jobs = RiggerJobs(self.db, self.review, self.rigger, self._width)
+            attempts = 0 if recipe.corrects else recipe.rigger.attempts
+            self.review = Review(self.db, attempts, recipe.rigger.rounds)
+            self.jobs = RiggerJobs(self.db, self.review, self.rigger, self._width, recipe.corrects)
             self._begin()
             self.retry()
             files.push(running.pop_all())
@@ -111,15 +114,15 @@ class Session:
         """Return a sampler of the untaught policy, which reports to `job`."""
         return Sampler(self.db, self.benchmarks, self.runner, self.recipe.seed, job)
 
-    def rigger(self, iteration: Iteration, job: Job) -> Rigger:
+    def rigger(self, iteration: Iteration, job: Job) -> Rigger | Correction:
         """Return the rigger for an iteration's current phase."""
         sampler = self.sampler(job).knowing(store.arms.knowledge(self.db, iteration.taught))
         return parts.rigger(self.recipe, self.models, iteration, sampler)
 
     def arms(self, job: Job) -> Arms:
         """Return the arms of the current round."""
-        bases = [self.recipe.bare(task) for task in self.recipe.training_tasks(self.benchmarks)]
-        return Arms(self.recipe.learn, bases, self.sampler(job))
+        tasks = self.recipe.round_tasks(self.benchmarks, store.iterations.current_round(self.db))
+        return Arms(self.recipe.learn, list(map(self.recipe.bare, tasks)), self.sampler(job))
 
     def experiment(self, job: Job) -> Experiment:
         """Return the learning and scoring of the current round."""
@@ -144,20 +147,22 @@ class Session:
 
     @cached_property
     def learner(self) -> Learner:
-        if self.recipe.learn.by == "grpo":
-            return self.grpo()
-        return parts.skill_learner(self.recipe, self.models, self.db)
+        learn = self.recipe.learn
+        if not learn.trains:
+            return parts.skill_learner(self.recipe, self.models, self.db)
+        imitation, grpo = self.weight_learners()
+        if learn.by == "imitation+grpo":
+            return ImitationThenGrpo(imitation, grpo, learn.rollouts)
+        return imitation if learn.imitates else grpo
 
-    def grpo(self) -> GrpoLearner:
-        """Return the GRPO learner, or raise `InputError` if this policy cannot be trained."""
-        recipe = self.recipe
-        if recipe.cluster or self.policy:
-            raise InputError("GRPO samples from the recipe's model here. Leave [cluster] out.")
-        weights = requirements.fetch_for_training(recipe, lambda *progress: None)
-        return GrpoLearner(self.db, recipe.train, recipe.policy, weights, self.models.unload)
+    def weight_learners(self) -> tuple[ImitationLearner, GrpoLearner]:
+        """Return the learners of a LoRA, or raise `InputError` if this policy cannot be trained."""
+        if self.recipe.cluster or self.policy:
+            raise InputError("Training plays the recipe's model here. Leave [cluster] out.")
+        return parts.weight_learners(self.recipe, self.models, self._width)
 
     def _width(self) -> int:
-        return parts.tasks_at_once(self.recipe, self.models, self.runner)
+        return parts.tasks_at_once(self.recipe, self.models, self.benchmarks, self.runner)
 
     def _require(self) -> dict[str, str]:
         """Find what is wrong before any work starts, and return the models' hashes."""
@@ -173,7 +178,7 @@ class Session:
             if not meta.ID.get(self.db):
                 meta.ID.set(self.db, uuid.uuid4().hex)
             if not (stored := meta.RECIPE.get(self.db)):
-                tasks = recipe.training_tasks(self.benchmarks)
+                tasks = recipe.round_tasks(self.benchmarks, 1)
                 self.review.begin(*(NewIteration(base=recipe.bare(t), kind=t.kind) for t in tasks))
             if stored != (current := recipe.model_dump(mode="json")):
                 meta.RECIPE.set(self.db, current)

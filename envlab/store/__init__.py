@@ -4,7 +4,7 @@ Other packages call `store.SUBJECT.QUERY(db, ...)`, and import the records from 
 """
 
 from envlab.store import arms, browsing, candidates, cards, designer, episodes, exports, gradients
-from envlab.store import iterations, meta, overview, skills, stacks
+from envlab.store import imitations, iterations, labels, meta, overview, skills, stacks
 from envlab.store.candidates import Candidate, Problem, Proof, Report, Trial
 from envlab.store.cards import Card
 from envlab.store.database import Database, Reader, Record
@@ -13,4 +13,5 @@ from envlab.store.enums import Approval, Arm, Closure, Decider, Phase, Purpose, 
 from envlab.store.episodes import EpisodeSummary, Links, Rollout
 from envlab.store.iterations import Iteration
 from envlab.store.knowledge import NOTHING, Knowledge
+from envlab.store.labels import Label
 from envlab.store.skills import Skill, StoredSkill

@@ -35,6 +35,7 @@ class Score(Scored):
     task: str
     outcome: Outcome
     length: int
+    lora: str | None
 
 
 class Totals(Record):
@@ -77,6 +78,11 @@ def save_round(db: Database, round: int, scored: list[tuple[Learned, list[Scored
 def scores(db: Database) -> list[Score]:
     """Return the scores of all rounds, by round, task and seed."""
     return db.records(Score, "FROM scores ORDER BY round, task, seed")
+
+
+def is_scored(db: Database, round: int) -> bool:
+    """Return whether a round has scores."""
+    return bool(db.rows("FROM scores WHERE round = ? LIMIT 1", round))
 
 
 def totals(db: Database, arm: Arm, round: int) -> Totals:

@@ -44,6 +44,7 @@ class StepDetail(Record):
     shown: str
     changes: tuple[Change, ...]
     action: str = ""
+    label: str | None = None  # the action to learn in its place
     ran: Action | None = None
     refused: bool = False
     reward: float = 0.0
@@ -104,4 +105,5 @@ def whole_step(db: Database, episode: int, n: int) -> dict[str, Any]:
     for part in db.rows(sql, episode, n):
         prompt = prompt[: part["prompt_kept"]] + part["prompt_added"]
     [row] = db.rows("SELECT * EXCLUDE (data) FROM step WHERE episode = ? AND n = ?", episode, n)
-    return {**row, "prompt": prompt}
+    labels = db.rows("SELECT action AS label FROM label WHERE episode = ? AND n = ?", episode, n)
+    return {**row, "prompt": prompt, **next(iter(labels), {})}

@@ -18,6 +18,10 @@ APPROVED = "c.decision = 'approved' AND c.control IS NULL"
 WAITING = """c.verdict = 'accept' AND c.decision IS NULL AND c.control IS NULL
              AND c.iteration IN (SELECT id FROM iterations WHERE NOT approved AND closed IS NULL)"""
 
+MISTAKE = "mistake"  # the strategy of a teacher's Stages, which are reviewed by weakness
+# Candidates that are equal in these make one review card.
+CARD = f"control, round, decision, waiting, if(way = '{MISTAKE}', weakness, id::VARCHAR)"
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -91,6 +95,7 @@ class Candidate(Record):
     reason: str | None
     override: bool
     waiting: bool  # for a person's decision
+    weakness: str | None
     created: datetime
 
     @property
@@ -100,6 +105,12 @@ class Candidate(Record):
     @property
     def accepted(self) -> bool:
         return self.verdict is Verdict.ACCEPT
+
+
+class Listed(Candidate):
+    """The first candidate of a review card."""
+
+    candidates: int  # on that card
 
 
 def propose(db: Database, iteration: int, attempt: int, author: str, proposal: Proposal) -> int:
@@ -142,14 +153,21 @@ def of_iteration(db: Database, iteration: int) -> list[Candidate]:
     return _select(db, "c.iteration = ?", iteration)
 
 
-def for_review(db: Database) -> list[Candidate]:
-    """Return all candidates: those that wait for a person, oldest first, then the newest."""
-    return sorted(_select(db, "true"), key=lambda c: (0, c.id) if c.waiting else (1, -c.id))
+def for_review(db: Database) -> list[Listed]:
+    """Return all cards: those that wait for a person, oldest first, then the newest."""
+    return sorted(_cards(db, "true"), key=lambda c: (0, c.id) if c.waiting else (1, -c.id))
 
 
-def waiting(db: Database) -> list[Candidate]:
-    """Return the accepted candidates that need a person's decision, oldest first."""
-    return _select(db, WAITING)
+def waiting(db: Database) -> list[Listed]:
+    """Return the cards that need a person's decision, oldest first."""
+    return _cards(db, WAITING)
+
+
+def on_card(db: Database, number: int) -> list[Candidate]:
+    """Return the candidates that are reviewed together with this one, oldest first."""
+    sql = f"""FROM ({_sql("true")})
+              QUALIFY bool_or(id = ?) OVER (PARTITION BY {CARD}) ORDER BY id"""
+    return db.records(Candidate, sql, number)
 
 
 def approved(db: Database) -> list[Candidate]:
@@ -157,15 +175,23 @@ def approved(db: Database) -> list[Candidate]:
     return _select(db, APPROVED)
 
 
-def kept(db: Database) -> list[Candidate]:
+def kept(db: Database, iterations: list[int]) -> list[Candidate]:
     """Return those that an arm learns from: the approved ones, and a control's accepted ones."""
-    return _select(db, f"{APPROVED} OR c.control IS NOT NULL AND c.verdict = 'accept'")
+    fit = f"{APPROVED} OR c.control IS NOT NULL AND c.verdict = 'accept'"
+    return _select(db, f"list_contains(?::INTEGER[], c.iteration) AND ({fit})", iterations)
 
 
 def _select(db: Database, where: str, *params: Any) -> list[Candidate]:
     return db.records(Candidate, _sql(where), *params)
 
 
+def _cards(db: Database, where: str) -> list[Listed]:
+    sql = f"""SELECT *, count(*) OVER card AS candidates FROM ({_sql(where)})
+              WINDOW card AS (PARTITION BY {CARD}) QUALIFY id = min(id) OVER card ORDER BY id"""
+    return db.records(Listed, sql)
+
+
 def _sql(where: str) -> str:
-    return f"""SELECT c.*, s.body, coalesce({WAITING}, false) AS waiting FROM candidates c
-               JOIN stack s ON s.hash = c.stack WHERE {where} ORDER BY c.id"""
+    return f"""SELECT c.*, s.body, d.weakness, coalesce({WAITING}, false) AS waiting
+               FROM candidates c JOIN stack s ON s.hash = c.stack
+               LEFT JOIN diagnosis d USING (iteration) WHERE {where} ORDER BY c.id"""

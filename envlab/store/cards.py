@@ -3,13 +3,15 @@
 from collections import Counter
 
 from envlab.core.rate import Rate
-from envlab.harness.stack import Stack
+from envlab.harness.stack import Stack, Stage
 from envlab.store import candidates, designer, episodes, overview, stacks
-from envlab.store.candidates import Candidate, Trial
+from envlab.store.candidates import MISTAKE, Candidate, Trial
 from envlab.store.database import Database, Record
 from envlab.store.designer import Diagnosis
 
 COST = "count(*) AS n, coalesce(sum(tokens), 0) AS tokens, coalesce(sum(seconds), 0) AS seconds"
+
+SAMPLES = 5
 
 
 class Cost(Record):
@@ -22,7 +24,31 @@ class CardTrial(Trial):
     body: Stack
 
 
+class Mistake(Record):
+    """A step of the policy's, and what the teacher would have done in its place."""
+
+    task: str
+    episode: int
+    step: int
+    before: str  # the observation
+    action: str
+    label: str
+
+
+class Stages(Record):
+    """All the Stages that were cut at one weakness in one round."""
+
+    candidates: list[int]
+    observed: int  # tasks in the round
+    shortest: int  # actions of a Stage
+    longest: int
+    labels: int
+    corrections: int  # labels that differ from what was played
+    samples: list[Mistake]
+
+
 class Card(Candidate):
+    stages: Stages | None  # for a teacher's candidate
     trials: tuple[CardTrial, ...]
     previous: Stack | None  # the iteration's candidate before this one
     diagnosis: Diagnosis | None
@@ -43,6 +69,7 @@ def get(db: Database, number: int) -> Card:
     trials = [CardTrial(**dict(trial), body=stacks.load(db, trial.stack)) for trial in one.trials]
     return Card(
         **{**dict(one), "trials": trials},
+        stages=_stages(db, one) if one.strategy == MISTAKE else None,
         previous=earlier[-1] if earlier else None,
         diagnosis=designer.diagnosis(db, one.iteration),
         before=overview.baseline(db, one.iteration),
@@ -61,3 +88,33 @@ def fired(db: Database, candidate: Candidate) -> dict[str, int]:
               UNION ALL SELECT changes FROM step WHERE episode {among}, episode)"""
     changes = db.values(sql, min(ids, default=0), max(ids, default=0), ids)
     return Counter(f"{c['layer']}: {c['hook']}" for listed in changes for c in listed)
+
+
+def _stages(db: Database, first: Candidate) -> Stages:
+    every = candidates.on_card(db, first.id)
+    iterations = [one.iteration for one in every]
+    [counts] = db.rows(
+        """FROM (SELECT count(*) AS labels, count(*) FILTER (l.action <> s.action) AS corrections
+                 FROM label l JOIN step s USING (episode, n) WHERE episode IN
+                     (SELECT id FROM episode WHERE list_contains(?::INTEGER[], iteration))),
+                (SELECT count(*) AS observed FROM iteration WHERE baseline IS NOT NULL
+                   AND round = ? AND control IS NOT DISTINCT FROM ?)""",
+        *(iterations, first.ordinal, first.control),
+    )
+    samples = """SELECT e.task, s.episode, s.n AS step, s.action, l.action AS label,
+                        coalesce(b.shown, e.start->'shown'->>'text') AS before
+                 FROM diagnosis d JOIN episode e ON e.id = (d.cites->0->>0)::INTEGER
+                 JOIN step s ON (s.episode, s.n) = (e.id, (d.cites->0->>1)::INTEGER)
+                 JOIN label l ON (l.episode, l.n) = (s.episode, s.n)
+                 LEFT JOIN step b ON (b.episode, b.n) = (s.episode, s.n - 1)
+                 WHERE list_contains(?::INTEGER[], d.iteration) ORDER BY d.iteration"""
+    lengths = [len(c.actions) for one in every for c in one.body.components if isinstance(c, Stage)]
+    return Stages(
+        candidates=[one.id for one in every],
+        shortest=min(lengths),
+        longest=max(lengths),
+        samples=db.records(
+            Mistake, samples, iterations[:: max(1, len(every) // SAMPLES)][:SAMPLES]
+        ),
+        **counts,
+    )

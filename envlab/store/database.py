@@ -19,7 +19,8 @@ from envlab.core.errors import EnvlabError, InputError
 P = ParamSpec("P")
 T = TypeVar("T")
 SCHEMA = files("envlab.store").joinpath("schema.sql").read_text()
-MIGRATIONS: list[str] = []  # entry n takes format n + 1 to format n + 2
+# Entry n takes format n + 1 to format n + 2.
+MIGRATIONS = [files("envlab.store").joinpath("format2.sql").read_text()]
 CONFIG: dict[str, Any] = {
     "storage_compatibility_version": "v1.4.0",
     "autoinstall_known_extensions": False,
@@ -199,12 +200,25 @@ class Database:
             )
         if found < current:
             if read_only:
-                raise InputError(f"{self.path} has an older format. `envlab open` upgrades it.")
+                self._overlay()
             with self.transaction():
                 for migration in MIGRATIONS[found - 1 :]:
                     self._writer.execute(migration)
-                self.set("format", current)
+                if not read_only:
+                    self.set("format", current)
             self._writer.execute("CHECKPOINT")
+
+    def _overlay(self) -> None:
+        """Read the file through views in memory, where a migration leaves the file as it is."""
+        names = self.values("SELECT table_name FROM information_schema.tables")
+        memory = duckdb.connect(config=CONFIG | {"enable_external_access": True})
+        self._writer.close()
+        self._writer, path = memory, str(self.path).replace("'", "''")
+        with _opening(self.path):
+            memory.execute(f"ATTACH '{path}' AS file (READ_ONLY)")
+        memory.execute("SET enable_external_access = false")
+        for name in (name.replace('"', '""') for name in names):
+            memory.execute(f'CREATE VIEW "{name}" AS FROM file."{name}"')
 
 
 def _create(path: Path) -> None:
@@ -222,8 +236,14 @@ def _create(path: Path) -> None:
 
 
 def _connect(path: Path, read_only: bool) -> duckdb.DuckDBPyConnection:
-    try:
+    with _opening(path):
         return duckdb.connect(path, read_only=read_only, config=CONFIG)
+
+
+@contextmanager
+def _opening(path: Path) -> Iterator[None]:
+    try:
+        yield
     except duckdb.Error as error:
         if "Could not set lock" in str(error):
             raise Busy(f"{path} is in use by another process. `envlab open` attaches.") from error

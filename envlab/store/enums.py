@@ -65,6 +65,8 @@ class Closure(StrEnum):
     MEETS_OBJECTIVE = "meets the objective as it is"
     NO_PROPOSAL = "the designer has nothing to try"
     WITHDRAWN = "its base was withdrawn"
+    WON = "won as it is"
+    NO_TEACHER = "no teacher can win it"
     SKIPPED = auto()
     MASTERED = auto()
 
@@ -72,6 +74,7 @@ class Closure(StrEnum):
 class Purpose(StrEnum):
     BASELINE = auto()
     VALIDATION = auto()
+    SUPERVISED = auto()  # a teacher stops it at its mistake, so no rate counts it
     TRAINING = auto()
     EVALUATION = auto()
     MANUAL = auto()  # no rate, diagnosis or learner counts these

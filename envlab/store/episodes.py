@@ -12,10 +12,11 @@ from envlab.harness.layer import Change, Leg, Start, Step
 from envlab.llm.reply import Reply
 from envlab.store import stacks
 from envlab.store.database import Database, Record
-from envlab.store.enums import Purpose
+from envlab.store.enums import Arm, Purpose
 
 # In place of a policy's hash, for episodes that no policy of this session played.
 IMPORTED_POLICY, SOLUTION_POLICY = "imported", "solution"
+TEACHER_POLICY, RANDOM_POLICY = "teacher", "random walk"
 ENDING = ("outcome", "score", "metrics", "error_source", "error_code", "error")
 
 
@@ -122,11 +123,27 @@ def of_candidate(db: Database, candidate: int, stack: str) -> list[EpisodeSummar
 def of_rigging(
     db: Database, policy: str, bases: Sequence[str], iterations: Sequence[int]
 ) -> list[EpisodeSummary]:
-    """Return a policy's baselines on `bases` and validations in `iterations`, without errors."""
-    where = """policy = ? AND outcome <> 'error'
-               AND (purpose = 'baseline' AND list_contains(?::VARCHAR[], stack)
-                    OR purpose = 'validation' AND list_contains(?::INTEGER[], iteration))"""
+    """Return a policy's baselines on `bases` and what `iterations` played, without errors."""
+    where = """outcome <> 'error' AND (
+               purpose = 'baseline' AND policy = $1 AND list_contains($2::VARCHAR[], stack)
+               OR (purpose = 'validation' AND policy = $1 OR purpose = 'supervised')
+                  AND list_contains($3::INTEGER[], iteration))"""
     return select(db, where, policy, list(bases), list(iterations))
+
+
+def supervised(db: Database, iteration: int) -> list[EpisodeSummary]:
+    """Return the episodes that an iteration played before a teacher, without errors."""
+    return select(db, "iteration = ? AND purpose = 'supervised' AND outcome <> 'error'", iteration)
+
+
+def own_wins(db: Database, leg: Leg, control: Arm | None, most: int) -> list[list[Action]]:
+    """Return the shortest action lists with which an arm's rigging has won a task."""
+    sql = """SELECT legs->0->'actions' AS actions FROM episode
+             WHERE benchmark = ? AND task = ? AND outcome = 'won' AND purpose <> 'training'
+               AND iteration IN (SELECT id FROM iteration WHERE control IS NOT DISTINCT FROM ?)
+             GROUP BY 1 ORDER BY json_array_length(actions), actions LIMIT ?"""
+    found = db.values(sql, leg.benchmark, leg.task, control, most)
+    return [[Action(**action) for action in actions] for actions in found]
 
 
 def by_length(db: Database, stack: str, ids: Sequence[int]) -> list[EpisodeSummary]:

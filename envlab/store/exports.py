@@ -9,14 +9,15 @@ from envlab.harness.game import Outcome
 from envlab.harness.stack import Stack
 from envlab.store import candidates, meta, stacks
 from envlab.store.database import Database, Reader, Record
-from envlab.store.episodes import IMPORTED_POLICY, SOLUTION_POLICY
+from envlab.store.episodes import IMPORTED_POLICY, RANDOM_POLICY, SOLUTION_POLICY, TEACHER_POLICY
 
 T = TypeVar("T")
 PAGE = 200  # episodes a query, which keeps each within the limits on time and memory
 OF_CANDIDATE = "FROM candidates c WHERE c.id = episodes.candidate"
-NO_CONTROL = f"NOT EXISTS ({OF_CANDIDATE} AND control IS NOT NULL)"
+NO_CONTROL = f"""NOT EXISTS ({OF_CANDIDATE} AND control IS NOT NULL)
+    AND policy IS DISTINCT FROM '{RANDOM_POLICY}'"""
 FOR_TRAINING = f"""NOT held_out AND outcome <> 'error' AND length > 0 AND {NO_CONTROL}
-    AND coalesce(policy, '') NOT IN ('{IMPORTED_POLICY}', '{SOLUTION_POLICY}')
+    AND coalesce(policy, '') NOT IN {IMPORTED_POLICY, SOLUTION_POLICY, TEACHER_POLICY}
     AND NOT EXISTS ({OF_CANDIDATE} AND (decision = 'rejected' OR verdict = 'audit_failed'))"""
 
 

@@ -5,6 +5,7 @@ from envlab.store.enums import Arm
 
 
 class Gradient(Record):
+    run: str
     arm: Arm
     round: int
     step: int
@@ -15,9 +16,9 @@ class Gradient(Record):
     loss: float | None
 
 
-def save(db: Database, run: str, gradient: Gradient, seconds: float) -> None:
+def save(db: Database, gradient: Gradient, seconds: float) -> None:
     """Store one step of a run."""
-    db.insert("gradient", run=run, seconds=seconds, **dict(gradient))
+    db.insert("gradient", seconds=seconds, **dict(gradient))
 
 
 def steps_done(db: Database, run: str) -> int:
@@ -30,7 +31,17 @@ def forget(db: Database, run: str) -> None:
     db.execute("DELETE FROM gradient WHERE run = ?", run)
 
 
-def latest(db: Database) -> list[Gradient]:
-    """Return the steps of each arm's newest run in each round."""
-    newest = "SELECT arg_max(run, id) FROM gradient GROUP BY arm, round"
-    return db.records(Gradient, f"FROM gradient WHERE run IN ({newest}) ORDER BY arm, round, step")
+def current_runs(table: str, age: str) -> str:
+    """Return SQL for each arm's run in each round: that of its LoRA, or else the newest."""
+    return f"""SELECT arg_max(run, (starts_with(a.knowledge->>'lora', run || '/') IS TRUE, t.{age}))
+               FROM {table} t LEFT JOIN arms a ON (a.name, a.round) = (t.arm, t.round)
+               GROUP BY t.arm, t.round"""
+
+
+def current(db: Database) -> list[Gradient]:
+    """Return the steps of each arm's run in each round, up to the LoRA that was scored."""
+    scored = """SELECT max(regexp_extract(knowledge->>'lora', '(\\d+)\\.gguf$', 1)::INTEGER)
+                FROM arms WHERE starts_with(knowledge->>'lora', run || '/')"""
+    sql = f"""FROM gradient WHERE run IN ({current_runs("gradient", "id")})
+              AND step <= coalesce(({scored}), step) ORDER BY arm, round, step"""
+    return db.records(Gradient, sql)

@@ -5,9 +5,11 @@ from typing import TypedDict, Unpack
 from pydantic import Field
 
 from envlab.harness.stack import Stack
-from envlab.store import stacks
+from envlab.store import meta, stacks
 from envlab.store.database import Database, Record
 from envlab.store.enums import Arm, Closure, Phase, Verdict
+
+ROUND = "CASE WHEN taught IS NULL THEN 1 ELSE round END"  # as `Iteration.round`
 
 
 class Iteration(Record):
@@ -92,4 +94,5 @@ def ready(db: Database) -> list[Iteration]:
 
 def current_round(db: Database) -> int:
     """Return the latest round of `evolve` that has begun."""
-    return max((iteration.round for iteration in every(db)), default=1)
+    [rigged] = db.values(f"SELECT max({ROUND}) FROM iteration")
+    return max(rigged or 1, meta.ROUND.get(db) or 1)

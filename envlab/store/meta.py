@@ -45,3 +45,4 @@ RECIPE = Key("recipe", dict[str, Any])
 MODELS = Key("models", dict[str, str])  # the hash of each, by name
 BRIEFING = Key("briefing", Briefing)
 IMPORTED = Key("imported", Imported)
+ROUND = Key("round", int)  # the latest that has begun, which may have no iterations

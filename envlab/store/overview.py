@@ -3,7 +3,7 @@
 from envlab.core.rate import Rate
 from envlab.store.candidates import APPROVED, WAITING
 from envlab.store.database import Database, Record
-from envlab.store.iterations import Iteration
+from envlab.store.iterations import ROUND, Iteration
 
 BASELINES = """SELECT i.id, count(*) FILTER (outcome = 'won') AS wins,
                       count(*) FILTER (outcome <> 'error') AS n
@@ -43,6 +43,13 @@ class Weakness(Record):
     text: str  # of its newest diagnosis
 
 
+class WeaknessShare(Record):
+    round: int
+    weakness: str
+    tasks: int
+    observed: int  # tasks in that round
+
+
 def summary(db: Database) -> Summary:
     """Count the session's tasks, candidates and episodes, and list what errors stopped."""
     [counts] = db.rows(
@@ -78,5 +85,18 @@ def rates(db: Database) -> list[IterationRates]:
 def weaknesses(db: Database) -> list[Weakness]:
     """Return the diagnosed weaknesses, those of the most tasks first."""
     sql = """SELECT weakness, count(DISTINCT task) AS tasks, arg_max(text, id) AS text
-             FROM diagnoses GROUP BY weakness ORDER BY tasks DESC, weakness"""
+             FROM diagnoses WHERE iteration IN (SELECT id FROM iteration WHERE control IS NULL)
+             GROUP BY weakness ORDER BY tasks DESC, weakness"""
     return db.records(Weakness, sql)
+
+
+def weaknesses_by_round(db: Database) -> list[WeaknessShare]:
+    """Return how many tasks showed each weakness in each round, with zeros where none did."""
+    sql = f"""WITH seen AS (SELECT {ROUND} AS round, task, weakness FROM iteration i
+                            LEFT JOIN diagnosis d ON d.iteration = i.id
+                            WHERE control IS NULL AND baseline IS NOT NULL)
+              SELECT round, w.weakness, count(DISTINCT task) AS observed,
+                     count(DISTINCT task) FILTER (seen.weakness = w.weakness) AS tasks
+              FROM seen, (SELECT DISTINCT weakness FROM seen WHERE weakness IS NOT NULL) w
+              GROUP BY ALL ORDER BY round, w.weakness"""
+    return db.records(WeaknessShare, sql)

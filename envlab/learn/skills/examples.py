@@ -2,6 +2,7 @@
 
 from envlab.harness.game import Episode, deterministic, play
 from envlab.harness.layer import Source
+from envlab.harness.stack import Chain, Stage
 from envlab.rollout.examples import as_transcript
 from envlab.rollout.templates import clip
 from envlab.rollout.turn import goal_of
@@ -12,10 +13,24 @@ TEXT, PART = 8000, 2000  # characters, of an example and of its task
 
 
 def from_win(win: Episode, source: Source) -> Skill:
-    """Return a winning episode, without its detours, as an example skill."""
+    """Return a win as an example skill: from the start of its task, and without detours."""
+    win = _whole(win, source)
     goal = clip(goal_of(win.start.shown.text, source.about(win.stack.benchmark)), PART, len)
     text = clip(as_transcript(_pruned(win, source), source), TEXT, len)
     return Skill("example", clip(" ".join(goal.split()), 80, len), goal, text)
+
+
+def _whole(win: Episode, source: Source) -> Episode:
+    """Return the win with its Stages' actions as steps of its own, if it can be played so."""
+    staged = [a for c in win.stack.components if isinstance(c, Stage) for a in c.actions]
+    rest = win.stack.bare().wrap(*(c for c in win.stack.components if not isinstance(c, Stage)))
+    ran = [action for leg in win.legs for action in leg.actions]
+    chains = win.stack.bare().wrap(*(c for c in rest.components if isinstance(c, Chain)))
+    for stack, actions in ((rest, staged + win.sent), (chains, ran)) if staged else ():
+        whole = play(stack, actions, source, seed=win.seed, max_steps=len(actions))
+        if whole.outcome == "won":
+            return whole
+    return win
 
 
 def _pruned(win: Episode, source: Source) -> Episode:

@@ -81,8 +81,11 @@ def _scored(model: Any, tree: Tree, temperature: float) -> torch.Tensor:
 
 
 def _picked(head: Any, hidden: torch.Tensor, choices: Sequence[Choice], temperature: float) -> Any:
-    logits = head(hidden).float() / temperature
+    """Return each choice's log-probability. The head is computed only for allowed tokens."""
     bits = np.stack([np.frombuffer(choice.allowed, np.uint8) for choice in choices])
-    allowed = np.unpackbits(bits, axis=1, count=logits.shape[1])
-    scores = logits.masked_fill(torch.from_numpy(allowed == 0).to(logits.device), -torch.inf)
-    return scores.log_softmax(dim=1)[range(len(choices)), [choice.token for choice in choices]]
+    allowed = np.unpackbits(bits, axis=1, count=len(head.weight)).view(bool)
+    tokens = np.flatnonzero(allowed.any(axis=0))
+    logits = (hidden @ head.weight[torch.from_numpy(tokens)].T).float() / temperature
+    scores = logits.masked_fill(torch.from_numpy(~allowed[:, tokens]).to(logits.device), -torch.inf)
+    chosen = tokens.searchsorted([choice.token for choice in choices]).tolist()
+    return scores.log_softmax(dim=1)[range(len(choices)), chosen]

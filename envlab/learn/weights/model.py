@@ -1,7 +1,8 @@
 """The policy's model in torch, with the LoRA that is being trained."""
 
-import random
-from collections.abc import Callable, Sequence
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import torch
@@ -15,8 +16,6 @@ from envlab.llm import devices, lora
 from envlab.llm.files import Unquantised
 from envlab.llm.reply import Trace
 from envlab.rollout.policy import PolicySettings
-
-WARM_BATCH = 4  # episodes
 
 
 class LoraModel:
@@ -32,7 +31,10 @@ class LoraModel:
         self.model = transformers.AutoModelForCausalLM.from_pretrained(
             weights.folder, dtype=torch.float32, attn_implementation="sdpa"
         )
-        config = LoraConfig(r=settings.rank, lora_alpha=self.alpha, target_modules="all-linear")
+        top = self.model.get_decoder().layers[-(settings.layers or 0) :]  # type: ignore[no-untyped-call]
+        linear = {module for module in top.modules() if isinstance(module, torch.nn.Linear)}
+        targets = [name for name, module in self.model.named_modules() if module in linear]
+        config = LoraConfig(r=settings.rank, lora_alpha=self.alpha, target_modules=targets)
         self.peft = get_peft_model(self.model, config)
         self.peft.to(torch.accelerator.current_accelerator(check_available=True) or "cpu")
         self.peft.train()
@@ -49,7 +51,7 @@ class LoraModel:
     def optimizer(self) -> torch.optim.Optimizer:
         """Return a new optimizer of the LoRA."""
         trained = [parameter for parameter in self.peft.parameters() if parameter.requires_grad]
-        return torch.optim.AdamW(trained, self.settings.learning_rate, weight_decay=0)
+        return torch.optim.AdamW(trained, self.settings.learning_rate, weight_decay=0, fused=True)
 
     def step(self, optimizer: torch.optim.Optimizer) -> None:
         """Apply the gradients, clipped, and reset them."""
@@ -57,11 +59,15 @@ class LoraModel:
         optimizer.step()
         optimizer.zero_grad()
 
-    def save_checkpoint(self, folder: Path, optimizer: torch.optim.Optimizer) -> None:
-        """Write the LoRA and the optimizer, in the files that transformers' trainers use."""
-        folder.mkdir(exist_ok=True)
+    @contextmanager
+    def checkpoint(self, folder: Path, optimizer: torch.optim.Optimizer) -> Iterator[None]:
+        """Write the LoRA and the optimizer. Once the block has recorded that, drop older ones."""
+        folder.mkdir(parents=True, exist_ok=True)
         save_file(dict(self._tensors()), folder / "adapter_model.safetensors")
         torch.save(optimizer.state_dict(), folder / "optimizer.pt")
+        yield
+        for old in set(folder.parent.glob("checkpoint-*")) - {folder}:
+            shutil.rmtree(old)
 
     def load_checkpoint(self, folder: Path, optimizer: torch.optim.Optimizer) -> None:
         """Replace the LoRA and the optimizer's moments with a checkpoint's."""
@@ -69,18 +75,15 @@ class LoraModel:
         state = torch.load(folder / "optimizer.pt", map_location="cpu")["state"]
         optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
 
-    def imitate(self, wins: Sequence[list[Trace]], passes: int, say: Callable[[str], None]) -> None:
-        """Train on winning episodes, in supervised passes."""
-        optimizer = self.optimizer()
-        rng = random.Random(self.seed)
-        for number in range(1, passes + 1):
-            say(f"Warm start on {len(wins)} wins: pass {number} of {passes}")
-            order = rng.sample(wins, len(wins))
-            for start in range(0, len(order), WARM_BATCH):
-                traces = [trace for win in order[start : start + WARM_BATCH] for trace in win]
-                if len(scores := log_probabilities(self.model, traces, self.temperature)):
-                    (-scores.mean()).backward()  # type: ignore[no-untyped-call]
-                    self.step(optimizer)
+    def imitate(
+        self, optimizer: torch.optim.Optimizer, traces: Sequence[Trace], temperature: float
+    ) -> float:
+        """Make one supervised update, and return its loss: the mean over the chosen tokens."""
+        if not len(scores := log_probabilities(self.model, traces, temperature)):
+            return 0.0
+        (loss := -scores.mean()).backward()  # type: ignore[no-untyped-call]
+        self.step(optimizer)
+        return loss.item()
 
     def _set(self, tensors: lora.Tensors) -> None:
         set_peft_model_state_dict(self.peft, {k: torch.tensor(v) for k, v in tensors.items()})

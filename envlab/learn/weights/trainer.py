@@ -1,12 +1,11 @@
 """GRPO over whole episodes: play groups through llama.cpp, and take one gradient step on them."""
 
+import json
 import random
-import shutil
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean, stdev
 
 import torch
 
@@ -14,6 +13,8 @@ from envlab import store
 from envlab.core.errors import EnvlabError
 from envlab.core.rate import Rate
 from envlab.learn.lesson import Lesson
+from envlab.learn.strengths import Strengths
+from envlab.learn.weights.advantages import advantages
 from envlab.learn.weights.likelihood import log_probabilities
 from envlab.learn.weights.model import LoraModel
 from envlab.llm.reply import Trace
@@ -35,35 +36,45 @@ class Trainer:
     lora: LoraModel
     sampler: Sampler
     unload: Callable[[], None]  # frees the models
+    by_step: bool
 
     def train(self, done: int, steps: int) -> None:
         """Go on from the checkpoint of step `done`. A later one may be half written."""
-        optimizer = self.lora.optimizer()
+        optimizer, strengths = self.lora.optimizer(), Strengths(self.lesson.variants)
         if done:
-            self.lora.load_checkpoint(self.folder / f"checkpoint-{done}", optimizer)
+            self.lora.load_checkpoint(checkpoint := self.folder / f"checkpoint-{done}", optimizer)
+            if strengths.variants:
+                strengths.levels = json.loads((checkpoint / "strengths.json").read_text())
         for step in range(done + 1, steps + 1):
-            began, groups = time.monotonic(), self._play(step)
-            loss = update(self.lora, optimizer, groups)
-            self.lora.save_checkpoint(checkpoint := self.folder / f"checkpoint-{step}", optimizer)
-            said = self._record(step, groups, loss, time.monotonic() - began)
-            for old in set(self.folder.glob("checkpoint-*")) - {checkpoint}:
-                shutil.rmtree(old)
-            self.sampler.job.say(f"{self.lesson.arm}: step {step} of {steps} {said}")
+            began, groups = time.monotonic(), self._play(step, strengths)
+            loss, useful = update(self.lora, optimizer, groups, self.by_step)
+            with self.lora.checkpoint(checkpoint := self.folder / f"checkpoint-{step}", optimizer):
+                (checkpoint / "strengths.json").write_text(json.dumps(strengths.levels))
+                rate = Rate.of(rollout.episode.outcome for group in groups for rollout in group)
+                run = {"run": self.folder.name, "arm": self.lesson.arm, "round": self.lesson.round}
+                counts = {**vars(rate), "groups": len(groups), "useful": useful}
+                gradient = Gradient(step=step, loss=loss, **run, **counts)
+                store.gradients.save(self.sampler.db, gradient, time.monotonic() - began)
+            self.sampler.job.say(
+                f"{self.lesson.arm}: step {step} of {steps} won {rate}; "
+                f"{useful} of {len(groups)} groups gave a gradient"
+            )
 
-    def _play(self, step: int) -> list[Group]:
+    def _play(self, step: int, strengths: Strengths) -> list[Group]:
         lesson, settings, groups = self.lesson, self.lora.settings, list[Group]()
         rng = random.Random(seed_of(self.lora.seed, lesson.round, step))
         file = self.lora.save(self.folder / f"sampling-{step}.gguf")
         sampler = self.sampler.knowing(Knowledge(lora=str(file), unquantised=str(self.lora.base)))
         try:
-            for stack in rng.choices(lesson.stacks, lesson.weights, k=settings.groups):
-                store.stacks.save(sampler.db, stack)
+            for drawn in rng.choices(lesson.stacks, lesson.weights, k=settings.groups):
+                store.stacks.save(sampler.db, stack := strengths.current(drawn))
                 stored = {one.seed for one in sampler.played(stack)}  # by an interrupted step
                 groups.append([])
                 for rollout in sampler.play(stack, rng.sample(range(2**31), settings.group)):
                     groups[-1].append(rollout)
                     if rollout.episode.seed not in stored:
                         sampler.save(rollout, Purpose.TRAINING)
+                strengths.follow(drawn, Rate.of(one.episode.outcome for one in groups[-1]))
         finally:
             self.unload()  # the gradients need the memory
             file.unlink()
@@ -71,26 +82,18 @@ class Trainer:
             raise EnvlabError(f"Every episode of step {step} failed: {groups[0][0].episode.error}")
         return groups
 
-    def _record(self, step: int, groups: list[Group], loss: float, seconds: float) -> str:
-        rates = [Rate.of(rollout.episode.outcome for rollout in group) for group in groups]
-        useful, rate = sum(0 < one.wins < one.n for one in rates), Rate.pooled(rates)
-        counts = {**vars(rate), "groups": len(groups), "useful": useful, "step": step}
-        gradient = Gradient(arm=self.lesson.arm, round=self.lesson.round, loss=loss, **counts)
-        store.gradients.save(self.sampler.db, self.folder.name, gradient, seconds)
-        return f"won {rate}; {useful} of {len(groups)} groups gave a gradient"
 
-
-def update(lora: LoraModel, optimizer: torch.optim.Optimizer, groups: list[Group]) -> float:
-    """Take one step and return its loss: the mean over the chosen tokens. Errors are left out."""
+def update(
+    lora: LoraModel, optimizer: torch.optim.Optimizer, groups: list[Group], by_step: bool
+) -> tuple[float, int]:
+    """Take one step. Return the mean loss of the chosen tokens, and how many groups had any."""
     groups = [[rollout for rollout in group if not rollout.episode.error] for group in groups]
     tokens = sum(len(t.choices) for group in groups for one in group for t in _traces(one))
-    total = 0.0
+    total, useful = 0.0, 0
     for group in groups:
-        rewards = [float(rollout.episode.outcome == "won") for rollout in group]
-        if len(set(rewards)) < 2:  # no episode is better than another
-            continue
-        scaled = [(reward - fmean(rewards)) / (stdev(rewards) + 1e-4) for reward in rewards]
-        traces = [(t, a) for one, a in zip(group, scaled, strict=True) for t in _traces(one)]
+        each = zip(group, advantages([one.episode for one in group], by_step), strict=True)
+        traces = [(t, a) for one, own in each for t, a in zip(_traces(one), own, strict=True) if a]
+        useful += 1 if traces else 0
         if chosen := [(c.log_probability, a) for trace, a in traces for c in trace.choices]:
             sampled, advantage = torch.tensor(chosen, device=lora.model.device).T
             now = log_probabilities(lora.model, [trace for trace, _ in traces], lora.temperature)
@@ -99,7 +102,7 @@ def update(lora: LoraModel, optimizer: torch.optim.Optimizer, groups: list[Group
             (loss := -gain.sum() / tokens).backward()  # type: ignore[no-untyped-call]
             total += loss.item()
     lora.step(optimizer)
-    return total
+    return total, useful
 
 
 def _traces(rollout: Rollout) -> list[Trace]:

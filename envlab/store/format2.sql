@@ -1,0 +1,19 @@
+-- From format 1 to 2. It may only add tables and replace views: a file that is opened read-only is
+-- migrated in memory, over views of its tables.
+
+-- What a teacher would do in the state before step n. `admissible` is what the policy chooses among.
+CREATE TABLE label (episode INTEGER, n INTEGER, action VARCHAR, sent JSON, admissible JSON);
+
+-- One update of imitation. `run` names the LoRA's folder.
+CREATE TABLE imitation (
+    run VARCHAR, arm VARCHAR, round INTEGER, step INTEGER, labels INTEGER, loss DOUBLE,
+    seconds DOUBLE, created TIMESTAMP DEFAULT now()
+);
+
+CREATE VIEW labels AS FROM label;
+CREATE VIEW imitations AS FROM imitation;
+
+CREATE OR REPLACE VIEW scores AS
+SELECT a.name AS arm, a.round, e.split, s.kind, e.task, s.seed, s.episode, e.outcome, e.length,
+       a.knowledge->>'lora' AS lora
+FROM score s JOIN arms a ON a.id = s.arm JOIN episode e ON e.id = s.episode;

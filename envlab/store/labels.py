@@ -1,0 +1,33 @@
+"""Labels: the action to learn in each state of an episode."""
+
+from collections.abc import Sequence
+
+from envlab.core.records import Action
+from envlab.store import episodes
+from envlab.store.database import Database, Record
+from envlab.store.episodes import EpisodeSummary
+
+
+class Label(Record):
+    n: int  # it is for the state before this step
+    sent: Action
+    admissible: list[Action] | None
+
+
+def save(db: Database, episode: int, labels: Sequence[Label]) -> None:
+    """Store an episode's labels. Those of a held-out task are refused."""
+    episodes.require_training(db, [episode])
+    db.extend(
+        "label", [{"episode": episode, "action": str(one.sent), **dict(one)} for one in labels]
+    )
+
+
+def of_episode(db: Database, episode: int) -> list[Label]:
+    """Return an episode's labels, by step."""
+    return db.records(Label, "FROM label WHERE episode = ? ORDER BY n", episode)
+
+
+def labelled(db: Database, iterations: Sequence[int]) -> list[EpisodeSummary]:
+    """Return the episodes of these iterations that have labels."""
+    where = "list_contains(?::INTEGER[], iteration) AND id IN (SELECT episode FROM label)"
+    return episodes.select(db, where, list(iterations))
