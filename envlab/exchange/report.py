@@ -10,6 +10,7 @@ from envlab.exchange.written import Written
 from envlab.learn.results import comparison
 from envlab.store import Arm, Reader
 from envlab.views import tables
+from envlab.views.plots import plots
 
 # Okabe and Ito's, which stay apart for colour-blind readers.
 COLOURS = ("#777", "#0072b2", "#d55e00", "#cc79a7", "#009e73", "#e69f00", "#56b4e9", "#887700")
@@ -28,6 +29,8 @@ def html(read: Reader, path: Path) -> Written:
     page = jinja.get_template("report.html.jinja").render(
         results=found,
         tables=tables,
+        plots=plots(found),
+        palette=COLOURS,
         colours=dict(zip(Arm, COLOURS, strict=True)),
         recipe=read(store.meta.RECIPE.get),
         approved=approved,

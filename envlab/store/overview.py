@@ -8,7 +8,7 @@ from envlab.store.iterations import ROUND, Iteration
 BASELINES = """SELECT i.id, count(*) FILTER (outcome = 'won') AS wins,
                       count(*) FILTER (outcome <> 'error') AS n
                FROM iteration i JOIN episode USING (policy)
-               WHERE purpose = 'baseline' AND stack = base GROUP BY ALL"""
+               WHERE purpose IN ('baseline', 'supervised') AND stack = base GROUP BY ALL"""
 
 
 class Failure(Record):

@@ -3,7 +3,9 @@
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from envlab.core.rate import Rate
 from envlab.store import Card
+from envlab.store.cards import Mistake
 from envlab.tui import draw
 from envlab.views import formatting
 
@@ -11,13 +13,18 @@ from envlab.views import formatting
 def top(card: Card) -> RenderableType:
     """Draw the verdict, the decision, the rates and the weakness."""
     verdict = draw.marked(card.verdict) if card.verdict else draw.hint("being validated…")
-    rows = [("Verdict", Text.assemble(verdict, " ", draw.plain(card.detail or "")))]
+    detail = "Proved by replay." if card.stages else card.detail or ""
+    rows = [("Verdict", Text.assemble(verdict, " ", draw.plain(detail)))]
     if card.decision:
         override = " (an override)" if card.override else ""
         note = f"{override}: {card.reason}" if card.reason else override
         rows.append(("Decision", draw.marked(card.decision) + draw.plain(note)))
-    rows += [("Change", draw.plain(card.body)), ("Before", draw.gauge(card.before))]
-    rows.append(("After", draw.gauge(card.rate)))
+    if stages := card.stages:
+        rows.append(("Tasks", draw.gauge(Rate(len(stages.candidates), stages.observed))))
+        rows += [(k, draw.plain(v)) for k, v in formatting.stage_counts(stages).items()]
+    else:
+        rows += [("Change", draw.plain(card.body)), ("Before", draw.gauge(card.before))]
+        rows.append(("After", draw.gauge(card.rate)))
     rows += [("Warning", draw.plain(f"! {w.message}", "bold")) for w in card.report.warnings]
     if found := card.diagnosis:
         name = draw.plain(f"{formatting.spaced(found.weakness)}. ", "bold")
@@ -28,6 +35,8 @@ def top(card: Card) -> RenderableType:
 def cites(card: Card) -> list[tuple[Text, int, int]]:
     """Return a label, an episode and a step: those that show the weakness, a win and a loss."""
     cited = card.diagnosis.cites if card.diagnosis else ()
+    if card.stages:
+        cited = tuple((one.episode, one.step) for one in card.stages.samples)
     found = [(Text(f"↳ the weakness: episode {e}, step {n}"), e, n) for e, n in cited]
     for one in {e.outcome == "won": e for e in reversed(card.episodes)}.values():
         found.append((Text(f"↳ with the change: episode {one.id}, {one.outcome}"), one.id, 0))
@@ -36,6 +45,8 @@ def cites(card: Card) -> list[tuple[Text, int, int]]:
 
 def rest(card: Card, dark: bool) -> RenderableType:
     """Draw the components, their history, and what the checks found."""
+    if card.stages:
+        return Group(Text(), *map(_sample, card.stages.samples))
     why = draw.hint(f"{card.author}: {card.rationale}")
     parts = [draw.section("Component", draw.components(card.body, dark), why)]
     if card.previous:
@@ -57,3 +68,9 @@ def rest(card: Card, dark: bool) -> RenderableType:
         "Task": card.task,
     }
     return Group(Text(), *parts, draw.pairs(*((k, draw.plain(v)) for k, v in facts.items())))
+
+
+def _sample(one: Mistake) -> RenderableType:
+    facts = {"Task": one.task, "Saw": one.before, "Did": one.action, "Teacher": one.label}
+    rows = ((label, draw.line(text, 300)) for label, text in facts.items())
+    return draw.section(f"Episode {one.episode}, step {one.step}", draw.pairs(*rows))

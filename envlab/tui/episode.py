@@ -100,6 +100,8 @@ def _layers(step: StepDetail, skills: dict[int, str]) -> RenderableType:
 
     if step.n:
         rows.append(("Sent", draw.plain(step.action)))
+        if step.label not in (None, step.action):
+            rows.append(("Teacher", draw.plain(step.label, "bold")))
         changes(True)
         ran = draw.plain(step.ran) if step.ran else draw.hint("nothing")
         rows.append(("Ran", ran + Text(" (refused)", "bold") if step.refused else ran))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from rich.columns import Columns
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
@@ -10,6 +11,7 @@ from textual.binding import Binding
 from textual.widget import Widget
 from textual.widgets import Static
 
+from envlab.core.text import printable
 from envlab.learn.results import Comparison, Disagreement, comparison, disagreements
 from envlab.service.messages import Cancel, Evaluate, ListAbsentModels
 from envlab.service.status import Pace
@@ -20,9 +22,11 @@ from envlab.tui.dialogs import Confirm
 from envlab.tui.page import Page
 from envlab.tui.widgets import Detail, Rows
 from envlab.views import tables
+from envlab.views.plots import Plot, plots
 
 EMPTY = "Nothing is scored yet. Press e: each arm learns, and then plays the held-out tasks."
 MARKERS = "●○▲△■□◆◇"  # so that the lines need no colour
+SIDE_BY_SIDE = 100  # columns, for two plots
 
 
 class ResultsPage(Page):
@@ -109,15 +113,14 @@ def _cells(task: Disagreement) -> list[Text]:
 
 
 def _results(results: Comparison, width: int) -> RenderableType:
-    tabled = {title: _table(rows) for title, rows in tables.sections(results).items()}
-    parts: list[tuple[str, RenderableType]] = [
-        *list(tabled.items())[:1],
-        ("Findings", Text("\n".join(tables.sentences(results)))),
-        *((title, _plot(lines, width)) for title, lines in tables.plots(results).items()),
-        *list(tabled.items())[1:],
-    ]
-    sections = [draw.section(title, part) for title, part in parts if part]
-    return Group(*sections) if sections else draw.hint(EMPTY)
+    tabled = [draw.section(title, _table(rows)) for title, rows in tables.sections(results).items()]
+    findings, curves = Text("\n".join(tables.sentences(results))), plots(results)
+    width = width // 2 - 2 if width >= SIDE_BY_SIDE and len(curves) > 1 else width
+    drawn = [draw.section(plot.title, _plot(plot, width)) for plot in curves]
+    parts: list[RenderableType] = [*tabled[:1]]
+    parts += [draw.section("Findings", findings)] if findings else []
+    parts += [Columns(drawn)] if drawn else []
+    return Group(*parts, *tabled[1:]) if parts else draw.hint(EMPTY)
 
 
 def _table(rows: tables.Table) -> Table:
@@ -129,18 +132,21 @@ def _table(rows: tables.Table) -> Table:
     return table
 
 
-def _plot(lines: tables.Lines, width: int) -> Text:
+def _plot(plot: Plot, width: int) -> Text:
     import plotext
 
     plotext.clear_figure()
     plotext.limit_size(False, False)
-    plotext.plot_size(max(30, min(width, 90)), 13)
-    lines = dict(sorted(lines.items(), key=lambda line: line[0] is Arm.HARNESSED))  # it goes on top
-    last = max(map(len, lines.values()))
-    for marker, points in zip(MARKERS, lines.values(), strict=False):
-        plotext.plot([p[0] for p in points], [100 * p[1] for p in points], marker=marker)
+    plotext.plot_size(width := max(30, min(width, 90)), 13)
+    lines = sorted(plot.lines, key=lambda line: line.arm is Arm.HARNESSED)  # it goes on top
+    legend = [""]
+    for marker, line in zip(MARKERS, lines, strict=False):
+        plotext.plot([p.x for p in line.points], [100 * p.rate for p in line.points], marker=marker)
+        if len(legend[-1]) + len(entry := f"{marker} {line.name}  ") > width:
+            legend.append("")
+        legend[-1] += entry
     plotext.ylim(0, 100)
     plotext.yticks([0, 50, 100])
-    plotext.xticks(list(range(1, last + 1, last // 12 + 1)))
-    legend = "  ".join(f"{marker} {arm}" for marker, arm in zip(MARKERS, lines, strict=False))
-    return Text(plotext.uncolorize(plotext.build()) + legend, no_wrap=True)
+    plotext.xticks(list(plot.ticks))
+    text = plotext.uncolorize(plotext.build()) + printable("\n".join(legend))
+    return Text(text, no_wrap=True)

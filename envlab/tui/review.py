@@ -14,7 +14,8 @@ from envlab.harness.library import save_contract
 from envlab.harness.stack import Contract
 from envlab.rigger.editing import as_text
 from envlab.service.messages import Approve, EditCandidate, PlayMore, Reject, Undo
-from envlab.store import Approval, Candidate, Card
+from envlab.store import Approval, Card
+from envlab.store.candidates import MISTAKE, Listed
 from envlab.tui import card, draw
 from envlab.tui.dialogs import Ask, Confirm
 from envlab.tui.editor import Editor
@@ -63,7 +64,11 @@ class ReviewPage(Page):
             self.query_one(Rows),
         )
         self.waiting = [one.id for one in candidates if one.waiting]
-        rows.fill(((one.id, _cells(one)) for one in candidates), self.lab.wanted_candidate)
+        wanted = self.lab.wanted_candidate
+        same_card = await self.lab.read(store.candidates.on_card, wanted) if wanted else None
+        rows.fill(
+            ((one.id, _cells(one)) for one in candidates), same_card[0].id if same_card else None
+        )
         rows.display, self.lab.wanted_candidate = bool(candidates), None
         if candidates and self.focused is None:
             rows.focus()
@@ -90,6 +95,8 @@ class ReviewPage(Page):
         allowed = dict.fromkeys(("edit", "play", "trajectories"), bool(self.number))
         allowed |= dict.fromkeys(("approve", "reject", "more"), undecided)
         allowed |= {"undo": bool(decision), "save": decision is Approval.APPROVED}
+        if self.number and self.shown.stages:  # they are about one stack
+            allowed |= dict.fromkeys(("edit", "more", "save"), False)
         allowed["next"] = any(number != self.number for number in self.waiting)
         return allowed.get(action, True)
 
@@ -151,8 +158,11 @@ class ReviewPage(Page):
                 self.lab.warn(str(error))
 
 
-def _cells(one: Candidate) -> list[Text]:
+def _cells(one: Listed) -> list[Text]:
     word = one.decision or one.verdict
     state = draw.marked(word) if word else Text("▶ validating")
     state = Text("? waiting", "bold") if one.waiting else state
-    return [Text(str(one.id)), draw.short(one.task, 24), state]
+    name = draw.short(one.task, 24)
+    if one.strategy == MISTAKE:
+        name = draw.line(f"r{one.ordinal} {one.candidates}× {spaced(one.weakness or '')}", 28)
+    return [Text(str(one.id)), name, state]

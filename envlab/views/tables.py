@@ -1,4 +1,4 @@
-"""The comparison of the arms as tables, curves and sentences."""
+"""The comparison of the arms as tables and sentences."""
 
 from typing import Literal
 
@@ -6,9 +6,10 @@ from envlab.core.groups import grouped
 from envlab.core.rate import Rate
 from envlab.learn.results import ArmDifference, Comparison, Conclusion, Difference, Figures
 from envlab.store import Arm
+from envlab.views.plots import commonest_weaknesses
 
 Table = list[dict[str, str]]  # each row's cells, by the column's title
-Lines = dict[Arm, list[tuple[int, float, float, float]]]  # x, a rate and its interval
+ROUNDS = 10  # the last ones, as columns
 
 
 def sections(found: Comparison) -> dict[str, Table]:
@@ -18,26 +19,19 @@ def sections(found: Comparison) -> dict[str, Table]:
         "Differences, paired by task": [
             {"Paired": f"{gap.arm} – {gap.against}", **_gap(gap)} for gap in found.differences
         ],
-        "By round": _rounds(found) if found.round > 1 else [],
-        "Training": _training(found),
+        "By round": _rounds(found),
+        "Tasks with each weakness, as each round began": _weaknesses(found),
+        "Imitation": _imitation(found),
+        "GRPO": _grpo(found),
+        "LoRAs that were scored": [
+            {"Round": str(p.round), "Arm": p.arm, "Won": f"{p.wins}/{p.episodes}", "LoRA": p.lora}
+            for p in found.curves
+            if p.lora
+        ],
         "By split": _parts(found, "splits", "Split"),
         "By task type": _parts(found, "kinds", "Task type"),
     }
     return {title: rows for title, rows in tables.items() if rows}
-
-
-def plots(found: Comparison) -> dict[str, Lines]:
-    """Return each plot that has lines, by its title. Steps are counted on through the rounds."""
-    by_round, by_step = Lines(), Lines()
-    for point in found.curves if found.round > 1 else ():
-        if point.success is not None:
-            line = by_round.setdefault(point.arm, [])
-            line.append((point.round, point.success, point.low, point.high))
-    for step in found.training:
-        line = by_step.setdefault(step.arm, [])
-        line.append((len(line) + 1, step.wins / step.n, *Rate(step.wins, step.n).interval))
-    titled = {"Held-out success by round": by_round, "Success by step while training": by_step}
-    return {title: lines for title, lines in titled.items() if lines}
 
 
 def sentences(found: Comparison) -> list[str]:
@@ -65,9 +59,17 @@ def _arms(found: Comparison) -> Table:
 
 def _rounds(found: Comparison) -> Table:
     cells = {(point.round, point.arm): _success(point) for point in found.curves}
-    return [
+    rows = [
         {"Round": str(round), **{str(arm): cells.get((round, arm), "") for arm in found.arms}}
         for round in dict.fromkeys(round for round, _ in cells)
+    ]
+    return rows if len(rows) > 1 else []
+
+
+def _weaknesses(found: Comparison) -> Table:
+    return [
+        {"Weakness": name, **{str(s.round): f"{s.tasks}/{s.observed}" for s in shares[-ROUNDS:]}}
+        for name, shares in commonest_weaknesses(found).items()
     ]
 
 
@@ -86,15 +88,28 @@ def _parts(found: Comparison, by: Literal["splits", "kinds"], title: str) -> Tab
     return rows
 
 
-def _training(found: Comparison) -> Table:
+def _imitation(found: Comparison) -> Table:
     return [
         {
             "Arm": arm,
+            "Updates": str(sum(run.updates for run in runs)),
+            "Labels": str(sum(run.labels for run in runs)),
+            "Last round's loss": f"{runs[-1].loss:.3f}",
+            "LoRA": runs[-1].run,
+        }
+        for arm, runs in grouped(found.imitation, lambda run: run.arm).items()
+    ]
+
+
+def _grpo(found: Comparison) -> Table:
+    return [
+        {
+            "LoRA": run,
             "Steps": str(len(steps)),
             "Won while training": str(Rate.pooled(Rate(s.wins, s.n) for s in steps)),
             "Groups with a gradient": str(Rate.pooled(Rate(s.useful, s.groups) for s in steps)),
         }
-        for arm, steps in grouped(found.training, lambda step: step.arm).items()
+        for run, steps in grouped(found.training, lambda step: step.run).items()
     ]
 
 

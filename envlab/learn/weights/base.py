@@ -32,11 +32,11 @@ class Base:
     settings: TrainSettings
     unload: Callable[[], None]  # frees llama.cpp's models, since the gradients need the memory
 
-    def lora(self, seed: int, earlier: str | None) -> "LoraModel":
+    def lora(self, seed: int, earlier: str | None, *, fast: bool = False) -> "LoraModel":
         """Load the model, with the LoRA `earlier`, or else the recipe's, or else a new one."""
         from envlab.learn.weights.model import LoraModel
 
-        lora = LoraModel(self.weights, self.policy, self.settings, seed)
+        lora = LoraModel(self.weights, self.policy, self.settings, seed, fast=fast)
         if path := earlier or self.policy.lora:
             lora.load(Path(path))
         return lora

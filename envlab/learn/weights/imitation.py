@@ -91,7 +91,7 @@ class ImitationLearner:
         db, folder, untaught = sampler.db, result.parent, sampler.knowing(NOTHING)
         traces = {n: labelled_traces(untaught, n) for n in {n for batch in batches for n in batch}}
         self.base.unload()
-        lora = self.base.lora(sampler.seed, sampler.knowledge.lora)
+        lora = self.base.lora(sampler.seed, sampler.knowledge.lora, fast=True)
         optimizer, done = lora.optimizer(), store.imitations.steps_done(db, folder.name)
         if (checkpoint := folder / f"checkpoint-{done}").is_dir():
             lora.load_checkpoint(checkpoint, optimizer)

@@ -19,8 +19,16 @@ from envlab.rollout.policy import PolicySettings
 
 
 class LoraModel:
+    """With `fast`, the frozen weights are in bfloat16 where the hardware computes in it."""
+
     def __init__(
-        self, weights: Unquantised, policy: PolicySettings, settings: TrainSettings, seed: int
+        self,
+        weights: Unquantised,
+        policy: PolicySettings,
+        settings: TrainSettings,
+        seed: int,
+        *,
+        fast: bool = False,
     ) -> None:
         transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
@@ -28,8 +36,9 @@ class LoraModel:
         torch.manual_seed(seed)
         self.base, self.settings, self.seed = weights.gguf, settings, seed
         self.temperature, self.alpha = policy.temperature, 2 * settings.rank
+        dtype = torch.bfloat16 if fast and _has_bfloat16() else torch.float32
         self.model = transformers.AutoModelForCausalLM.from_pretrained(
-            weights.folder, dtype=torch.float32, attn_implementation="sdpa"
+            weights.folder, dtype=dtype, attn_implementation="sdpa"
         )
         top = self.model.get_decoder().layers[-(settings.layers or 0) :]  # type: ignore[no-untyped-call]
         linear = {module for module in top.modules() if isinstance(module, torch.nn.Linear)}
@@ -91,3 +100,9 @@ class LoraModel:
     def _tensors(self) -> lora.Tensors:
         state = get_peft_model_state_dict(self.peft, save_embedding_layers=False)
         return {name: tensor.detach().float().cpu().numpy() for name, tensor in state.items()}
+
+
+def _has_bfloat16() -> bool:
+    if torch.cuda.is_available():
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
