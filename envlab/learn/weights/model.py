@@ -11,6 +11,7 @@ from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, set_peft
 from safetensors.numpy import load_file, save_file
 
 from envlab.learn.settings import TrainSettings
+from envlab.learn.weights import attention
 from envlab.learn.weights.likelihood import log_probabilities
 from envlab.llm import devices, lora
 from envlab.llm.files import Unquantised
@@ -38,7 +39,7 @@ class LoraModel:
         self.temperature, self.alpha = policy.temperature, 2 * settings.rank
         dtype = torch.bfloat16 if fast and _has_bfloat16() else torch.float32
         self.model = transformers.AutoModelForCausalLM.from_pretrained(
-            weights.folder, dtype=dtype, attn_implementation="sdpa"
+            weights.folder, dtype=dtype, attn_implementation=attention.NAME
         )
         top = self.model.get_decoder().layers[-(settings.layers or 0) :]  # type: ignore[no-untyped-call]
         linear = {module for module in top.modules() if isinstance(module, torch.nn.Linear)}

@@ -1,0 +1,35 @@
+"""Attention over a tree of tokens. On a CPU, torch's own is slow with a mask: it skips nothing."""
+
+from typing import Any
+
+import torch
+from transformers import AttentionInterface
+
+NAME = "envlab_tree"
+BLOCK = 128  # tokens
+
+
+def attend(
+    module: Any,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    mask: torch.Tensor | None,
+    scaling: float,
+    **others: Any,
+) -> Any:
+    """Attend in blocks of tokens. All ancestors of a block stand before its end."""
+    if mask is None or query.device.type != "cpu":
+        sdpa = AttentionInterface()["sdpa"]
+        return sdpa(module, query, key, value, mask, scaling=scaling, **others)
+    query, blocks = (query * scaling).unflatten(1, (key.shape[1], -1)), []  # by the keys' heads
+    for start in range(0, query.shape[3], BLOCK):
+        own, seen = slice(start, start + BLOCK), slice(start + BLOCK)
+        bias = torch.where(mask[0, 0, own, seen], 0, -torch.inf).to(query.dtype)
+        scores = query[:, :, :, own].flatten(2, 3) @ key[:, :, seen].mT
+        weights = (scores.unflatten(2, (-1, len(bias))) + bias).softmax(-1).flatten(2, 3)
+        blocks.append((weights @ value[:, :, seen]).unflatten(2, (-1, len(bias))))
+    return torch.cat(blocks, dim=3).flatten(1, 2).transpose(1, 2), None
+
+
+AttentionInterface.register(NAME, attend)
