@@ -1,5 +1,6 @@
 import json
 import os
+import random
 import shutil
 import subprocess
 import sys
@@ -41,7 +42,7 @@ def conforms(pool, name, tasks):
         assert (result.solution_wins, result.idle_wins, result.problems) == (True, False, [])
 
 
-@pytest.mark.parametrize("name", ["frozenlake", "taxi", "toy24"])
+@pytest.mark.parametrize("name", ["fetch", "frozenlake", "taxi", "toy24"])
 def test_built_in_benchmarks_conform(benchmarks, name):
     conforms(benchmarks, name, list(benchmarks.tasks(name))[::23])
     assert {task.held_out for task in benchmarks.tasks(name).values()} == {True, False}
@@ -73,6 +74,7 @@ def broken(**methods):
         (broken(get_env_state=lambda self: {"step_count": 0, "solution": []}), "answer key"),
         (broken(get_env_state=lambda self: {}), "step_count"),
         (broken(solution=lambda self: [STOP]), "known solution loses"),
+        (broken(solution_from_here=lambda self: [STOP]), "solution_from_here() returns"),
         (broken(solution=lambda self: [Action("fly")]), "fits no tool"),
         (
             broken(_look=lambda self, note="": Toy24._look(self, str(os.urandom(4)))),
@@ -192,6 +194,19 @@ def test_alfworld_conforms_on_every_kind_of_game(alfworld):
     tasks = alfworld.tasks("alfworld").values()
     assert [len(tasks), sum(task.held_out for task in tasks)] == [120, 72]
     conforms(alfworld, "alfworld", {task.kind: task.id for task in tasks}.values())
+
+
+def test_alfworlds_solver_wins_from_wherever_a_random_walk_ends(alfworld):
+    training = [task for task in alfworld.tasks("alfworld").values() if not task.held_out]
+    rng = random.Random(0)
+    for task in {task.kind: task.id for task in training}.values():
+        with alfworld.lease("alfworld", fresh=True) as env:
+            env.reset(task)
+            for _ in range(15):
+                handling = [a for a in env.admissible() if str(a).startswith(("take", "open"))]
+                env.step(rng.choice(handling or env.admissible()))
+            assert not any(env.step(action).refused for action in env.solution_from_here())
+            assert env.evaluate().success, task
 
 
 def test_alfworld_plays_the_old_dialect():

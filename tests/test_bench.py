@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 
 from envlab import EnvlabError
-from envlab.bench import _overhead, rollouts, ui, verdicts
+from envlab.bench import _overhead, rollouts, training, ui, verdicts
 from envlab.bench._plain import Plain
 from envlab.core.rate import Rate
 from envlab.llm.engine import Engine
 from envlab.llm.model import Request
+from envlab.llm.reply import Choice, Trace
 from envlab.rigger.objective import Objective
 from envlab.rigger.settings import RiggerSettings
 from envlab.rollout.policy import PolicySettings
@@ -49,6 +50,26 @@ def test_the_plain_loop_chooses_as_the_engine_does():
     for kind in (Plain, Engine):
         with closing(kind(settings)) as model:
             assert [model.complete(request).text for request in asked] == ["green", "white"]
+
+
+def test_the_plain_training_loop_shares_a_sequence_where_the_policy_went_as_labelled():
+    def trace(*tokens):
+        return Trace(list(tokens), [Choice(len(tokens) - 1, tokens[-1], b"")])
+
+    traces = [trace(1, 2), trace(1, 2, 3, 9), trace(1, 2, 3, 4, 5, 6)]
+    assert training._sequences(traces) == [
+        ([1, 2, 3, 4, 5, 6], [-100, 2, -100, -100, -100, 6]),
+        ([1, 2, 3, 9], [-100, -100, -100, 9]),
+    ]
+
+
+def test_the_training_bench_times_both_loops_on_a_teachers_episodes():
+    need_module("peft")
+    need_model("smollm2-135m")
+    figures = training.run(None, print, tasks=2, recipe="demo-teach")
+    assert figures["labelled_steps"] >= 6  # no task is won in fewer than three steps
+    ratio = figures["steps_per_s"] / figures["plain_steps_per_s"]
+    assert figures["speedup"] == pytest.approx(ratio)
 
 
 def test_the_verdicts_bench_agrees_with_simulated_rollouts():

@@ -3,15 +3,16 @@
 import gzip
 import hashlib
 import json
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from envlab import Session, store
+from envlab import InputError, Session, store
 from envlab.store import database
 from tests.support import ROOT, skater
 
-FORMATS = range(1, len(database.MIGRATIONS) + 2)
+FORMATS = [int(path.stem) for path in ROOT.glob("tests/formats/*.json")]
 
 
 def digest(db, view, columns):
@@ -33,7 +34,7 @@ def test_every_view_holds_what_it_held_and_the_work_goes_on(format, later, monke
     monkeypatch.setattr(database, "MIGRATIONS", [*database.MIGRATIONS, *later])
     with Session("old.duckdb", policy=skater) as session:
         db = session.db
-        assert db.get("format") == FORMATS[-1] + len(later)
+        assert db.get("format") == 1 + len(database.MIGRATIONS)
         for view, kept in views.items():
             assert digest(db, view, kept["columns"]) == kept["digest"], view
         for row in db.rows("FROM episodes WHERE id % 10 = 1"):
@@ -42,6 +43,19 @@ def test_every_view_holds_what_it_held_and_the_work_goes_on(format, later, monke
         assert any(store.arms.knowledge(db, arm["id"]).skills for arm in db.rows("FROM arms"))
         before = session.summary()
         assert before["waiting"] and session.run()["approved"] > before["approved"]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_reading_alone_leaves_an_older_file_as_it_is(format):
+    views, path = unpacked(format), Path("old.duckdb")
+    before = path.read_bytes()
+    with closing(database.Database(path, read_only=True)) as db:
+        for view, kept in views.items():
+            assert digest(db, view, kept["columns"]) == kept["digest"], view
+        assert db.query("FROM labels") == [] and db.query("SELECT lora FROM scores")
+        with pytest.raises(InputError):
+            db.query("FROM read_blob('old.duckdb')")
+    assert path.read_bytes() == before
 
 
 def test_a_migration_that_fails_changes_nothing(monkeypatch):

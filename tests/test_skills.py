@@ -23,7 +23,7 @@ from envlab.store.knowledge import Knowledge, SkillSettings
 from envlab.store.skills import Origin, Skill
 from tests.learners import Words, evolve, learning_session
 from tests.needs import need_model, need_module
-from tests.support import CROSSING, LAKE, Scripted, do, envlab, one_row
+from tests.support import CROSSING, LAKE, Scripted, do, envlab, one_row, stage
 
 FETCH = "Your task: {0}\n> go to bed 1\nYou see a {1} 1.\n> take {1} 1\nOK.\n> go to {2} 1\nDone."
 
@@ -45,6 +45,12 @@ def test_an_example_is_the_win_without_its_detours(benchmarks):
     cut = from_win(play(LAKE, wandering, benchmarks), benchmarks)
     assert cut == from_win(play(LAKE, CROSSING, benchmarks), benchmarks)
     assert cut.text.count("\n> ") == 6 and cut.text.endswith("You reach the goal.")
+
+
+def test_an_example_from_a_stage_shows_the_whole_task(benchmarks):
+    staged = play(LAKE.wrap(stage(*CROSSING[:4])), CROSSING[4:], benchmarks)
+    whole = play(LAKE, CROSSING, benchmarks)
+    assert from_win(staged, benchmarks) == from_win(whole, benchmarks)
 
 
 def test_cosine_takes_the_nearest_and_mmr_passes_over_its_twin():

@@ -50,7 +50,7 @@ def test_a_query_can_only_read_the_session(db, sql):
     Path("notes.txt").write_text("private")
     with pytest.raises(InputError):
         db.query(sql)
-    assert db.get("format") == 1 and not Path("out.csv").exists()
+    assert db.get("format") == 2 and not Path("out.csv").exists()
 
 
 def test_an_endless_query_is_stopped(db, monkeypatch):
@@ -69,9 +69,13 @@ def test_a_failed_transaction_stores_nothing(db):
 def test_an_older_format_is_migrated_and_a_newer_one_refused(monkeypatch):
     Database(PATH, create=True).close()
     with monkeypatch.context() as later:
-        later.setattr(database, "MIGRATIONS", ["ALTER TABLE call ADD COLUMN extra INTEGER"])
+        later.setattr(
+            database,
+            "MIGRATIONS",
+            [*database.MIGRATIONS, "ALTER TABLE call ADD COLUMN extra INTEGER"],
+        )
         with closing(Database(PATH)) as db:
-            assert (db.get("format"), db.rows("SELECT extra FROM call")) == (2, [])
+            assert (db.get("format"), db.rows("SELECT extra FROM call")) == (3, [])
     with pytest.raises(InputError, match="newer envlab"):
         Database(PATH)
 

@@ -1,4 +1,4 @@
-"""GRPO on the real 135M model, and its LoRA in llama.cpp."""
+"""Training the real 135M model, and its LoRA in llama.cpp."""
 
 import subprocess
 import sys
@@ -61,6 +61,11 @@ def engine(model, path=None):
     return closing(Engine(PolicySettings(model=str(model), lora=path and str(path), context=512)))
 
 
+def one_step(outcome, reply):
+    error = "x" if outcome == "error" else ""
+    return Rollout(Episode(LAKE, 0, steps=[None], outcome=outcome, error=error), replies=[reply])
+
+
 def test_llama_cpp_gives_pefts_logits_and_not_the_base_models(weights, adapted):
     import torch
     from transformers import AutoTokenizer
@@ -94,6 +99,28 @@ def test_the_loss_sees_each_token_under_the_constraint_that_it_was_sampled_under
     assert all(c.token == t.tokens[c.position] for t in traces for c in t.choices)
 
 
+def test_a_tree_gives_what_each_trace_gives_alone_under_torchs_attention(weights, adapted):
+    import torch
+
+    from envlab.learn.weights import attention, likelihood
+
+    choices, prompts = ("go up", "go down", "stay"), [TEXT * 7, TEXT * 7 + " stay\n" + TEXT * 6]
+    with engine(weights.gguf) as model:
+        asked = [Request(p, choices, dictated="go up", among=True, traced=True) for p in prompts]
+        traces = [model.complete(request).trace for request in asked]
+    assert len(traces[0].tokens) > attention.BLOCK and [len(t.choices) for t in traces] == [2, 2]
+    expected = []
+    with torch.no_grad():
+        for trace in traces:
+            logits = adapted.peft(torch.tensor([list(trace.tokens)])).logits[0]
+            for choice in trace.choices:
+                allowed = np.unpackbits(np.frombuffer(choice.allowed, np.uint8)).nonzero()[0]
+                row = logits[choice.position - 1]
+                expected.append(float(row[choice.token] - row[allowed].logsumexp(0)))
+        computed = likelihood.log_probabilities(adapted.model, traces, 1).tolist()
+    assert computed == pytest.approx(expected, abs=1e-3)
+
+
 def test_long_batches_are_split_and_give_the_same_gradient(weights, adapted, monkeypatch):
     from envlab.learn.weights import likelihood
 
@@ -121,12 +148,9 @@ def test_a_win_gains_on_a_loss_and_an_error_counts_as_neither(weights, adapted):
         return float(scores[0].detach() - scores[1].detach())
 
     def train(*outcomes):
-        rollouts = [
-            Rollout(Episode(LAKE, 0, outcome=o, error="x" * (o == "error")), replies=[reply])
-            for o, reply in zip(outcomes, replies, strict=True)
-        ]
+        rollouts = [one_step(o, reply) for o, reply in zip(outcomes, replies, strict=True)]
         adapted.peft.zero_grad()
-        update(adapted, adapted.optimizer(), [rollouts])
+        update(adapted, adapted.optimizer(), [rollouts], by_step=False)
 
     with engine(weights.gguf, adapted.file) as model:
         asked = (Request(TEXT, ("left", "right"), seed=n, traced=True) for n in range(200))
@@ -147,19 +171,15 @@ def test_a_checkpoint_goes_on_as_the_unbroken_run_does(weights, adapted, tmp_pat
 
     def step(optimizer, *outcomes):
         played = zip(outcomes, replies, strict=True)
-        update(
-            adapted,
-            optimizer,
-            [[Rollout(Episode(LAKE, 0, outcome=o), replies=[r]) for o, r in played]],
-        )
+        update(adapted, optimizer, [[one_step(o, r) for o, r in played]], by_step=False)
         return torch.cat([p.detach().flatten() for p in optimizer.param_groups[0]["params"]])
 
     with engine(weights.gguf, adapted.file) as model:
         asked = (Request(TEXT, ("left", "right"), seed=n, traced=True) for n in range(200))
         replies = list({reply.text: reply for reply in map(model.complete, asked)}.values())
     step(unbroken := adapted.optimizer(), "won", "lost")
-    adapted.save_checkpoint(tmp_path, unbroken)
-    expected = step(unbroken, "lost", "won")
+    with adapted.checkpoint(tmp_path, unbroken):
+        expected = step(unbroken, "lost", "won")
     adapted.load_checkpoint(tmp_path, resumed := adapted.optimizer())
     assert step(resumed, "lost", "won").allclose(expected, atol=1e-6)
     adapted.load_checkpoint(tmp_path, adapted.optimizer())
@@ -187,7 +207,9 @@ def test_train_resumes_and_its_lora_is_scored_and_played_through_llama_cpp(weigh
     Path("a").rename("b")
     with Session("b/t.duckdb") as session:
         arms, rows = session.arms(Job()), session.db.rows
-        trained = session.grpo().train(arms.lesson(Arm.HARNESSED, 10**9), 3, arms.sampler)
+        trained = session.weight_learners()[1].train(
+            arms.lesson(Arm.HARNESSED, 10**9), 3, arms.sampler
+        )
         steps = rows("FROM gradients ORDER BY id")
         assert [step["step"] for step in steps] == [1, 2, 3] and any(s["useful"] for s in steps)
         assert len(rows("FROM episodes WHERE purpose = 'training'")) == 18
