@@ -17,7 +17,7 @@ from tests.support import LAKE, do, envlab, hook, one_row
 def played(wins):
     """Rows of `scores`, from each task's outcomes."""
     outcomes = {True: "won", False: "lost", None: "error"}
-    same = {"arm": "none", "round": 1, "split": "test", "kind": "", "episode": 0}
+    same = {"arm": "none", "round": 1, "split": "test", "kind": "", "episode": 0, "lora": None}
     return [
         Score(task=f"t{n}", seed=seed, outcome=outcomes[won], length=4 if won else 5, **same)
         for n, seeds in enumerate(wins)

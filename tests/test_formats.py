@@ -49,12 +49,13 @@ def test_every_view_holds_what_it_held_and_the_work_goes_on(format, later, monke
 def test_reading_alone_leaves_an_older_file_as_it_is(format):
     views, path = unpacked(format), Path("old.duckdb")
     before = path.read_bytes()
+    Path("notes.txt").write_text("private")
     with closing(database.Database(path, read_only=True)) as db:
         for view, kept in views.items():
             assert digest(db, view, kept["columns"]) == kept["digest"], view
         assert db.query("FROM labels") == [] and db.query("SELECT lora FROM scores")
         with pytest.raises(InputError):
-            db.query("FROM read_blob('old.duckdb')")
+            db.query("FROM read_text('notes.txt')")
     assert path.read_bytes() == before
 
 

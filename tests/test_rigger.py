@@ -85,6 +85,7 @@ def test_an_easy_task_is_made_harder_and_a_trivial_stack_is_not_accepted():
     with lake_session(
         "designer.kind=random",
         "tasks.limit=1",
+        "seed=3",
         "rigger.attempts=5",
         "tasks.max_steps=20",
         policy=perfect,
