@@ -2,21 +2,24 @@
 
 import json
 import random
+from functools import partial
 
 import pytest
 
 from envlab import Decision, InputError, Session, Stack, load_recipe, store
 from envlab.adapters.fetch.adapter import CONTAINERS, ROOMS, Fetch
 from envlab.harness.game import play
+from envlab.learn.demonstrations import Demonstrations
 from envlab.learn.results import comparison
 from envlab.llm.reply import Reply
 from envlab.rollout.job import Job
+from envlab.session import parts
 from envlab.store import Arm
 from envlab.store.labels import Label
 from envlab.views import formatting, plots, tables
 from tests.learners import Planted, Words, evolve
 from tests.pilot import NARROW, WIDE, lab
-from tests.support import do
+from tests.support import ROOT, do
 
 
 def hidden(task):
@@ -59,6 +62,10 @@ def roams(game):
 
 def wins(game):
     return [f"go {game.goal_room}", f"open {game.hidden_in}", f"take {game.wanted}"]
+
+
+def takes_at_once(turn):
+    return scripted(wins)(turn) if len(turn.history) < 2 else turn.admissible[-1]
 
 
 def teaching(policy, *changes):
@@ -272,3 +279,18 @@ async def test_the_lab_shows_the_weaknesses_beside_the_held_out_curve(tmp_path):
 def test_a_recipe_that_cannot_teach_is_refused(changes, said):
     with pytest.raises(InputError, match=said):
         load_recipe("demo-teach", changes)
+
+
+def test_a_teacher_plays_through_a_contract_once_for_each_update():
+    path = ROOT / "docs/examples/contract-teach.toml"
+    with Session("c.duckdb", load_recipe(path, ["tasks.limit=4"]), policy=takes_at_once) as session:
+        session.run()
+        arms = session.arms(Job())
+        lesson = arms.lesson(Arm.HARNESSED, 0)
+        assert {stack.components[0].name for stack in lesson.stacks} == {"wrong_container"}
+        teach = partial(parts.teacher, session.recipe, session.models)
+        found, played = Demonstrations(arms.sampler, teach, True, 1).of_lesson(lesson)
+        taught = [labels(session, number) for own in found for [number] in own]
+        assert played == 0 and len(taught) >= 4 and max(map(len, taught)) > 3
+    with pytest.raises(InputError, match=r"Cannot read .*gone\.py"):
+        Session("d.duckdb", load_recipe(path, ["designer.contract=gone.py"]), policy=takes_at_once)

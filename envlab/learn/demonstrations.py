@@ -1,7 +1,7 @@
 """Labelled episodes for imitation: a teacher's, the policy's own wins, or known solutions."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from envlab import store
 from envlab.harness.game import Episode, begin, blamed, play
@@ -29,16 +29,18 @@ class Demonstrations:
 
     def of_solutions(self, stacks: list[Stack]) -> list[list[Demonstration]]:
         """Return each bare task's known solution, if it has one and it may be used."""
+        if not self.use_solutions:
+            return [[] for _ in stacks]
         return each(self._solution, stacks, self.width, self.sampler.job, "{} known solutions read")
 
     def of_lesson(self, lesson: Lesson) -> tuple[list[list[Demonstration]], int]:
         """Return each stack's demonstrations, and how many episodes the policy played for them."""
 
-        def gather(item: tuple[Stack, int]) -> tuple[list[Demonstration], int]:
-            stack, quota = item
+        def gather(item: tuple[Stack, int, int]) -> tuple[list[Demonstration], int]:
+            stack, quota, updates = item
             if stack.hash in lesson.labelled:
                 return [lesson.labelled[stack.hash]], 0
-            if stack.components and (taught := self._taught(lesson, stack, max(1, quota))):
+            if stack.components and (taught := self._taught(lesson, stack, max(1, updates))):
                 return taught, 0
             played = self.sampler.practise(stack, quota, lesson.round)
             own = store.episodes.by_length(self.sampler.db, stack.hash, lesson.paid + played)
@@ -46,8 +48,10 @@ class Demonstrations:
             found = [[self._labelled(win.id)] for win in wins]
             return found or ([] if stack.components else self._solution(stack)), len(played)
 
-        items, said = list(zip(lesson.stacks, lesson.quotas, strict=True)), "{} tasks gathered"
-        found = each(gather, items, self.width, self.sampler.job, f"{lesson.arm}: {said}")
+        updates = replace(lesson, budget=len(lesson.tasks)).quotas  # of one pass
+        items = list(zip(lesson.stacks, lesson.quotas, updates, strict=True))
+        said = f"{lesson.arm}: {{}} tasks gathered"
+        found = each(gather, items, self.width, self.sampler.job, said)
         return [one for one, _ in found], sum(played for _, played in found)
 
     def _solution(self, stack: Stack) -> list[Demonstration]:

@@ -166,7 +166,7 @@ def _anchor(data: dict[str, Any], folder: Path) -> dict[str, Any]:
     for table in [*tables, *(chained if isinstance(chained, list) else [])]:
         if not isinstance(table, dict):
             continue
-        for key in ("name", "data", "adapter", "lora", *MODEL_KEYS):
+        for key in ("name", "data", "adapter", "lora", "contract", *MODEL_KEYS):
             if isinstance(value := table.get(key), str) and "url" not in table:
                 path = folder / expanded(value)
                 if (

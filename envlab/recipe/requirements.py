@@ -1,7 +1,10 @@
 """What a recipe needs from this machine. `learning` asks also for what follows rigging."""
 
+from pathlib import Path
+
 from envlab.core.environment import Progress
 from envlab.core.errors import EnvlabError
+from envlab.harness.library import read_contract
 from envlab.learn.weights import base
 from envlab.llm import files
 from envlab.llm.models import Models
@@ -41,6 +44,8 @@ def fetch_for_training(recipe: Recipe, progress: Progress) -> files.Unquantised:
 def require_tasks(recipe: Recipe, benchmarks: Benchmarks, *, own_policy: bool = False) -> None:
     """Raise `InputError` if the tasks cannot be played, or the objective cannot be met on them."""
     limit = recipe.tasks.max_steps or benchmarks.about(recipe.benchmark.name).max_steps
+    if recipe.designer.contract:
+        read_contract(Path(recipe.designer.contract))
     if not recipe.corrects:
         Objective(recipe.rigger).require(1.0 if own_policy else recipe.policy.temperature, limit)
     benchmarks.require(map(recipe.bare, recipe.training_tasks(benchmarks)))

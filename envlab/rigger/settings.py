@@ -39,15 +39,18 @@ class RiggerSettings(Strict):
 class DesignerSettings(ModelSettings):
     kind: Literal["model", "backplay", "random", "teacher"] = "model"
     ways: tuple[Way, ...] = Field(("prefix", "explore", "library", "python", "reuse"), min_length=1)
+    contract: str | None = Field(None, pattern=r"\.py$")  # the only one that `random` proposes
     context: int = Field(4096, ge=1024)
     temperature: float = Field(0.7, ge=0, le=5)
     think: int = Field(0, ge=0)
     repairs: int = Field(2, ge=0, le=5)  # of free Python, from the checker's messages
 
     @model_validator(mode="after")
-    def _leaves_room(self) -> "DesignerSettings":
+    def _consistent(self) -> "DesignerSettings":
         if self.think > self.context // 4:
             raise ValueError("think may take a quarter of the context at most")
+        if self.contract and self.kind != "random":
+            raise ValueError('contract needs kind = "random"')
         return self
 
 

@@ -3,7 +3,9 @@
 import os
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
+from envlab.harness.library import read_contract
 from envlab.harness.stack import Stack
 from envlab.learn.demonstrations import Demonstrations
 from envlab.learn.skills.learner import SkillLearner
@@ -76,7 +78,9 @@ def rigger(
         return Correction(iteration, sampler, sampler.runner, new, recipe.teacher)
     attempt = iteration.attempts + 1 if iteration.phase is Phase.WRITE else iteration.attempts
     model = DesignerModel(sampler.db, models, recipe.designer, sampler.job, iteration.id, attempt)
-    designers: list[Designer] = [ModelDesigner(model), Backplay(), Random()]
+    named = None if iteration.control else recipe.designer.contract
+    drawing = Random(read_contract(Path(named)) if named else None)
+    designers: list[Designer] = [ModelDesigner(model), Backplay(), drawing]
     kind = iteration.control or recipe.designer.kind
     designer = next((d for d in designers if d.name == kind), Backplay())  # for a person's stack
     partners = _partners(recipe, sampler.benchmarks) if "chain" in recipe.designer.ways else []

@@ -1,9 +1,11 @@
 """Designers that use no model, against which a model's worth can be measured."""
 
 import random
+from dataclasses import dataclass
 
 from envlab.harness.library import library
 from envlab.harness.outline import Param, outline
+from envlab.harness.stack import Contract
 from envlab.rigger.designers.request import DesignRequest
 from envlab.rigger.designers.variants import open_prefixes, strengths
 from envlab.rigger.probes import verb
@@ -28,9 +30,11 @@ class Backplay(Control):
         return Proposal("prefix", found[0], 0, "Start near the end of a win, then further back.")
 
 
+@dataclass
 class Random(Control):
-    """Proposes a library Contract with random parameters."""
+    """Proposes `contract`, or else one from the library, with random parameters."""
 
+    contract: Contract | None = None
     name = "random"
 
     def write(self, request: DesignRequest) -> Proposal | None:
@@ -44,8 +48,9 @@ class Random(Control):
                 return rng.randint(int(param.min), int(param.max))
             return round(rng.uniform(param.min, param.max), 2)
 
-        contract = rng.choice(list(library().values()))
+        contract = self.contract or rng.choice(list(library().values()))
         params = {k: draw(p) for k, p in outline(contract.source, contract.name).params.items()}
         variants, own = strengths(request.base, contract.model_copy(update={"params": params}))
         first = 0 if request.too_hard else own  # if the mildest is too hard, all are
-        return Proposal("library", variants, first, "Drawn at random from the library.")
+        why = "The recipe names it." if self.contract else "Drawn at random from the library."
+        return Proposal("library", variants, first, why)
