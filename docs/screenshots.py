@@ -11,7 +11,7 @@ from envlab.service.client import Client
 from envlab.tui.app import Lab
 
 IMAGES = Path(__file__).parent / "images"
-DEMO, EVOLVED = Path("sessions/screenshots.duckdb"), Path("sessions/lake-evolve.duckdb")
+DEMO, TAUGHT = Path("sessions/screenshots.duckdb"), Path("sessions/demo-teach.duckdb")
 
 
 async def shoot(path, **shots):
@@ -30,6 +30,6 @@ if __name__ == "__main__":
     requirements.fetch_models(recipe, lambda *progress: None)
     with envlab.Session(DEMO, recipe) as session:
         session.run(lambda card: envlab.Decision(approve=True) if card["id"] == 1 else None)
-    subprocess.run([sys.executable, "-m", "envlab", "evolve", "lake-evolve"], check=True)
+    subprocess.run([sys.executable, "-m", "envlab", "eval", "demo-teach"], check=True)
     asyncio.run(shoot(DEMO, review="2", episode="enter enter"))
-    asyncio.run(shoot(EVOLVED, results="7"))
+    asyncio.run(shoot(TAUGHT, results="7"))

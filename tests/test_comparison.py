@@ -124,6 +124,14 @@ def test_other_settings_are_scored_without_rigging_again():
         assert session.db.rows("FROM candidates ORDER BY id") == rigged
 
 
+def test_held_out_tasks_can_have_a_step_limit_of_their_own():
+    for limit in (2, 3):
+        with learning_session("tasks.limit=1", f"eval.max_steps={limit}") as session:
+            evolve(session)
+            assert session.db.values("SELECT max(length) FROM scores") == [limit]
+            assert session.db.values("SELECT max(length) FROM episodes") == [6]
+
+
 def test_a_control_is_rigged_beside_the_designer_and_never_approved():
     with learning_session('eval.arms=["harnessed", "random", "original"]') as session:
         arms = evolve(session).arms

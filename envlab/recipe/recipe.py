@@ -68,6 +68,8 @@ class Recipe(Strict):
             raise ValueError('only designer.kind = "model" can read rigger.weakness')
         if self.tasks.per_round and not self.corrects:
             raise ValueError('tasks.per_round needs designer.kind = "teacher"')
+        if self.eval.max_steps and self.cluster:
+            raise ValueError("eval.max_steps goes without [cluster]")
         if self.corrects:
             if self.cluster or self.rigger.rounds > 1 or "backplay" in self.eval.arms:
                 raise ValueError("a teacher goes without [cluster], rigger.rounds and backplay")

@@ -58,6 +58,7 @@ class Tasks(Selection):
 class Eval(Selection):
     held_out = True
     seeds: int = Field(3, ge=1, le=1000)  # episodes of each arm on each task
+    max_steps: int | None = Field(None, ge=1, le=10_000)  # by default, that of `[tasks]`
     every: int = Field(1, ge=1)  # rounds between scores. The last round is always scored
     arms: tuple[ArmName, ...] = Field(("none", "original", "harnessed"), min_length=1)
 

@@ -100,7 +100,8 @@ class Experiment:
         samplers = [self.arms.sampler.knowing(one.knowledge) for one in learned]
 
         def play(task: Task) -> list[list[Scored]]:
-            return [score(sampler, name, task, self.recipe.eval.seeds) for sampler in samplers]
+            seeds, limit = self.recipe.eval.seeds, self.recipe.eval.max_steps
+            return [score(sampler, name, task, seeds, limit) for sampler in samplers]
 
         by_task = each(play, tasks, self.width(), job, f"{label}{{}} held-out tasks scored")
         return [[one for task in arm for one in task] for arm in zip(*by_task, strict=True)]

@@ -20,15 +20,16 @@ def attend(
 ) -> Any:
     """Attend in blocks of tokens. All ancestors of a block stand before its end."""
     if mask is None or query.device.type != "cpu":
-        sdpa = AttentionInterface()["sdpa"]
+        sdpa = AttentionInterface()["sdpa"]  # type: ignore[no-untyped-call]
         return sdpa(module, query, key, value, mask, scaling=scaling, **others)
-    query, blocks = (query * scaling).unflatten(1, (key.shape[1], -1)), []  # by the keys' heads
+    query = torch.unflatten(query * scaling, 1, (key.shape[1], -1))  # by the keys' heads
+    blocks = []
     for start in range(0, query.shape[3], BLOCK):
         own, seen = slice(start, start + BLOCK), slice(start + BLOCK)
         bias = torch.where(mask[0, 0, own, seen], 0, -torch.inf).to(query.dtype)
         scores = query[:, :, :, own].flatten(2, 3) @ key[:, :, seen].mT
-        weights = (scores.unflatten(2, (-1, len(bias))) + bias).softmax(-1).flatten(2, 3)
-        blocks.append((weights @ value[:, :, seen]).unflatten(2, (-1, len(bias))))
+        weights = (torch.unflatten(scores, 2, (-1, len(bias))) + bias).softmax(-1).flatten(2, 3)
+        blocks.append(torch.unflatten(weights @ value[:, :, seen], 2, (-1, len(bias))))
     return torch.cat(blocks, dim=3).flatten(1, 2).transpose(1, 2), None
 
 
