@@ -9,10 +9,13 @@ CMAKE_ARGS ?= -DLLAVA_BUILD=OFF $(CUDA) $(METAL)
 CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell getconf _NPROCESSORS_ONLN)
 export CMAKE_ARGS CMAKE_BUILD_PARALLEL_LEVEL
 
-.PHONY: run test install lint gpu screenshots
+.PHONY: run teach test install lint gpu screenshots
 
 run: .venv/.base
 	@$(BIN)/envlab open demo
+
+teach: .venv/.train
+	@$(BIN)/envlab eval demo-teach
 
 test: .venv/.base
 	$(BIN)/pytest
@@ -29,7 +32,7 @@ lint: .venv/.all
 gpu: .venv/.base
 	$(PIP) --force-reinstall --no-deps --no-cache-dir --no-binary llama-cpp-python llama-cpp-python
 
-screenshots: .venv/.base
+screenshots: .venv/.train
 	$(BIN)/python docs/screenshots.py
 
 $(BIN)/pip:
@@ -41,6 +44,10 @@ $(BIN)/pip:
 	$(PIP) $(if $(CUDA),--no-cache-dir) -e '.[test]'
 	@touch $@
 
-.venv/.all: .venv/.base
+.venv/.train: .venv/.base
+	$(PIP) -e '.[train]'
+	@touch $@
+
+.venv/.all: .venv/.train
 	$(PIP) -e '.[alfworld,browser,ray,spreadsheetbench,swebench,train,test,dev]'
 	@touch $@

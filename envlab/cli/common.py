@@ -1,8 +1,10 @@
 """Options and output that the commands share."""
 
 import json
+import re
 import sys
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -25,6 +27,19 @@ Changes = Annotated[
 def say(text: str) -> None:
     """Print progress on stderr, where it never mixes with the result."""
     print(printable(text), file=sys.stderr, flush=True)
+
+
+def counting() -> Callable[[str], None]:
+    """Return a `say` that leaves out a line which only counts on, within seconds of the last."""
+    last, due = "", 0.0
+
+    def listen(text: str) -> None:
+        nonlocal last, due
+        if (words := re.sub(r"\d+", "", text)) != last or time.monotonic() > due:
+            last, due = words, time.monotonic() + 5
+            say(text)
+
+    return listen
 
 
 def show(value: Any, as_json: bool, text: str, *, ok: bool = True) -> None:

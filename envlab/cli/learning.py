@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from envlab.cli.common import Changes, Data, Json, progress_bar, say, show, table
+from envlab.cli.common import Changes, Data, Json, counting, progress_bar, show, table
 from envlab.cli.sessions import TARGET, Approve, Db, finish, locate, unattended
 from envlab.core.errors import EnvlabError, InputError
 
@@ -127,7 +127,7 @@ def train(
         if on != On.original:
             _leave_reviews(session, approve)
             _finish(scheduler, approve)
-        arms = session.arms(Job(listener=say))
+        arms = session.arms(Job(listener=counting()))
         if not (lesson := arms.lesson(Arm(on), sys.maxsize)).stacks:
             raise InputError("No stack is approved, so there is nothing to train on.")
         if recipe.learn.imitates:

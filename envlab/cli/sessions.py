@@ -11,7 +11,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from envlab.cli.common import Changes, Data, Json, progress_bar, recipe_of, say, show, table
+from envlab.cli.common import (
+    Changes,
+    Data,
+    Json,
+    counting,
+    progress_bar,
+    recipe_of,
+    say,
+    show,
+    table,
+)
 from envlab.core.errors import InputError
 from envlab.core.paths import expanded
 
@@ -100,7 +110,7 @@ def unattended(session: "Session") -> "Iterator[Scheduler]":
     from envlab.session import recent
 
     recent.remember(session.path)
-    scheduler = Scheduler(session, Pace.RUN, say)
+    scheduler = Scheduler(session, Pace.RUN, counting())
     try:
         with serving(session.path, SessionService(scheduler)):
             yield scheduler

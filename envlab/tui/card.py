@@ -21,7 +21,8 @@ def top(card: Card) -> RenderableType:
         rows.append(("Decision", draw.marked(card.decision) + draw.plain(note)))
     if stages := card.stages:
         rows.append(("Tasks", draw.gauge(Rate(len(stages.candidates), stages.observed))))
-        rows += [(k, draw.plain(v)) for k, v in formatting.stage_counts(stages).items()]
+        counts = formatting.stage_counts(stages, card.control)
+        rows += [(label, draw.plain(text)) for label, text in counts.items()]
     else:
         rows += [("Change", draw.plain(card.body)), ("Before", draw.gauge(card.before))]
         rows.append(("After", draw.gauge(card.rate)))

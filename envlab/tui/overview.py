@@ -52,7 +52,9 @@ def _overview(
     weaknesses = draw.pairs(
         *zip(names, counts, (draw.line(w.text, 240) for w in found), strict=True)
     )
-    stacks: list[RenderableType] = [draw.tree(c.body, f"  {c.rate}") for c in approved[-SHOWN:]]
+    stacks: list[RenderableType] = [
+        draw.tree(one.body, f"  {one.rate}" if one.rollouts else "") for one in approved[-SHOWN:]
+    ]
     last = f" (the last {SHOWN})" if len(played) > SHOWN else ""
     return Group(
         draw.section("Recurring weaknesses", weaknesses if found else draw.hint("None yet.")),

@@ -91,7 +91,9 @@ class ReviewPage(Page):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         decision = self.shown.decision if self.number else None
-        undecided = bool(self.number and self.shown.verdict and not decision)
+        undecided = bool(
+            self.number and self.shown.verdict and not (decision or self.shown.control)
+        )
         allowed = dict.fromkeys(("edit", "play", "trajectories"), bool(self.number))
         allowed |= dict.fromkeys(("approve", "reject", "more"), undecided)
         allowed |= {"undo": bool(decision), "save": decision is Approval.APPROVED}
@@ -162,6 +164,7 @@ def _cells(one: Listed) -> list[Text]:
     word = one.decision or one.verdict
     state = draw.marked(word) if word else Text("▶ validating")
     state = Text("? waiting", "bold") if one.waiting else state
+    state = draw.hint(f"{one.control} control") if one.control else state
     name = draw.short(one.task, 24)
     if one.strategy == MISTAKE:
         name = draw.line(f"r{one.ordinal} {one.candidates}× {spaced(one.weakness or '')}", 28)

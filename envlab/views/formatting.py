@@ -2,7 +2,7 @@
 
 from envlab.core.text import counted
 from envlab.rigger.editing import as_text
-from envlab.store import Candidate, Card, Closure, Diagnosis, Iteration, Phase
+from envlab.store import Arm, Candidate, Card, Closure, Diagnosis, Iteration, Phase
 from envlab.store.candidates import MISTAKE
 from envlab.store.cards import Stages
 
@@ -46,14 +46,15 @@ def proof(card: Card) -> str:
     return "yes, by: " + "; ".join(str(action)[:80] for action in card.report.proof.actions)
 
 
-def stage_counts(stages: Stages) -> dict[str, str]:
+def stage_counts(stages: Stages, control: Arm | None = None) -> dict[str, str]:
     """Say, under a label each, how many Stages a weakness has and what they teach."""
     lengths = " to ".join(dict.fromkeys(map(str, (stages.shortest, stages.longest))))
+    player = "a random walk" if control else "the policy"
     return {
         "Change": f"{counted(len(stages.candidates), 'Stage')} of length {lengths}, each cut from "
-        "the policy's own episode. The teacher has won from each.",
+        f"an episode of {player}. The teacher has won from each.",
         "Labels": f"{counted(stages.labels, 'state')}; in {stages.corrections} the teacher "
-        "corrects the policy.",
+        f"corrects {player}.",
     }
 
 
