@@ -148,9 +148,11 @@ class Solver:
         return sorted(things, key=_number, reverse=True)
 
 
-def _search_order(place: str) -> tuple[int, str, int]:
-    order = (*EARLY, "", *LATE)
-    return order.index(_kind(place) if _kind(place) in order else ""), _kind(place), _number(place)
+def _search_order(place: str) -> tuple[bool, int, str, int]:
+    """Count down, so that a player knows when a kind is used up. Two digits come last."""
+    order, kind, number = (*EARLY, "", *LATE), _kind(place), _number(place)
+    rank = order.index(kind if kind in order else "")
+    return number > 9, rank, kind, number if number > 9 else -number
 
 
 def _kind(name: str) -> str:
