@@ -1,11 +1,12 @@
-"""The functions that `envlab` exports."""
+"""The functions that `envlab` exports, and its `Session`."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from envlab import store
+from envlab.core.boundary import Misfit, checked_action
 from envlab.core.errors import InputError
 from envlab.core.records import Action
 from envlab.harness import game
@@ -17,12 +18,32 @@ from envlab.rollout.job import Job
 from envlab.rollout.turn import PolicyFunction, seed_of
 from envlab.runtime.benchmarks import Benchmarks
 from envlab.runtime.settings import BenchmarkSettings
+from envlab.service.channel import serving
 from envlab.service.client import Client
-from envlab.session import parts
+from envlab.service.scheduler import Scheduler
+from envlab.service.service import SessionService
+from envlab.service.status import Pace
+from envlab.session import parts, session
 
 if TYPE_CHECKING:
     import gymnasium
     import pandas
+
+
+class Session(session.Session):
+    """Opens the session at `path`, or begins one from `recipe`. Others can read it meanwhile."""
+
+    def __init__(
+        self,
+        path: str | Path,
+        recipe: Recipe | None = None,
+        *,
+        policy: PolicyFunction | None = None,
+    ) -> None:
+        super().__init__(path, recipe, policy=policy)
+        service = SessionService(Scheduler(self, Pace.RUN))
+        with suppress(OSError, InputError):  # without a socket, only this program can read it
+            self._held.enter_context(serving(self.path, service, only_reads=True))
 
 
 def play(
@@ -31,7 +52,9 @@ def play(
     """Play fixed actions. `recipe` gives the benchmark's settings and the step limit."""
     recipe = recipe or _default(stack)
     with _opened([stack], recipe) as benchmarks:
-        return game.play(stack, actions, benchmarks, seed=seed, max_steps=recipe.tasks.max_steps)
+        return game.play(
+            stack, map(_checked, actions), benchmarks, seed=seed, max_steps=recipe.tasks.max_steps
+        )
 
 
 def roll_out(
@@ -79,6 +102,13 @@ def read_session(path: str | Path, sql: str = "FROM episodes") -> "pandas.DataFr
     import pandas
 
     return pandas.DataFrame(Client(Path(path)).read(store.Database.query, sql))
+
+
+def _checked(action: Action) -> Action:
+    try:
+        return checked_action(action)
+    except Misfit as misfit:
+        raise InputError(f"An action is wrong: {misfit}.") from misfit
 
 
 def _default(stack: Stack) -> Recipe:

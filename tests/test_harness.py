@@ -254,7 +254,7 @@ def test_the_library_is_documented_and_takes_a_dropped_in_file():
         '"""Mine."""\n' + hook("filter_action", "return action").source
     )
     assert len(library()) == 12
-    assert all(outline(c.source, name).summary.endswith(".") for name, c in library().items())
+    assert all(outline(c, name).summary.endswith(".") for name, c in library().items())
 
 
 @pytest.mark.parametrize(

@@ -118,7 +118,7 @@ def test_absurd_source_is_the_components_error(benchmarks, source):
 
 
 def test_a_lone_surrogate_from_a_benchmark_does_not_fail_a_contract():
-    sandbox = Sandbox("c", hook("filter_observation", "return observation").source, {}, "0")
+    sandbox = Sandbox("c", hook("filter_observation", "return observation").source, False, {}, "0")
     reply = sandbox.call("filter_observation", {"observation": ["é\ud800", {}], "state": {}})
     sandbox.close()
     assert reply["text"] == "é?"

@@ -31,14 +31,13 @@ GAMES_URL = "https://github.com/alfworld/alfworld/releases/download/0.4.0/json_2
 GAME = "game.tw-pddl"
 HELD_OUT = {"train": False, "valid_train": False, "valid_seen": True, "valid_unseen": True}
 BANNER = "-= Welcome to TextWorld, ALFRED! =-"
+INSTRUCTIONS = "Complete a household task by typing commands."
 GOAL = "Your task is to: "
 NOTHING = "Nothing happens."
 
 
 class AlfWorld(Replayed):
-    about = About(
-        "Complete a household task by typing commands.", 50, deterministic=True, goal=GOAL
-    )
+    about = About(INSTRUCTIONS, 50, deterministic=True, goal=GOAL, free_setup=True)
     runtime = "worker"  # the engine can stall, and instances corrupt each other across threads
     deadline = 60
 
@@ -79,11 +78,11 @@ class AlfWorld(Replayed):
             self.engine.load(self.files)
             self.loaded = task
         self.game = self.engine.reset()
-        self.effective = True
+        self.effective, self.repetitions = True, 1
         self.visited: list[str] = []
         text = self.game.feedback.removeprefix(BANNER).strip().replace("\n\n", "\n")
         self.goal = text.rpartition(GOAL)[2]
-        return Observation(text)
+        return Observation(text, {"goal_text": self.goal})
 
     def act(self, action: Action) -> Transition:
         self.game, score, done = self.engine.step(action.kwargs["text"])
@@ -91,7 +90,9 @@ class AlfWorld(Replayed):
         text, command = self.game.feedback.strip(), action.kwargs["text"]
         if self.effective and command.startswith("go to "):
             self.visited.append(command.removeprefix("go to "))
-        return Transition(Observation(text), float(score), bool(done), not self.effective)
+        self.repetitions = self.repetitions + 1 if text == self.current.text else 1
+        seen = Observation(text, {"goal_text": self.goal})
+        return Transition(seen, float(score), bool(done), not self.effective)
 
     def evaluate(self) -> Evaluation:
         return Evaluation(bool(self.game["won"]), float(self.game["won"]))
@@ -107,6 +108,7 @@ class AlfWorld(Replayed):
             "won": bool(self.game["won"]),
             "done": bool(self.game["won"]),
             "last_action_was_effective": self.effective,
+            "repetition_count": self.repetitions,
             "step_count": len(self.actions),
         }
 

@@ -1,11 +1,14 @@
 """Any registered Gymnasium environment with discrete or text actions."""
 
+import copy
+import io
+import re
 from abc import abstractmethod
 from pathlib import Path
 from typing import Any
 
 import gymnasium
-from jinja2 import StrictUndefined
+from jinja2 import StrictUndefined, meta
 from jinja2.sandbox import SandboxedEnvironment
 
 from envlab.core.environment import Replayed
@@ -28,6 +31,7 @@ class TextGym(Replayed):
 
     names: tuple[str, ...] = ()  # of the discrete actions; none for text actions
     train, test = 100, 100
+    reset_options: dict[str, Any] | None = None
 
     @abstractmethod
     def make(self, number: int) -> gymnasium.Env[Any, Any]:
@@ -56,7 +60,8 @@ class TextGym(Replayed):
         number = 2 * int(index) + (1 if split == "test" else 0)  # the splits never share a number
         self.close()
         self.env = self.make(number)
-        self.obs, self.info = self.env.reset(seed=number + 1_000_003 * seed)
+        options = copy.deepcopy(self.reset_options)  # an environment may consume them
+        self.obs, self.info = self.env.reset(seed=number + 1_000_003 * seed, options=options)
         self.reward = self.total = 0.0
         self.terminated = self.truncated = False
         return Observation(self.describe())
@@ -68,8 +73,8 @@ class TextGym(Replayed):
         self.obs, reward, self.terminated, self.truncated, self.info = self.env.step(choice)
         self.reward = float(reward)
         self.total += self.reward
-        over = bool(self.terminated or self.truncated)
-        return Transition(Observation(self.describe()), self.reward, over)
+        seen = Observation(self.describe())
+        return Transition(seen, self.reward, bool(self.terminated), truncated=bool(self.truncated))
 
     def evaluate(self) -> Evaluation:
         success = self.succeeded()
@@ -96,15 +101,20 @@ class Gym(TextGym):
         instructions: str = "",
         max_steps: int = 30,
         kwargs: dict[str, Any] | None = None,
+        reset_options: dict[str, Any] | None = None,
     ) -> None:
         if not id:
             raise InputError("The gym adapter needs options.id, such as CliffWalking-v1.")
         self.id, self.kwargs, self.names = id, kwargs or {}, tuple(actions or ())
-        self.about = About(instructions, max_steps)
+        self.about, self.reset_options = About(instructions, max_steps), reset_options
         jinja = SandboxedEnvironment(undefined=StrictUndefined)
         try:
             self.template = jinja.from_string(observation)
             self.success = jinja.compile_expression(success, undefined_to_none=False)
+            both = jinja.parse(f"{observation}{{{{ {success} }}}}")
+            self.renders = "render" in meta.find_undeclared_variables(both)
+            if self.renders:
+                self.kwargs = {"render_mode": "ansi", **self.kwargs}
             self.start("train-0", 0)
             self.succeeded()
         except Exception as error:  # the id, the arguments and the templates are all the user's
@@ -127,4 +137,15 @@ class Gym(TextGym):
 
     def _names(self) -> dict[str, Any]:
         shown = ("obs", "info", "reward", "total", "terminated", "truncated")
-        return {name: getattr(self, name) for name in shown}
+        drawn = {"render": self._render()} if self.renders else {}
+        return {name: getattr(self, name) for name in shown} | drawn
+
+    def _render(self) -> str:
+        """Return what the environment draws, with brackets in place of a terminal's colours."""
+        drawn: Any = self.env.render()
+        text = drawn.getvalue() if isinstance(drawn, io.StringIO) else drawn
+        if not isinstance(text, str):
+            raise InputError(f"{self.id} renders no text, so its templates cannot use `render`.")
+        return re.sub(r"\x1b\[([\d;]*)m", lambda m: "[" if m[1].strip("0") else "]", text).strip(
+            "\n"
+        )

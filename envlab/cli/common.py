@@ -11,13 +11,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from envlab.core.streams import reserve_stdout
 from envlab.core.text import cell, printable
 
 if TYPE_CHECKING:
     from envlab.core.environment import Progress
     from envlab.recipe.recipe import Recipe
 
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+
+def _reserve(as_json: bool) -> bool:
+    if as_json:
+        reserve_stdout()
+    return as_json
+
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.", callback=_reserve)]
 Data = Annotated[Path | None, typer.Option(metavar="DIR", help="The benchmark's data folder.")]
 Changes = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")
@@ -44,7 +52,11 @@ def counting() -> Callable[[str], None]:
 
 def show(value: Any, as_json: bool, text: str, *, ok: bool = True) -> None:
     """Print the result. If it is not `ok`, the answer is no."""
-    print(json.dumps(value, default=vars) if as_json else printable(text))
+    if as_json:  # JSON has no NaN, which a benchmark's data may hold
+        finite = json.loads(json.dumps(value, default=vars), parse_constant=lambda _: None)
+        print(json.dumps(finite), file=reserve_stdout(), flush=True)
+    else:
+        print(printable(text))
     if not ok:
         raise typer.Exit(1)
 

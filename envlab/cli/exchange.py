@@ -14,7 +14,7 @@ PLACEHOLDER = "toy24"  # a recipe needs a benchmark, and a skill bank names none
 
 
 def import_file(
-    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    file: Annotated[Path, typer.Argument(metavar="FILE|FOLDER")],
     db: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="The session. By default sessions/NAME.duckdb."),
@@ -42,7 +42,7 @@ def import_file(
     name = next((n for n in [benchmark, *contents.benchmarks] if n and n in known), PLACEHOLDER)
     recipe = benchmark_recipe(name, data and expanded(data).absolute(), None)
     recipe.benchmark.folder()  # refuses one that does not exist
-    path = expanded(db or recent.default_path(file.name))
+    path = expanded(db or recent.default_path(file.resolve().name))
     with closing(Database(path, create=True)) as session, session.transaction():
         if not meta.RECIPE.get(session):
             meta.RECIPE.set(session, recipe.model_dump(mode="json"))
@@ -61,13 +61,13 @@ def export(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="html, stacks or checkpoints (folders), corpus, jsonl, parquet, chat or "
+            help="html, stacks or checkpoints (folders), corpus, skills, jsonl, parquet, chat or "
             "preference. By default, OUT's suffix.",
         ),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Write a session's report, stacks or episodes, also while a run is going."""
+    """Write a session's report, stacks, skills or episodes, also while a run is going."""
     from envlab.exchange import exporting
     from envlab.service.client import Client
 

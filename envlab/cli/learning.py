@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from envlab.cli.common import Changes, Data, Json, counting, progress_bar, show, table
+from envlab.cli.common import Changes, Data, Json, counting, progress_bar, say, show, table
 from envlab.cli.sessions import TARGET, Approve, Db, finish, locate, unattended
 from envlab.core.errors import EnvlabError, InputError
+from envlab.core.text import counted
 
 if TYPE_CHECKING:
     from envlab.recipe.recipe import Recipe
@@ -93,7 +94,12 @@ def _compare(
         found = comparison(session.db)
     text = [f"{title}\n{table(rows)}" for title, rows in tables.sections(found).items()]
     text.append("\n".join(tables.sentences(found)))
-    ok = all(arm.episodes for arm in found.arms.values())
+    if errors := sum(point.errors for point in found.curves):
+        said = (
+            f"{counted(errors, 'held-out episode')} ended in an error, so the results have holes."
+        )
+        say(f"{said} The same command plays those of the last round again.")
+    ok = not errors and all(arm.episodes for arm in found.arms.values())
     show({"db": str(session.path), **found.model_dump()}, as_json, "\n\n".join(text).strip(), ok=ok)
 
 

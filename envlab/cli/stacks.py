@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -46,6 +46,7 @@ def play(
     from envlab.harness import game
     from envlab.harness.files import read_json, validate
     from envlab.harness.stack import Stage
+    from envlab.rigger import checks
 
     listed = validate(Stage, {"actions": read_json(actions)}, actions).actions if actions else None
     with _opened(name, task, file, data, changes) as (stack, benchmarks):
@@ -53,6 +54,9 @@ def play(
             episode = _by_hand(stack, benchmarks, max_steps, seed)
         else:
             episode = game.play(stack, listed, benchmarks, seed=seed, max_steps=max_steps)
+    with suppress(ComponentError):  # the outcome names that
+        for warning in (*checks.unused_rules(stack), *checks.idle_actions(episode)):
+            say(f"Warning ({warning.code}): {warning.message}")
     steps = [
         {
             "action": step.sent,
@@ -62,6 +66,7 @@ def play(
             "observation": step.shown,
             "reward": step.reward,
             "terminated": step.terminated,
+            "truncated": step.truncated,
         }
         for step in episode.steps
     ]

@@ -49,7 +49,7 @@ def _walk(env: Environment) -> list[Action]:
     actions: list[Action] = []
     while len(actions) < WALK and (choices := env.admissible()):
         actions.append(rng.choice(choices))
-        if env.step(actions[-1]).terminated:
+        if env.step(actions[-1]).ends:
             break
     return actions
 
@@ -60,8 +60,8 @@ def _trace(env: Environment, actions: list[Action]) -> list[Any]:
     for action in actions:
         transition = env.step(action)
         text = transition.observation.text if env.about.deterministic else None
-        trace.append((text, transition.reward, transition.terminated, transition.refused))
-        if transition.terminated:
+        trace.append((text, transition.reward, transition.ends, transition.refused))
+        if transition.ends:
             break
     return trace
 

@@ -1,6 +1,6 @@
 """Bad input, and the three boundaries that a failed episode can be blamed on."""
 
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 
 class EnvlabError(Exception):
@@ -32,6 +32,31 @@ class ComponentError(Fault):
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code = code
+
+
+class SandboxKilled(Fault):
+    """Something else ended a Contract's process, which says nothing of the Contract."""
+
+    source, code = "component", "killed"
+
+
+class Failed(Protocol):
+    """An episode whose outcome is `error`."""
+
+    @property
+    def error_source(self) -> str | None: ...
+    @property
+    def error_code(self) -> str | None: ...
+    @property
+    def error(self) -> str | None: ...
+
+
+def fault_of(episode: Failed) -> Fault:
+    """Return the fault that an episode has recorded."""
+    if episode.error_source == ComponentError.source and episode.error_code != SandboxKilled.code:
+        return ComponentError(episode.error_code or "", episode.error or "")
+    kinds = {kind.source: kind for kind in (ModelError, SandboxKilled)}
+    return kinds.get(episode.error_source or "", BenchmarkError)(episode.error)
 
 
 class Cancelled(Exception):

@@ -2,40 +2,53 @@
 
 import importlib
 import inspect
+import logging
 import runpy
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from envlab.core import wire
+from envlab.core.boundary import Misfit, blaming, checked, plain
 from envlab.core.environment import Environment
-from envlab.core.errors import BenchmarkError, EnvlabError, InputError
-from envlab.core.records import About, Evaluation, Observation, Transition
+from envlab.core.errors import BenchmarkError, InputError
+from envlab.core.records import (
+    About,
+    Action,
+    Evaluation,
+    Observation,
+    State,
+    Task,
+    Tool,
+    Transition,
+)
 
+log = logging.getLogger(__name__)
 MAX_ANSWER = 8_000_000  # bytes of JSON, for an observation and for a state
 BOUNDED = ("reset", "observe", "step", "get_env_state")
-RETURNS: dict[str, type] = {
+RETURNS: dict[str, Any] = {
     "about": About,
-    "tasks": list,
-    "tools": list,
+    "tasks": list[Task],
+    "tools": list[Tool],
     "reset": Observation,
     "observe": Observation,
     "step": Transition,
     "evaluate": Evaluation,
-    "get_env_state": dict,
-    "save_state": dict,
+    "get_env_state": State,
+    "save_state": State,
+    **dict.fromkeys(("admissible", "solution", "solution_from_here"), list[Action] | None),
 }
 
 
 def load(address: str) -> type[Environment]:
     """Return the adapter class at `module:Class`, or the only one in a Python file."""
-    if not address.endswith(".py"):
-        module, name = address.split(":")
-        adapter: type[Environment] = getattr(importlib.import_module(module), name)
-        return adapter
-    try:
+    with blaming(lambda said: InputError(f"{address} does not load: {said}")):
+        if not address.endswith(".py"):
+            module, name = address.split(":")
+            adapter: type[Environment] = getattr(importlib.import_module(module), name)
+            return adapter
         names = runpy.run_path(address, run_name="user_adapter")
-    except Exception as error:  # the user's own file can raise anything
-        raise InputError(f"{address} does not load: {type(error).__name__}: {error}") from error
     found = [
         value
         for value in names.values()
@@ -57,34 +70,45 @@ def create(adapter: type[Environment], data: str | None, options: dict[str, Any]
     if unknown := sorted(set(options) - set(known)):
         listed = ", ".join(known) or "none"
         raise InputError(f"{adapter.__name__} has no option {unknown[0]!r}. Its options: {listed}.")
-    try:
+    with blaming(BenchmarkError):
         return adapter(Path(data) if data else None, **options)
-    except EnvlabError:
-        raise
-    except Exception as error:  # whatever an adapter raises is the benchmark's fault
-        raise blame(error) from error
 
 
 def call(env: Environment, method: str, *args: Any) -> Any:
     """Call an adapter's method, check its result, and turn a failure into `BenchmarkError`."""
-    try:
+    with blaming(BenchmarkError):
         value = env.about if method == "about" else getattr(env, method)(*args)
-    except EnvlabError:
-        raise
-    except Exception as error:
-        raise blame(error) from error
-    if not isinstance(value, wanted := RETURNS.get(method, object)):
-        raise BenchmarkError(
-            f"{method}() must return {wanted.__name__}, not {type(value).__name__}."
-        )
+    if method not in RETURNS:  # its result stays on the host
+        return value
     try:
-        size = len(wire.encode(value)) if method in RETURNS else 0  # the rest stay on the host
-    except (TypeError, ValueError, RecursionError) as error:
+        value = _checked(method, value)
+        size = len(wire.encode(value))
+    except Misfit as misfit:
+        raise BenchmarkError(f"{method}() returns a wrong value: {misfit}.") from misfit
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise BenchmarkError(f"What {method}() returns is not plain data: {error}.") from error
     if method in BOUNDED and size > MAX_ANSWER:
         raise BenchmarkError(f"What {method}() returns is over {MAX_ANSWER // 10**6} MB.")
     return value
 
 
-def blame(error: Exception) -> BenchmarkError:
-    return BenchmarkError(f"{type(error).__name__}: {error}")
+def close(env: Environment) -> None:
+    """Close an adapter. A failure is only logged, since its episodes are over."""
+    try:
+        with blaming(BenchmarkError, but=BenchmarkError):
+            env.close()
+    except BenchmarkError as error:
+        log.warning("%s did not close: %s", type(env).__name__, error)
+
+
+def _checked(method: str, value: Any) -> Any:
+    if isinstance(value, Evaluation) and value.score is None:
+        value = replace(value, score=float(plain(value.success) == 1))
+    value = checked(value, RETURNS[method])
+    if method == "about" and (least := min(value.max_steps, value.parallel)) < 1:
+        raise BenchmarkError(f"About's max_steps and parallel must be at least 1, not {least}.")
+    if method == "tasks":
+        for task, count in Counter(task.id for task in value).most_common(1):
+            if count > 1:
+                raise BenchmarkError(f"tasks() gives the id {task!r} to {count} tasks.")
+    return value

@@ -35,6 +35,11 @@ class Transition:
     reward: float = 0.0
     terminated: bool = False
     refused: bool = False  # the action was invalid here and changed nothing
+    truncated: bool = False  # the benchmark's own time limit has ended the episode
+
+    @property
+    def ends(self) -> bool:
+        return self.terminated or self.truncated
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,16 @@ class About:
     snapshots: bool = False  # `from_state` is cheaper than a replay, so a Stage is played once
     parallel: int = 32  # episodes that may run at once
     goal: str = ""  # the words after which a first observation states the task, on the same line
+    free_setup: bool = False  # upstream's `step_count` leaves out a Setup, so a `_Rules`'s does too
+
+
+def ordered(action: Action, tools: list[Tool]) -> Action:
+    """Return an action with its arguments in the tool's order, so that equal actions read alike."""
+    if len(action.kwargs) < 2:
+        return action
+    names = [p.name for tool in tools if tool.name == action.name for p in tool.parameters]
+    keys = [*names, *sorted(action.kwargs, key=str)]
+    return Action(action.name, {key: action.kwargs[key] for key in keys if key in action.kwargs})
 
 
 def misuse(action: Action, tools: list[Tool]) -> str | None:

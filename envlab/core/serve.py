@@ -1,18 +1,16 @@
 """The worker's side: answer calls on one adapter, a JSON line each, until input ends."""
 
-import os
 import signal
 import sys
 
 from envlab.core import loading, wire
 from envlab.core.errors import EnvlabError, InputError
+from envlab.core.streams import reserve_stdout
 
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the owner decides what Ctrl-C means
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # whatever the benchmark prints must not reach the replies
-    env = None
+    replies, env = reserve_stdout().buffer, None
     try:
         for line in sys.stdin.buffer:
             method, args = wire.decode(line)
@@ -29,7 +27,7 @@ def main() -> None:
             replies.flush()
     finally:
         if env is not None:
-            env.close()
+            loading.close(env)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from envlab.exchange.rules import rules_code
 from envlab.exchange.tasks import Reset, named, reset_of
 from envlab.harness.files import validate
 from envlab.harness.outline import EXTRAS, parse
-from envlab.harness.stack import MAX_COMPONENTS, Chain, Contract, Stack, Stage
+from envlab.harness.stack import MAX_COMPONENTS, UPSTREAM_RULES, Chain, Contract, Stack, Stage
 
 NO_CHAIN = "upstream cannot save a Chain."
 
@@ -69,13 +69,15 @@ def write(stack: Stack) -> JsonObject:
 
 def setup(actions: Any) -> list[Stage]:
     """Return a Setup's actions as a list of one Stage, or of none if they are empty."""
-    return [validate(Stage, {"actions": actions}, "Setup")] if actions else []
+    return [validate(Stage, {"actions": actions, "origin": "upstream"}, "Setup")] if actions else []
 
 
 def rules(code: Any) -> list[Contract]:
     """Return a Rules layer's code as a list of one Contract, or of none if it is empty."""
     source = code.strip() if isinstance(code, str) else code
-    return [validate(Contract, {"name": "rules", "source": source}, "Rules")] if source else []
+    return (
+        [validate(Contract, {"name": UPSTREAM_RULES, "source": source}, "Rules")] if source else []
+    )
 
 
 def _layer(part: Part) -> list[Stage] | list[Contract]:

@@ -10,7 +10,14 @@ from envlab.exchange.written import Written, write_lines
 from envlab.llm.model import Message
 from envlab.rollout.prompt import action_text
 from envlab.store import Reader
-from envlab.store.exports import Transcript, contrast_ids, paged, transcripts, win_ids
+from envlab.store.exports import (
+    Transcript,
+    TranscriptStep,
+    contrast_ids,
+    paged,
+    transcripts,
+    win_ids,
+)
 from envlab.store.meta import Briefing
 
 Example = dict[str, list[Message]]
@@ -27,20 +34,20 @@ def preference(read: Reader, path: Path) -> Written:
     """Write each loss against its stack's shortest win, at the step where the two differ."""
     briefing = read(store.meta.BRIEFING.get)
     stacks = groupby(paged(read, contrast_ids, transcripts), lambda episode: episode.stack)
-    pairs = (pair for _, episodes in stacks for pair in _pairs(list(episodes), briefing))
+    pairs = (pair for _, episodes in stacks for pair in _pairs(episodes, briefing))
     return Written("pair", write_lines(path, _distinct(pairs)))
 
 
-def _pairs(episodes: list[Transcript], briefing: Briefing | None) -> Iterator[Example]:
-    win = min((_chat(one, briefing) for one in episodes if one.outcome == "won"), key=len)
-    for loss in (_chat(one, briefing) for one in episodes if one.outcome != "won"):
+def _pairs(episodes: Iterator[Transcript], briefing: Briefing | None) -> Iterator[Example]:
+    win = _chat(next(episodes), briefing)
+    for loss in (_chat(one, briefing) for one in episodes):
         differing = [n for n, (a, b) in enumerate(zip(win, loss, strict=False)) if a != b]
         if differing and win[n := differing[0]]["role"] == "assistant":  # else it was luck
             yield {"prompt": win[:n], "chosen": [win[n]], "rejected": [loss[n]]}
 
 
 def _chat(episode: Transcript, briefing: Briefing | None) -> list[Message]:
-    free = any(step.reply.rstrip().endswith("}") for step in episode.steps)
+    free = any(map(_written_as_json, episode.steps))
     system = briefing and (briefing.with_tools if free else briefing.plain)
     messages = [{"role": "system", "content": system}] if system else []
     seen = [episode.first, *(step.shown for step in episode.steps)]
@@ -48,6 +55,11 @@ def _chat(episode: Transcript, briefing: Briefing | None) -> list[Message]:
         messages.append({"role": "user", "content": text})
         messages.append({"role": "assistant", "content": action_text(step.sent, free)})
     return messages
+
+
+def _written_as_json(step: TranscriptStep) -> bool:
+    """Return whether the policy wrote a tool call, and did not choose among listed actions."""
+    return '"kwargs"' in step.reply and "kwargs" not in str(step.sent)
 
 
 def _distinct(examples: Iterator[Example]) -> Iterator[Example]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from envlab.core.errors import InputError
-from envlab.exchange import datasets, episodes, report, stacks
+from envlab.exchange import datasets, episodes, report, skills, stacks
 from envlab.exchange.written import Written
 from envlab.store import Reader
 
@@ -14,6 +14,7 @@ FORMATS: dict[str, Callable[[Reader, Path], Written]] = {
     "stacks": stacks.stack_files,
     "checkpoints": stacks.checkpoints,
     "corpus": stacks.corpus_lines,
+    "skills": skills.bank,
     "jsonl": episodes.jsonl,
     "parquet": episodes.parquet,
     "chat": datasets.chat,

@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium
 from gymnasium.error import ResetNeeded
 
+from envlab.core.errors import InputError
 from envlab.harness.game import Episode, Game, begin
 from envlab.harness.layer import Source
 from envlab.harness.parsing import parse
@@ -44,21 +45,25 @@ class StackEnv(gymnasium.Env[str, str]):
     on_close: Callable[[], None]
 
     def __post_init__(self) -> None:
+        self.metadata, self.render_mode = {"render_modes": ["ansi"], "render_fps": 1}, "ansi"
         self.observation_space, self.action_space = Unicode(), Unicode()
         self._held = ExitStack()
         self._game: Game | None = None
+        self._shown = ""
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[str, dict[str, Any]]:
+        stacks = self._asked_for(options or {})
         super().reset(seed=seed)
         self._held.close()
-        stack = self.stacks[int(self.np_random.integers(len(self.stacks)))]
+        self._game, stack = None, stacks[int(self.np_random.integers(len(stacks)))]
         episode = Episode(stack, int(self.np_random.integers(2**31)))
         self._game = game = self._held.enter_context(begin(episode, self.source, self.max_steps))
         instructions = self.source.about(stack.benchmark).instructions
         about = {"task": stack.task, "stack": stack.hash, "instructions": instructions}
-        return episode.start.shown.text, {**about, **_menu(game)}
+        self._shown = episode.start.shown.text
+        return self._shown, {**about, **_menu(game)}
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
         game = self._game
@@ -66,6 +71,7 @@ class StackEnv(gymnasium.Env[str, str]):
             raise ResetNeeded("Call reset() before step(), and again after an episode ends.")
         with self._held.pop_all() as held:  # a fault must reach the pool, which drops the adapter
             step = game.step(parse(action, game.tools))
+            self._shown = step.shown.text
             info: dict[str, Any] = {"blocked": step.blocked is not None, "refused": step.refused}
             if not game.over:
                 info |= _menu(game)
@@ -76,9 +82,23 @@ class StackEnv(gymnasium.Env[str, str]):
         won = episode.outcome == "won"
         return step.shown.text, float(won), step.terminated, not step.terminated, info
 
+    def render(self) -> Any:
+        """Return the last observation."""
+        return self._shown
+
     def close(self) -> None:
         self._held.close()
         self.on_close()
+
+    def _asked_for(self, options: dict[str, Any]) -> list[Stack]:
+        if unknown := sorted(set(options) - {"task", "stack"}):
+            raise InputError(f"reset() has no option {unknown[0]!r}. Its options: task, stack.")
+        stacks = [s for s in self.stacks if options.get("task") in (None, s.task)]
+        if key := options.get("stack"):
+            stacks = [stack for stack in stacks if stack.hash == key]
+        if not stacks:
+            raise InputError(f"No stack of this environment has {options}.")
+        return stacks
 
 
 def _menu(game: Game) -> dict[str, Any]:

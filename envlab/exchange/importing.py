@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,7 +11,7 @@ from envlab import store
 from envlab.core.errors import ComponentError, InputError
 from envlab.core.records import Task
 from envlab.exchange import checkpoint, corpus
-from envlab.exchange.records import JsonObject, Loose, located, read_records
+from envlab.exchange.records import JsonObject, Loose, files_of, located, read_records
 from envlab.exchange.traces import Trace, benchmark_of
 from envlab.harness.files import MAX_BYTES, validate
 from envlab.harness.game import labels
@@ -65,9 +66,9 @@ def read_stack(path: Path, task: str | None = None) -> Stack:
 
 
 def read(path: Path, benchmark: str | None = None, task: str | None = None) -> Contents:
-    """Read a whole file. `benchmark` is that of traces, and `task` replaces every stack's."""
+    """Read a file or a folder. `benchmark` is that of traces; `task` replaces every stack's."""
     contents, traces = Contents(), {}
-    for where, record in read_records(path):
+    for where, record in chain.from_iterable(map(read_records, files_of(path))):
         with located(where):
             if (kind := _kind(record)) == "trace":
                 traces[_digest(record)] = where, validate(Trace, record, kind)
@@ -142,8 +143,8 @@ def _problems(stack: Stack, where: str) -> list[Problem]:
     problems = []
     for label, component in labels(stack):
         try:
-            if isinstance(component, Contract):
-                outline(component.source, label)
+            unused = outline(component, label).unused if isinstance(component, Contract) else ()
+            problems += [Problem(Verdict.UNKNOWN_HOOK, f"{where}: {said}") for said in unused]
         except ComponentError as error:
             if error.code == Verdict.SYNTAX:
                 raise

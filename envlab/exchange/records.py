@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from envlab.core.errors import ComponentError, InputError
+from envlab.core.paths import expanded
 from envlab.harness.files import parse_json, read_text
 
 MAX_FILE = 100_000_000  # bytes. It is stored in one transaction, which must fit in memory
@@ -19,6 +20,18 @@ class Loose(BaseModel):
     """The part of an upstream record that envlab reads. Other keys are passed over."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+def files_of(path: Path) -> list[Path]:
+    """Return the JSON and JSONL files of a folder, or else the path itself."""
+    if not (path := expanded(path)).is_dir():
+        return [path]
+    named = (file for file in path.glob("[!.]*") if file.suffix.lower() in (".json", ".jsonl"))
+    if not (found := sorted(file for file in named if file.is_file())):
+        raise InputError(f"{path} holds no .json or .jsonl file.")
+    if sum(file.stat().st_size for file in found) > MAX_FILE:
+        raise InputError(f"{path} is over the limit of {MAX_FILE // 10**6} MB.")
+    return found
 
 
 def read_records(path: Path, limit: int = MAX_FILE) -> Iterator[tuple[str, JsonObject]]:

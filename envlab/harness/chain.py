@@ -23,7 +23,7 @@ class ChainLayer(Layer):
     def step(self, action: Action) -> Step:
         step = self.inner.step(action)
         self.steps += 1
-        if self.graded or not (step.terminated or self._holds(step, self.active)):
+        if self.graded or not (step.ends or self._holds(step, self.active)):
             return step
         self.graded = self.first.evaluate()
         self.inner = self.second
@@ -32,7 +32,7 @@ class ChainLayer(Layer):
         shown = Observation("\n\n".join(filter(None, parts)), start.shown.data)
         change = Change(self.label, "handover", step.shown.text, shown.text)
         changes = (*step.changes, *start.changes, change)
-        return replace(step, shown=shown, terminated=False, changes=changes)
+        return replace(step, shown=shown, terminated=False, truncated=False, changes=changes)
 
     def evaluate(self) -> list[Evaluation]:
         if self.graded:

@@ -8,25 +8,42 @@ from dataclasses import replace
 from typing import Any
 
 from envlab.core.errors import ComponentError
-from envlab.core.records import Action, Observation
+from envlab.core.records import Action, Observation, State, ordered
 from envlab.harness.layer import Change, Layer, Start, Step
-from envlab.harness.outline import edits, outline
+from envlab.harness.outline import outline
 from envlab.harness.sandbox import Sandbox
-from envlab.harness.stack import Contract
+from envlab.harness.stack import Contract, Stack
+
+MENU = "admissible_commands"  # in an observation's data, as upstream has it
+Extras = dict[str, str]  # the `repr` of each key and value. Only a sandbox ever reads them
+
+
+def shared_extras(stack: Stack) -> Extras | None:
+    """Return a place for the extras of a stack's `_Rules` classes, if several could use them."""
+    sources = [c.source for c in stack.components if isinstance(c, Contract)]
+    return {} if sum("_Rules" in s and "extras" in s for s in sources) > 1 else None
 
 
 class ContractLayer(Layer):
-    def __init__(self, inner: Layer, contract: Contract, label: str, seed: int) -> None:
+    def __init__(
+        self, inner: Layer, contract: Contract, label: str, seed: int, extras: Extras | None
+    ) -> None:
         self.inner, self.label = inner, label
-        declared = outline(contract.source, label)
-        self.hooks = declared.hooks
+        declared = outline(contract, label)
+        self.hooks, self.is_class = declared.hooks, declared.is_class
+        self.extras = extras if self.is_class else None
+        self.reads_menu = MENU in contract.source  # the others are spared the benchmark's call
+        self.menu: list[Action] | None = None  # if it differs from the inner layer's
         params = declared.bind(contract.params, label)
-        self.sandbox = Sandbox(label, contract.source, params, f"{seed} {label}")
+        self.sandbox = Sandbox(label, contract.source, self.is_class, params, f"{seed} {label}")
 
     def reset(self) -> Start:
-        self.seen = self.inner.reset()
-        self.now = self._filtered(self.seen)
+        self.seen = self._with_menu(self.inner.reset())
+        self.now = self._narrowed(self._filtered(self.seen))
         return self.now
+
+    def admissible(self) -> list[Action] | None:
+        return self.inner.admissible() if self.menu is None else self.menu
 
     def observe(self) -> Start:
         # Not filtered again: a hook with memory must run once for each thing that is seen.
@@ -39,18 +56,19 @@ class ContractLayer(Layer):
         step = self.inner.step(verdict)
         rewrite = Change(self.label, "filter_action", str(action), str(verdict))
         changes = (rewrite, *step.changes) if verdict != action else step.changes
-        self.seen = Start(step.made, step.shown, changes)
+        self.seen = self._with_menu(Start(step.made, step.shown, changes))
         if step.blocked is None and "modify_transition" in self.hooks:
             self.seen = self._changed(
                 self.seen, "modify_transition", self._transition(verdict, step)
             )
-        self.now = self._filtered(self.seen)
+        self.now = self._narrowed(self._filtered(self.seen))
         return replace(step, sent=action, shown=self.now.shown, changes=self.now.changes)
 
     def _block(self, action: Action, reason: str) -> Step:
         current = self.inner.observe()
         change = Change(self.label, "filter_action", str(action), f"[blocked] {reason}")
-        now = self._filtered(Start(current.made, current.shown, (change,)))
+        seen = self._with_menu(Start(current.made, current.shown, (change,)))
+        now = self._narrowed(self._filtered(seen))
         # Added after the filter, as upstream does, so that the filter cannot lose the reason.
         notice = Observation(f"[blocked] {reason}\n\n{now.shown.text}", now.shown.data)
         return Step(action, None, current.made, notice, reason, changes=now.changes)
@@ -60,17 +78,17 @@ class ContractLayer(Layer):
             return action
         match reply := self._call("filter_action", action=[action.name, action.kwargs]):
             case {"type": "Action", "name": str(name), "kwargs": dict(kwargs)}:
-                return Action(name, kwargs)
+                return ordered(Action(name, kwargs), self.active.tools)
             case {"type": "Blocked", "reason": str(reason)}:
                 return reason
         raise self._wrong("filter_action", "an Action(name, kwargs) or Blocked(reason)", reply)
 
     def _transition(self, action: Action, step: Step) -> Observation:
-        outcome = [step.reward, step.terminated, False]
+        outcome = [step.reward, step.terminated, step.truncated]
         reply = self._call(
             "modify_transition",
             action=[action.name, action.kwargs],
-            observation=[step.shown.text, step.shown.data],
+            observation=[step.shown.text, self.seen.shown.data],
             outcome=outcome,
             refused=step.refused,
         )
@@ -88,6 +106,27 @@ class ContractLayer(Layer):
         reply = self._call(hook, observation=[seen.shown.text, seen.shown.data])
         return self._changed(seen, hook, self._observation(hook, reply))
 
+    def _with_menu(self, seen: Start) -> Start:
+        self.offered = self.reads_menu and self.inner.admissible()
+        if not self.offered:
+            return seen
+        data = {**seen.shown.data, MENU: list(map(str, self.offered))}
+        return replace(seen, shown=Observation(seen.shown.text, data))
+
+    def _narrowed(self, now: Start) -> Start:
+        """Keep those admissible actions that the hooks have left in the data, in their order."""
+        self.menu = None
+        if not self.offered or (wanted := now.shown.data.get(MENU)) is None:
+            return now
+        if not (isinstance(wanted, list) and all(isinstance(text, str) for text in wanted)):
+            raise ComponentError("return_type", f"{self.label}: {MENU} must be a list of texts.")
+        known = {str(action): action for action in self.offered}
+        if (kept := [text for text in dict.fromkeys(wanted) if text in known]) == list(known):
+            return now
+        self.menu = [known[text] for text in kept]
+        change = Change(self.label, "admissible", "\n".join(known), "\n".join(kept))
+        return replace(now, changes=(*now.changes, change))
+
     def _changed(self, seen: Start, hook: str, shown: Observation) -> Start:
         change = Change(self.label, hook, seen.shown.text, shown.text)
         changes = (*seen.changes, change) if change.before != change.after else seen.changes
@@ -100,10 +139,22 @@ class ContractLayer(Layer):
         raise self._wrong(hook, "an Observation(text)", reply)
 
     def _call(self, hook: str, **message: Any) -> dict[str, Any]:
-        reply = self.sandbox.call(hook, {**message, "state": self.active.state()})
+        reply = self.sandbox.call(hook, {**message, "state": self._state(), "extras": self.extras})
         if "edited" in reply:
-            raise ComponentError("outcome", f"{self.label}: {edits(str(reply['edited'])[:80])}")
+            said = "is the benchmark's and cannot be set. Keep memory under another name."
+            raise ComponentError(
+                "outcome", f"{self.label}: env_state.{reply['edited']!s:.80} {said}"
+            )
+        if self.extras is not None and isinstance(extras := reply.get("extras"), dict):
+            self.extras.clear()
+            self.extras.update(extras)
         return reply
+
+    def _state(self) -> State:
+        bare, state = self.active, self.active.state()
+        if self.is_class and bare.env.about.free_setup:
+            return {**state, "step_count": len(bare.leg.actions) - bare.staged}
+        return state
 
     def _wrong(self, hook: str, wanted: str, reply: Any) -> ComponentError:
         got = reply.get("type") if isinstance(reply, dict) else None

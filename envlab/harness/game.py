@@ -5,15 +5,16 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from envlab.core.errors import Fault
-from envlab.core.records import Action, Observation, Tool
+from envlab.core.errors import BenchmarkError, Fault
+from envlab.core.records import Action, Observation, Tool, ordered
 from envlab.harness.chain import ChainLayer
-from envlab.harness.contract import ContractLayer
+from envlab.harness.contract import ContractLayer, shared_extras
 from envlab.harness.layer import Bare, Layer, Leg, Source, Start, Step
 from envlab.harness.stack import Chain, Component, Contract, Stack, Stage
 from envlab.harness.stage import StageLayer
 
 Outcome = Literal["won", "lost", "truncated", "error"]
+MAX_EPISODE = 250_000_000  # characters. An episode is stored in one transaction
 
 
 @dataclass
@@ -46,12 +47,12 @@ class Game:
 
     def __init__(self, top: Layer, episode: Episode, max_steps: int) -> None:
         self.top, self.episode, self.max_steps = top, episode, max_steps
-        episode.start = top.reset()
+        episode.start, self._size = top.reset(), 0
 
     @property
     def over(self) -> bool:
         steps = self.episode.steps
-        return len(steps) >= self.max_steps or (bool(steps) and steps[-1].terminated)
+        return len(steps) >= self.max_steps or (bool(steps) and steps[-1].ends)
 
     @property
     def tools(self) -> list[Tool]:
@@ -59,12 +60,21 @@ class Game:
 
     def admissible(self) -> list[Action] | None:
         """Return the actions worth trying now, if the benchmark can list them."""
-        return self.top.active.env.admissible()
+        return self.top.admissible()
+
+    def withheld(self, action: Action) -> bool:
+        """Return whether a Contract has taken an action off the agent's list."""
+        offered = self.admissible()
+        return action not in (offered or [action]) and action in (
+            self.top.active.admissible() or ()
+        )
 
     def step(self, action: Action) -> Step:
         """Play an action through every layer, and record the step."""
+        action = ordered(action, self.tools)
         try:
             step = self.top.step(action)
+            self._count(step)
         except Fault as fault:  # the record keeps the action that led to it
             failed = Observation(f"[error] {fault}")
             self.episode.steps.append(Step(action, None, failed, failed))
@@ -83,6 +93,13 @@ class Game:
         episode.metrics = [evaluation.metrics for evaluation in evaluations]
         episode.legs = self.top.legs()
         return episode
+
+    def _count(self, step: Step) -> None:
+        texts = [text for change in step.changes for text in (change.before, change.after)]
+        texts += [text for seen in (step.made, step.shown) for text in (seen.text, str(seen.data))]
+        self._size += sum(map(len, texts))
+        if self._size > MAX_EPISODE:
+            raise BenchmarkError(f"The episode's record is over {MAX_EPISODE // 10**6} MB.")
 
 
 @contextmanager
@@ -154,12 +171,13 @@ def _label(place: str, component: Component) -> str:
 
 def _build(stack: Stack, source: Source, seed: int, held: ExitStack, path: str) -> Layer:
     layer: Layer = Bare(held.enter_context(source.lease(stack.benchmark)), stack)
+    extras = shared_extras(stack)
     for number, component in enumerate(stack.components, 1):
         label = _label(f"{path}{number}", component)
         if isinstance(component, Stage):
             layer = StageLayer(layer, component, label, source.snapshots)
         elif isinstance(component, Contract):
-            layer = ContractLayer(layer, component, label, seed)
+            layer = ContractLayer(layer, component, label, seed, extras)
             held.callback(layer.sandbox.close)
         else:
             second = _build(component.next, source, seed, held, f"{path}{number}.")

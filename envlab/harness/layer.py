@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from envlab.core.environment import Environment
-from envlab.core.records import About, Action, Evaluation, Observation, State, Tool, misuse
+from envlab.core.records import About, Action, Evaluation, Observation, State, Tool, misuse, ordered
 from envlab.harness.stack import Stack
 
 
@@ -50,6 +50,11 @@ class Step:
     reward: float = 0.0
     terminated: bool = False
     changes: tuple[Change, ...] = ()
+    truncated: bool = False  # by the benchmark's own time limit
+
+    @property
+    def ends(self) -> bool:
+        return self.terminated or self.truncated
 
 
 @dataclass
@@ -79,6 +84,10 @@ class Layer:
         """Return the current observation, as made and as shown."""
         return self.inner.observe()
 
+    def admissible(self) -> list[Action] | None:
+        """Return the actions worth trying now, if the benchmark can list them."""
+        return self.inner.admissible()
+
     def evaluate(self) -> list[Evaluation]:
         """Return an evaluation for each task."""
         return self.inner.evaluate()
@@ -98,6 +107,7 @@ class Bare(Layer):
         self.env = env
         self.leg = Leg(stack.benchmark, stack.task, stack.seed)
         self.tools: list[Tool] = env.tools()
+        self.staged = 0  # how many of the leg's actions were a Stage's
 
     def reset(self) -> Start:
         self.leg.actions.clear()
@@ -111,13 +121,16 @@ class Bare(Layer):
         result = self.env.step(action)
         self.leg.actions.append(action)
         made = result.observation
-        return Step(
-            action, action, made, made, None, result.refused, result.reward, result.terminated
-        )
+        outcome = result.refused, result.reward, result.terminated
+        return Step(action, action, made, made, None, *outcome, truncated=result.truncated)
 
     def observe(self) -> Start:
         observation = self.env.observe()
         return Start(observation, observation)
+
+    def admissible(self) -> list[Action] | None:
+        actions = self.env.admissible()
+        return actions and [ordered(action, self.tools) for action in actions]
 
     def evaluate(self) -> list[Evaluation]:
         return [self.env.evaluate()]

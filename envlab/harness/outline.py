@@ -11,6 +11,7 @@ from pydantic import TypeAdapter, model_validator
 
 from envlab.core.errors import ComponentError
 from envlab.harness.files import Strict
+from envlab.harness.stack import Contract
 
 HOOKS = {
     "filter_action": ("action", "env_state"),
@@ -56,6 +57,8 @@ class Outline:
     summary: str
     hooks: frozenset[str]
     params: dict[str, Param]
+    is_class: bool
+    unused: tuple[str, ...]  # a warning for each part of upstream's rules that never runs
 
     def bind(self, given: dict[str, Any], label: str) -> dict[str, Any]:
         """Return each parameter's value, or raise `ComponentError` for a wrong one."""
@@ -85,32 +88,45 @@ def rules_class(tree: ast.Module) -> ast.ClassDef | None:
     return _classes(tree).get("_Rules")
 
 
-def edits(field: str) -> str:
-    """Return the message for a Contract that sets a field of `env_state`."""
-    return f"env_state.{field} is a copy and cannot be set. Keep memory on self or in extras."
+def outline(contract: Contract, label: str) -> Outline:
+    """Return a Contract's hooks and parameters, or raise `ComponentError`."""
+    return _outline(contract.source, label, contract.from_upstream)
 
 
 @lru_cache(256)
-def outline(source: str, label: str) -> Outline:
-    """Return a Contract's hooks and parameters, or raise `ComponentError`."""
+def _outline(source: str, label: str, from_upstream: bool) -> Outline:
     tree = parse(source, label)
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     if rules := rules_class(tree):
         used |= {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
         functions = _methods(rules, _classes(tree))
-        for method in functions:
-            _stays_inside(method, label)
         used |= {f.name for f in functions if f.name.startswith("_")}  # never meant as hooks
     else:
         functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
+    lenient, unused = from_upstream and rules is not None, []
     for function in functions:
-        _check(function, ("self",) if rules else (), used, f"{label}, line {function.lineno}")
+        where = f"{label}, line {function.lineno}"
+        if lenient and _retired(function.name, used):
+            unused.append(f"{where}: {function.name} is no hook, so it never runs, as upstream.")
+            continue
+        if rules:
+            _stays_inside(function, label)
+        _check(function, ("self",) if rules else (), used, where)
     hooks = frozenset(function.name for function in functions) & frozenset(HOOKS)
     if not hooks:
         hint = " Upstream's class must be named _Rules." if not rules and "Rules" in used else ""
-        raise ComponentError("unknown_hook", f"{label} defines none of {', '.join(HOOKS)}.{hint}")
+        said = f"{label} defines none of {', '.join(HOOKS)}.{hint}"
+        if not lenient:
+            raise ComponentError("unknown_hook", said)
+        unused = unused or [said]
     summary = (ast.get_docstring(tree) or ast.get_docstring(rules or tree) or "").partition("\n")[0]
-    return Outline(summary, hooks, _params(tree, label))
+    return Outline(summary, hooks, _params(tree, label), rules is not None, tuple(unused))
+
+
+def _retired(name: str, used: set[str]) -> bool:
+    """Return whether nothing calls a method, here or upstream, and it is no misspelt hook."""
+    known = name in {*used, *HOOKS, *VERIFIER, *ENVIRONMENT}
+    return not (known or difflib.get_close_matches(name, HOOKS, cutoff=0.75))
 
 
 def _classes(tree: ast.Module) -> dict[str, ast.ClassDef]:
@@ -134,14 +150,10 @@ def _stays_inside(method: ast.FunctionDef, label: str) -> None:
 
     if method.name in ENVIRONMENT:
         refuse(method, f"a Contract cannot replace {method.name}().")
-    state = method.args.args[-1].arg if method.name in HOOKS and method.args.args else "env_state"
     for node in ast.walk(method):
         match node:
             case ast.Attribute(ast.Name("self"), name, ast.Load()) if name in ENVIRONMENT:
                 refuse(node, f"self.{name} reaches the environment, which a Contract cannot.")
-            case ast.Attribute(ast.Name(owner), name, ast.Store()) if owner == state:
-                if name != "extras":
-                    refuse(node, edits(name))
 
 
 def _check(function: ast.FunctionDef, first: tuple[str, ...], used: set[str], where: str) -> None:

@@ -1,27 +1,27 @@
 """Runs a Contract's code in pydantic-monty: no files, network, clock or host objects."""
 
-import ast
 import atexit
 import json
 import os
 import re
 import sys
-from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import cache, lru_cache
+from functools import cache
 from importlib.resources import files
 from importlib.util import find_spec
-from itertools import accumulate
-from typing import Any
+from typing import Any, Literal
 
 from pydantic_monty import Monty, MontyCrashedError, MontyError, MontyRuntimeError, MontySyntaxError
 
-from envlab.core.errors import ComponentError, InputError
+from envlab.core.errors import ComponentError, InputError, SandboxKilled
 from envlab.core.loading import MAX_ANSWER
 from envlab.harness.files import parse_json
-from envlab.harness.outline import parse, rules_class
+from envlab.harness.rewriting import POLYFILLS, advice, rewritten
 
 SECONDS = 1.0  # a hook call
+# Its own CPU time, so that a busy or suspended machine changes nothing. Only Linux offers that.
+CLOCK: Literal["cpu", "wall"] = "cpu" if sys.platform == "linux" else "wall"
+BACKSTOP = 30 * 24 * 3600  # seconds on the wall clock, which must be finite
 MEMORY = 128 * 2**20
 PRELUDE = files("envlab.harness").joinpath("prelude.txt").read_text()
 # The only ways to differ under one seed. The sandbox withholds them, and says so in these words.
@@ -36,7 +36,9 @@ def _started() -> tuple[int, Monty]:
         sys.modules["opentelemetry"] = None  # type: ignore[assignment]
     stack = ExitStack()
     atexit.register(stack.close)
-    pool = Monty(min_processes=0, max_processes=4096, request_timeout=30)
+    pool = Monty(
+        min_processes=0, max_processes=4096, execution_clock=CLOCK, request_timeout=BACKSTOP
+    )
     return os.getpid(), stack.enter_context(pool)
 
 
@@ -50,9 +52,11 @@ def _pool() -> Monty:
 class Sandbox:
     """One Contract in one episode. Only JSON text goes in and out."""
 
-    def __init__(self, label: str, source: str, params: dict[str, Any], seed: str) -> None:
-        self.label = label
-        code, self._owner = _prepared(source, label)
+    def __init__(
+        self, label: str, source: str, is_class: bool, params: dict[str, Any], seed: str
+    ) -> None:
+        self.label, self._program = label, rewritten(source, label)
+        self._owner = "_the_rules." if is_class else ""
         self._exit = ExitStack()
         self._session = self._exit.enter_context(
             _pool().checkout(
@@ -65,11 +69,11 @@ class Sandbox:
             )
         )
         try:
-            self._run(PRELUDE, {"params": params})
-            self._run(code + "\nNone", {})
+            self._run(PRELUDE + (POLYFILLS if self._program.lines else ""), {"params": params})
+            self._run(self._program.code + "\nNone", {})
             if self._owner:
                 self._run("_the_rules = _Rules(inner=None)", {})
-        except ComponentError:
+        except BaseException:
             self.close()
             raise
 
@@ -93,55 +97,15 @@ class Sandbox:
             return self._session.feed_run(code, inputs=inputs, print_callback=lambda *_: None)
         except (MontySyntaxError, MontyRuntimeError) as error:
             lines = [f.line for f in error.traceback() if f.filename == CONTRACT_FEED]
-            where = f", line {lines[-1]}" if lines else ""
+            where = f", line {self._program.lines.get(lines[-1], lines[-1])}" if lines else ""
             said = error.display("type-msg")[:300]
+            said += advice(said)
             raise ComponentError(_code(error, said), f"{self.label}{where}: {said}") from error
         except MontyError as error:
+            if re.search("SIG(KILL|TERM)", str(error)) and not getattr(error, "timed_out", False):
+                raise SandboxKilled(f"{self.label}: its process was killed.") from error
             kind = "limit" if isinstance(error, MontyCrashedError) else "crash"
             raise ComponentError(kind, f"{self.label}: {error}") from error
-
-
-@lru_cache(256)
-def _prepared(source: str, label: str) -> tuple[str, str]:
-    """Return the code to run, and what stands before a hook's name in a call."""
-    tree = parse(source, label)
-    code = source.encode()
-    starts = [0, *accumulate(map(len, code.splitlines(keepends=True)))]
-    # Edited in place and from the end, so that an error's line is the one that its author sees.
-    edits = sorted(_lacking(tree), key=lambda e: (e[0].lineno, e[0].col_offset), reverse=True)
-    for node, text in edits:
-        start = starts[node.lineno - 1] + node.col_offset
-        end = starts[(node.end_lineno or 0) - 1] + (node.end_col_offset or 0)
-        if isinstance(node, ast.Name):  # a static method becomes one that ignores its instance
-            code = code[: start - 1] + code[end:].replace(b"(", text.encode(), 1)
-        else:
-            lines = "\n" * ((node.end_lineno or 0) - node.lineno)
-            code = code[:start] + f"({text}{lines})".encode() + code[end:]
-    return code.decode(), "_the_rules." if rules_class(tree) else ""
-
-
-def _lacking(tree: ast.Module) -> Iterator[tuple[ast.stmt | ast.expr, str]]:
-    """Yield each node that the sandbox cannot run, with the text that replaces it."""
-    for node in ast.walk(tree):
-        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("envharness"):
-            yield node, "None"  # the prelude has bound these names
-    for owner in (node for node in tree.body if isinstance(node, ast.ClassDef)):
-        bases = ", ".join(base.id for base in owner.bases if isinstance(base, ast.Name))
-        static = set()
-        for method in (node for node in owner.body if isinstance(node, ast.FunctionDef)):
-            match method.decorator_list, method.args.args:
-                case [ast.Name(id="staticmethod") as decorator], _:
-                    static.add(method.name)
-                    yield decorator, "(_, "
-                case _, [ast.arg(arg=self), *_]:
-                    for node in ast.walk(method):
-                        match node:
-                            case ast.Attribute(value=ast.Call(func=ast.Name(id="super"))):
-                                yield node, f"_inherited([{bases}], {node.attr!r}, {self})"
-        for node in ast.walk(tree) if static else ():
-            match node:
-                case ast.Attribute(value=ast.Name(id=owner.name)) if node.attr in static:
-                    yield node, f"_inherited([{owner.name}], {node.attr!r}, None)"
 
 
 def _code(error: MontyError, said: str) -> str:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
+from envlab.core.boundary import Misfit, checked_action
 from envlab.core.paths import expanded
 from envlab.core.records import Action
 from envlab.core.text import counted
@@ -16,6 +17,7 @@ from envlab.harness.files import Strict, read_json, validate
 MAX_COMPONENTS = 32
 MAX_TASKS = 8
 MAX_SOURCE = 100_000
+UPSTREAM_RULES = "rules"  # the name of a Contract that was read from one of upstream's files
 
 
 class Stage(Strict):
@@ -23,12 +25,15 @@ class Stage(Strict):
 
     kind: Literal["stage"] = "stage"
     actions: tuple[Action, ...] = Field(max_length=1000)
-    origin: Literal["manual", "designer", "episode", "solution"] = "manual"
+    origin: Literal["manual", "designer", "episode", "solution", "upstream"] = "manual"
 
-    @model_validator(mode="after")
-    def _finite(self) -> "Stage":
-        json.dumps(self.actions, default=vars, allow_nan=False)  # a saved NaN would become null
-        return self
+    @field_validator("actions")
+    @classmethod
+    def _storable(cls, actions: tuple[Action, ...]) -> tuple[Action, ...]:
+        try:
+            return tuple(map(checked_action, actions))
+        except Misfit as misfit:
+            raise ValueError(str(misfit)) from misfit
 
     def __str__(self) -> str:
         return f"Stage of {counted(len(self.actions), 'action')} ({self.origin})"
@@ -41,6 +46,10 @@ class Contract(Strict):
     name: str = "contract"
     source: str = Field(max_length=MAX_SOURCE)
     params: dict[str, int | float | str] = Field(default_factory=dict)
+
+    @property
+    def from_upstream(self) -> bool:
+        return self.name == UPSTREAM_RULES
 
     def __str__(self) -> str:
         params = ", ".join(f"{name}={value!r}" for name, value in self.params.items())

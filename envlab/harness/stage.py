@@ -6,9 +6,11 @@ from collections.abc import MutableMapping
 from typing import Any
 
 from envlab.core.errors import ComponentError
-from envlab.core.records import Observation
+from envlab.core.records import Observation, ordered
 from envlab.harness.layer import Bare, Change, Layer, Start
 from envlab.harness.stack import Stage
+
+IDLE = "idle"  # marks the change that records a refused action of upstream's Setup
 
 
 class StageLayer(Layer):
@@ -18,30 +20,38 @@ class StageLayer(Layer):
         self.inner, self.stage, self.label, self.snapshots = inner, stage, label, snapshots
 
     def reset(self) -> Start:
+        start = self._restore_or_replay()
+        self.active.staged = len(self.active.leg.actions)
+        return start
+
+    def _restore_or_replay(self) -> Start:
         bare = self.inner
         if not (isinstance(bare, Bare) and bare.env.about.snapshots):
             return self._replay()
         leg = bare.leg
-        key = json.dumps([leg.benchmark, leg.task, leg.seed, [a.key for a in self.stage.actions]])
+        key = json.dumps([leg.benchmark, leg.task, leg.seed, self.stage.model_dump()])
         if known := self.snapshots.get(key):
             start: Start = known[0]
             bare.env.from_state(known[1])
-            leg.actions[:] = self.stage.actions
+            leg.actions[:] = known[2]
         else:
             start = self._replay()
-            self.snapshots[key] = copy.deepcopy((start, bare.env.save_state()))
+            self.snapshots[key] = copy.deepcopy((start, bare.env.save_state(), leg.actions))
         return start
 
     def _replay(self) -> Start:
         first = self.inner.reset()
-        recap = first.shown.text
-        for number, action in enumerate(self.stage.actions, 1):
-            step = self.inner.step(action)
+        recap, idle = first.shown.text, []
+        for number, given in enumerate(self.stage.actions, 1):
+            step = self.inner.step(action := ordered(given, self.active.tools))
             named = f"{self.label}: action {number}, `{action}`,"
             if step.blocked is not None or step.refused:
-                why = step.blocked or step.made.text
-                raise ComponentError("stage_refused", f"{named} was refused: {why[:200]}")
-            if step.terminated:
+                why = (step.blocked or step.made.text)[:200]
+                if self.stage.origin != "upstream" or step.ends:
+                    raise ComponentError("stage_refused", f"{named} was refused: {why}")
+                idle.append(Change(self.label, IDLE, f"action {number}, `{action}`,", why))
+                continue
+            if step.ends:
                 if all(evaluation.success for evaluation in self.inner.evaluate()):
                     raise ComponentError("already_won", f"{named} ends the episode with a win.")
                 raise ComponentError("stage_ends", f"{named} ends the episode.")
@@ -50,4 +60,4 @@ class StageLayer(Layer):
         # Without the recap, an agent would not know its task or what was done for it.
         shown = now.shown if self.active.env.about.markov else Observation(recap, now.shown.data)
         change = Change(self.label, "replay", first.shown.text, shown.text)
-        return Start(now.made, shown, (*first.changes, change, *now.changes))
+        return Start(now.made, shown, (*first.changes, *idle, change, *now.changes))

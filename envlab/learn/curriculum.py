@@ -33,7 +33,9 @@ class Curriculum:
 
     @cached_property
     def iterations(self) -> list[Iteration]:
-        every = store.iterations.every(self.db)
+        # A later round that was withdrawn is begun anew. A withdrawn depth has still cost episodes.
+        found = store.iterations.every(self.db)
+        every = (one for one in found if one.round == 1 or one.closed is not Closure.WITHDRAWN)
         return [one for one in every if one.round == self.round and one.control is self.arm.control]
 
     @cached_property

@@ -1,26 +1,23 @@
 """A model behind an OpenAI-compatible endpoint: llama-server, vLLM or Ollama."""
 
 import json
-import os
+import re
 import sys
 import threading
 import time
-from concurrent.futures import wait
-from functools import partial
 from typing import Any
 
-import jsonschema
-import requests
 from pydantic import BaseModel, ValidationError
 
 from envlab.core.errors import Cancelled, InputError, ModelError
-from envlab.core.threads import in_background
-from envlab.llm.model import THINK_CLOSE, ModelSettings, Request, record
+from envlab.llm.completion import Completion, Usage
+from envlab.llm.connection import Connection, Failure, Late
+from envlab.llm.model import Message, ModelSettings, Request, record
 from envlab.llm.reply import Reply
 
-PAUSES = (0.5, 2.0, 5.0)  # seconds before each retry
-POLL = 0.1
-PASSING = {408, 429, 500, 502, 503, 504}
+PAUSES = (0.5, 2.0, 5.0)  # seconds before each retry, after a server's failure
+LISTING_SECONDS = 10
+NO_SYSTEM_ROLE = re.compile(r"(?i)system.{0,20}(role|message|prompt)|role.{0,40}(system|alternate)")
 BYTES_A_TOKEN = 3  # servers share no way to count, so err on the safe side
 CONTINUE = "Continue this text. Give only what comes next.\n\n"
 # A reasoning model thinks by default, at the cost of `max_tokens`. Other servers may refuse these
@@ -50,12 +47,12 @@ class Server:
         self.settings, self.url = settings, settings.url.rstrip("/")
         self.name, self.tokens = settings.model, 0
         self.device = f"server {self.url}"
-        self._headers = {}
-        if variable := settings.api_key_env:
-            if variable not in os.environ:
-                raise InputError(f"${variable} is not set, and the recipe names it as the API key.")
-            self._headers["Authorization"] = f"Bearer {os.environ[variable]}"
-        models = self._models()
+        self._connection, self._has_system_role = Connection(settings), True
+        try:
+            models = self._models()
+        except BaseException:
+            self.close()
+            raise
         self._window = next((m.max_model_len for m in models if m.id == self.name), None)
         self.context = min(settings.context, self._window or settings.context)
         self._no_thinking = next(
@@ -70,48 +67,56 @@ class Server:
         body = self._body(request, schema)
         used = sum(self.count(message["content"]) for message in body["messages"])
         room = max(1, self._window - used) if self._window else sys.maxsize
-        for attempt, pause in enumerate((0, *PAUSES)):
-            if request.cancelled.wait(pause):
-                raise Cancelled
+        # With a schema, the thought is a field of the reply.
+        switch = self._no_thinking if schema or not request.think else {}
+        for attempt, pause in enumerate((*PAUSES, 0)):
+            # A reply that was cut short would be cut again with the same seed and limit.
+            limit = min(body["max_tokens"] << attempt, room)
+            varied = body | switch | {"seed": request.seed + attempt, "max_tokens": limit}
             try:
-                # A reply that was cut short would be cut again with the same seed and limit.
-                limit = min(body["max_tokens"] << attempt, room)
-                varied = {"seed": request.seed + attempt, "max_tokens": limit}
-                answer = self._post(body | varied, request.cancelled)
-                choice = answer["choices"][0]
-                raw = choice["message"]["content"]
-                if not raw and choice.get("finish_reason") == "length":
-                    raise ValueError("thinking took all of its tokens")
-                text = _read(request, schema, raw)
-            except (requests.RequestException, jsonschema.ValidationError) as error:
-                problem = str(error).partition("\n")[0]
-            except (ValueError, LookupError, TypeError, AttributeError) as error:
-                problem = f"its reply cannot be read ({error})"
+                answer, messages = self._post(varied, request.cancelled)
+                completion = Completion.model_validate(answer)
+                text = _read(request, schema, completion)
+            except Failure as failure:
+                problem = str(failure)
+                if any(field in problem for field in switch):
+                    switch = {}
+                elif not failure.transient or failure.wait:
+                    raise ModelError(f"{self.url} refused: {problem}") from failure
+                elif request.cancelled.wait(0 if isinstance(failure, Late) else pause):
+                    raise Cancelled from None
+            except (ValidationError, AttributeError, RecursionError):
+                problem = "its answer is no chat completion"
+            except ValueError as error:
+                problem = f"its reply cannot be read, since {error}"
+                if completion.choices[0].finish_reason != "length":
+                    switch = {}  # some servers drop the schema when thinking is off
             else:
-                usage = answer.get("usage") or {}
-                read, written = usage.get("prompt_tokens", 0), usage.get("completion_tokens", 0)
-                self.tokens += written
+                usage = completion.usage or Usage()
+                self.tokens += usage.completion_tokens
                 if request.on_text:
-                    request.on_text(raw)
-                prompt = json.dumps(body["messages"], ensure_ascii=False, indent=1)
-                return Reply(text, raw, prompt, read, written, time.monotonic() - began)
-        raise ModelError(f"{self.url} failed {len(PAUSES) + 1} times: {problem[:200]}")
+                    request.on_text(completion.raw)
+                prompt = json.dumps(messages, ensure_ascii=False, indent=1)
+                costs = usage.prompt_tokens, usage.completion_tokens, time.monotonic() - began
+                return Reply(text, completion.raw, prompt, *costs)
+        raise ModelError(f"{self.url} failed {len(PAUSES) + 1} times: {problem}")
 
     def close(self) -> None:
-        """Do nothing: it holds nothing open."""
+        self._connection.close()
 
     def _models(self) -> list[Listed]:
         try:
-            response = requests.get(f"{self.url}/models", headers=self._headers, timeout=10)
-            if response.status_code == 401:
-                raise InputError(f"{self.url} wants a valid API key. Name it with api_key_env.")
-            response.raise_for_status()
-            return Listing.model_validate_json(response.content).data
-        except requests.RequestException as error:
-            raise InputError(
-                f"No model server answers at {self.url}/models ({type(error).__name__}). "
-                "Start it, and check that the url ends in /v1."
-            ) from error
+            listing = self._connection.call("/models", None, threading.Event(), LISTING_SECONDS)
+            return Listing.model_validate(listing).data
+        except Failure as failure:
+            if failure.status in (401, 403):
+                said = f"{self.url} wants a valid API key. Name it with api_key_env"
+            elif failure.status in (None, 404):
+                said = f"No model server answers at {self.url}/models. "
+                said += "Start it, and check that the url ends in /v1"
+            else:
+                said = f"{self.url} is not ready"
+            raise InputError(f"{said}. The reason: {failure}.") from failure
         except ValidationError:
             return []  # the list only refines requests
 
@@ -128,22 +133,28 @@ class Server:
         if schema:
             named = {"name": "reply", "schema": schema}
             body["response_format"] = {"type": "json_schema", "json_schema": named}
-        # With a schema, the thought is a field of the reply.
-        return body | self._no_thinking if schema or not request.think else body
+        return body
 
-    def _post(self, body: dict[str, Any], cancelled: threading.Event) -> Any:
-        url, timeout = f"{self.url}/chat/completions", self.settings.timeout
-        posted = in_background(
-            partial(requests.post, url, json=body, headers=self._headers, timeout=timeout)
-        )
-        while not wait([posted], POLL).done:
-            if cancelled.is_set():
-                raise Cancelled
-        response = posted.result()
-        if not response.ok and response.status_code not in PASSING:
-            raise ModelError(f"{url} refused ({response.status_code}): {response.text[:200]}")
-        response.raise_for_status()
-        return response.json()
+    def _post(self, body: dict[str, Any], cancelled: threading.Event) -> tuple[Any, list[Message]]:
+        """Return the server's answer, and the messages in the form that it took."""
+
+        def post(messages: list[Message]) -> tuple[Any, list[Message]]:
+            path, sent = "/chat/completions", body | {"messages": messages}
+            return self._connection.call(path, sent, cancelled, self.settings.timeout), messages
+
+        first, *rest = messages = body["messages"]
+        if first["role"] != "system":
+            return post(messages)
+        if self._has_system_role:
+            try:
+                return post(messages)
+            except Failure as failure:
+                if not NO_SYSTEM_ROLE.search(str(failure)):
+                    raise
+        joined = "\n\n".join(message["content"] for message in messages[:2])
+        answered = post([{"role": "user", "content": joined}, *rest[1:]])
+        self._has_system_role = False
+        return answered
 
 
 def _schema(request: Request) -> dict[str, Any] | None:
@@ -154,13 +165,8 @@ def _schema(request: Request) -> dict[str, Any] | None:
     return record(thought=thought, answer=answer) if request.think else record(answer=answer)
 
 
-def _read(request: Request, schema: dict[str, Any] | None, raw: str) -> str:
+def _read(request: Request, schema: dict[str, Any] | None, completion: Completion) -> str:
     if schema is None:
-        raw = raw.rpartition(THINK_CLOSE)[2]  # vLLM leaves it in, unless it has a reasoning parser
-        # A server cannot be made to start with the opening, so find where it did.
-        _, found, rest = raw.partition(request.opening) if request.opening else ("", "", "")
-        text = found + rest if found else raw.strip()
-        cut = text.find(request.stop, len(found)) if request.stop else -1
-        return text if cut < 0 else text[:cut]
-    jsonschema.validate(reply := json.loads(raw), schema)
-    return str(reply["answer"]) if request.choices else json.dumps(reply["answer"])
+        return completion.text(request)
+    answer = completion.value(schema)["answer"]
+    return str(answer) if request.choices else json.dumps(answer)

@@ -44,7 +44,7 @@ def _try(name: str, check: Callable[[], str], required: bool = False) -> Finding
 
 
 def _sandbox() -> str:
-    Sandbox("the sandbox", "1 + 1", {}, "").close()
+    Sandbox("the sandbox", "1 + 1", False, {}, "").close()
     return "runs Contracts"
 
 

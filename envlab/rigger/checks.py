@@ -2,15 +2,17 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
 
-from envlab.core.errors import BenchmarkError, ComponentError
+from envlab.core.errors import ComponentError, fault_of
 from envlab.core.records import Action
 from envlab.harness.game import Episode, begin, deterministic, labels
 from envlab.harness.layer import Source
+from envlab.harness.outline import outline
 from envlab.harness.stack import Contract, Stack, Stage
+from envlab.harness.stage import IDLE
 from envlab.rigger.probes import Prober, changes_of
-from envlab.store import Problem, Report
+from envlab.store import Problem, Report, Verdict
 
 # Walks, and steps in each: always made; made while some Contract has not yet been seen to act.
 SIMULATOR_WALKS, COSTLY_WALKS = (4, 40, 20), (1, 3, 6)
@@ -33,20 +35,42 @@ def check(
     try:
         _not_duplicate(stack, tried)
         _not_won(prober)
-        _stages_move(stack, source)
+        idle = _idle_actions(prober)
+        report = replace(report, warnings=(*unused_rules(stack), *idle))
+        if not idle:
+            _stages_move(stack, source)
         probes = []
         for number, episode in (recorded or {}).items():
             probes.append(probe := _sound(prober.replay(episode.sent, episode.seed)))
             if change := _first_change(probe, episode):
                 report = replace(report, bites=(*report.bites, (number, *change)))
         if proved := prober.prove(wins):
-            report = replace(report, proof=proved[0], warnings=tuple(_hints(proved[1]))[:1])
+            hint = islice(_hints(proved[1]), 1)
+            report = replace(report, proof=proved[0], warnings=(*report.warnings, *hint))
             probes.append(proved[1])
-        if any(isinstance(component, Contract) for _, component in labels(stack)):
-            _contracts_behave(prober, probes, wins)
+        if contracts := [
+            k for k, c in labels(stack) if isinstance(c, Contract) and outline(c, k).hooks
+        ]:
+            _contracts_behave(prober, contracts, probes, wins)
     except ComponentError as error:
         return replace(report, problems=(Problem(error.code, str(error)),))
     return report
+
+
+def unused_rules(stack: Stack) -> list[Problem]:
+    """Return a warning for each method in upstream's rules that never runs."""
+    contracts = ((label, c) for label, c in labels(stack) if isinstance(c, Contract))
+    unused = (said for label, contract in contracts for said in outline(contract, label).unused)
+    return [Problem(Verdict.UNKNOWN_HOOK, said) for said in unused]
+
+
+def idle_actions(episode: Episode) -> list[Problem]:
+    """Return a warning for each action of upstream's Setup that was refused and passed over."""
+    idle = (change for _, change in changes_of(episode) if change.hook == IDLE)
+    return [
+        Problem(Verdict.STAGE_REFUSED, f"{c.layer}: {c.before} did nothing: {c.after}")
+        for c in idle
+    ]
 
 
 def _not_duplicate(stack: Stack, tried: Collection[str]) -> None:
@@ -62,6 +86,11 @@ def _not_won(prober: Prober) -> None:
         staged = any(isinstance(component, Stage) for component in prober.stack.components)
         if staged and game.finish().outcome == "won":
             raise ComponentError("already_won", "The task is won before the agent acts.")
+
+
+def _idle_actions(prober: Prober) -> list[Problem]:
+    stages = (c for _, c in labels(prober.stack) if isinstance(c, Stage))
+    return idle_actions(prober.replay([])) if any(c.origin == "upstream" for c in stages) else []
 
 
 def _stages_move(stack: Stack, source: Source) -> None:
@@ -81,13 +110,12 @@ def _stages_move(stack: Stack, source: Source) -> None:
 
 
 def _contracts_behave(
-    prober: Prober, probes: list[Episode], wins: Sequence[Sequence[Action]]
+    prober: Prober, contracts: list[str], probes: list[Episode], wins: Sequence[Sequence[Action]]
 ) -> None:
     stack = prober.stack
     always, at_most, steps = (
         SIMULATOR_WALKS if deterministic(stack, prober.source) else COSTLY_WALKS
     )
-    contracts = [label for label, component in labels(stack) if isinstance(component, Contract)]
     probes += [_sound(prober.replay(win)) for win in wins[:1]]
     lead = max((probe.sent for probe in probes if probe.outcome == "won"), key=len, default=[])
     for seed in range(at_most):
@@ -109,7 +137,7 @@ def _first_change(probe: Episode, recorded: Episode) -> tuple[int, str] | None:
 
 def _hints(win: Episode) -> Iterator[Problem]:
     for number, change in changes_of(win):
-        if change.hook not in ("replay", "handover"):
+        if change.hook not in ("replay", "handover", IDLE):
             for action in map(str, win.sent[number:]):
                 if change.after.count(action) > change.before.count(action):
                     said = f"{change.layer} shows `{action}`, which the solution goes on to use."
@@ -117,8 +145,6 @@ def _hints(win: Episode) -> Iterator[Problem]:
 
 
 def _sound(episode: Episode) -> Episode:
-    if episode.error_source == "component":
-        raise ComponentError(episode.error_code or "", episode.error or "")
     if episode.error:
-        raise BenchmarkError(episode.error)
+        raise fault_of(episode)
     return episode

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from envlab import store
-from envlab.core.errors import BenchmarkError, ModelError
+from envlab.core.errors import BenchmarkError, ModelError, fault_of
 from envlab.core.records import Action
 from envlab.core.text import counted
 from envlab.harness.game import Episode, Game, begin, blamed
@@ -66,7 +66,7 @@ class Correction:
             with self.runner.core(stack):
                 proof, labels = first.supervisor.teacher.play(stack, first.episode.seed)
             if proof.error_source in (BenchmarkError.source, ModelError.source):
-                raise _fault(proof)
+                raise fault_of(proof)
         with db.transaction():
             for one in watched:
                 store.labels.save(db, one.id, one.supervisor.labels)
@@ -104,7 +104,7 @@ class Correction:
             number = sampler.save(rollout, Purpose.SUPERVISED, Links(iteration=self.iteration.id))
             if not rollout.episode.error:
                 return Watched(number, rollout.episode, supervisor)
-        raise _fault(rollout.episode)
+        raise fault_of(rollout.episode)
 
     def _roll_out(self, seed: int, supervisor: Supervisor) -> Rollout:
         if self.iteration.control:
@@ -119,7 +119,7 @@ class Correction:
         """Watch a stored episode by replaying it."""
         actions, supervisor = iter(episode.sent), self._supervisor()
         if (again := self._play(episode.seed, supervisor, lambda game: next(actions, None))).error:
-            raise _fault(again)
+            raise fault_of(again)
         return Watched(number, episode, supervisor)
 
     def _play(
@@ -158,8 +158,3 @@ class Correction:
         policy = RANDOM_POLICY if self.iteration.control else self.sampler.policy.hash
         db, number = self.sampler.db, self.iteration.id
         store.iterations.update(db, number, policy=policy, baseline=baseline, closed=closed)
-
-
-def _fault(episode: Episode) -> Exception:
-    by_model = episode.error_source == ModelError.source
-    return (ModelError if by_model else BenchmarkError)(episode.error)

@@ -46,7 +46,7 @@ def fork(episode: Episode, step: int) -> Stack:
     """Return a Stage that ends after `step`, inside the episode's other components."""
     steps, components = episode.steps[:step], episode.stack.components
     moved = episode.handovers
-    if episode.error or any(s.terminated for s in steps) or any(n <= step for n in moved):
+    if episode.error or any(s.ends for s in steps) or any(n <= step for n in moved):
         raise InputError("Fork a step before the first task ends, in an episode with no error.")
     played = sum(s.ran is not None for s in episode.steps[: min(moved, default=None)])
     everything = episode.legs[0].actions

@@ -70,7 +70,7 @@ def _signs(episode: Episode, win: Episode | None) -> Iterator[tuple[str, int]]:
         repeats[step.sent.key, step.shown.text] += 1
         if repeats[step.sent.key, step.shown.text] == LOOP:
             yield "loops", number
-        if step.refused or (step.ran and step.made.text == before and not step.terminated):
+        if step.refused or (step.ran and step.made.text == before and not step.ends):
             yield "no_effect", number
         if stumbled and _failed(step):
             yield "no_recovery", number

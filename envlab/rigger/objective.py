@@ -1,5 +1,8 @@
 """What the user wants of a stack, as a test on its rollouts."""
 
+from dataclasses import replace
+from functools import lru_cache
+
 from envlab.core.errors import InputError
 from envlab.core.rate import Rate
 from envlab.rigger.settings import RiggerSettings
@@ -10,11 +13,13 @@ from envlab.store import Verdict
 BASELINE = 8  # rollouts of the base, where the objective is relative to it
 FLOOR = 0.03  # as good as never won; one less this, as good as always
 ROOM = 0.25  # a task this close to an end has no room to move further that way
+HOPELESS, LIKELY = 0.2, 0.6  # chances that a rule accepts a stack that is on target
 
 
 class Objective:
     def __init__(self, settings: RiggerSettings) -> None:
         self.settings, self.kind = settings, settings.objective
+        self.relative = self.kind in ("easier", "harder")  # to the baseline
 
     def __str__(self) -> str:
         low, high = self.settings.steps or (0, 0)
@@ -42,7 +47,7 @@ class Objective:
                 f"At temperature 0 a task is always won or always lost, so {self} cannot be met. "
                 "Raise policy.temperature."
             )
-        if rule.odds(rule.target)[0] < 0.2:
+        if _power(rule) < HOPELESS:
             raise InputError(
                 f"{settings.max_rollouts} rollouts can hardly ever show {self}. "
                 "Raise rigger.max_rollouts, or widen the band."
@@ -51,11 +56,8 @@ class Objective:
     def rule(self, baseline: Rate) -> StoppingRule:
         """Return the stopping rule, which for `easier` and `harder` depends on the baseline."""
         most = self.settings.max_rollouts
-        now = (baseline.wins + 1) / (baseline.n + 2)
-        if self.kind == "easier":
-            return StoppingRule(now, (now + 1 - FLOOR) / 2, 1 - FLOOR, most)
-        if self.kind == "harder":
-            return StoppingRule(FLOOR, (now + FLOOR) / 2, now, most)
+        if self.relative:
+            return _relative_rule(self.kind == "easier", baseline, most)
         if self.kind == "steps":
             return StoppingRule(0.1, 0.6, None, most)
         return StoppingRule.band(*self.settings.band, most)
@@ -73,10 +75,29 @@ class Objective:
     def judge_base(self, results: Results) -> Verdict | int:
         """Judge the task as it stands, where `accept` means that it needs no component."""
         rate = Rate.of(result.outcome for result in results)
-        if self.kind not in ("easier", "harder"):
+        if not self.relative:
             return self.judge(results, rate)
         if rate.n < BASELINE:
             return BASELINE - rate.n
-        if self.kind == "easier":
-            return Verdict.ACCEPT if rate.wins >= (1 - ROOM) * rate.n else Verdict.TOO_HARD
-        return Verdict.ACCEPT if rate.wins <= ROOM * rate.n else Verdict.TOO_EASY
+        easier = self.kind == "easier"
+        room = (rate.n - rate.wins if easier else rate.wins) / rate.n
+        if room <= ROOM or _power(self.rule(rate)) < HOPELESS:
+            return Verdict.ACCEPT
+        return Verdict.TOO_HARD if easier else Verdict.TOO_EASY
+
+
+@lru_cache(256)
+def _relative_rule(easier: bool, baseline: Rate, most: int) -> StoppingRule:
+    """Near an end, `most` rollouts cannot show "not every time" by its odds. Then one loss does."""
+    now = (baseline.wins + 1) / (baseline.n + 2)
+    if easier:
+        rule = StoppingRule(now, (now + 1 - FLOOR) / 2, 1 - FLOOR, most)
+    else:
+        rule = StoppingRule(FLOOR, (now + FLOOR) / 2, now, most)
+    far_end = Verdict.TOO_EASY if easier else Verdict.TOO_HARD
+    return rule if _power(rule) >= LIKELY else replace(rule, lenient=far_end)
+
+
+def _power(rule: StoppingRule) -> float:
+    """Return the chance of acceptance for a stack whose true rate is the rule's target."""
+    return rule.odds(rule.target)[0]

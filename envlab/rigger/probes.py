@@ -61,6 +61,8 @@ class Prober:
         episode = Episode(self.stack, 0)
         with blamed(episode), begin(episode, self.source, self.max_steps) as game:
             for action in actions:
+                if not game.over and game.withheld(action):  # the policy could not choose it
+                    break
                 for _ in range(RETRIES):
                     if game.over or game.step(action).blocked is None:
                         break

@@ -20,6 +20,25 @@ class Decision:
     reason: str = ""  # for the designer, with a rejection
 
 
+@dataclass(frozen=True)
+class Dependents:
+    """What rests on an approval."""
+
+    iterations: list[int]
+    approved: list[Candidate]
+    rounds: list[int]  # whose learning and scores do
+
+
+def dependents(db: Database, number: int) -> Dependents:
+    """Return what an undo of a candidate's card would withdraw."""
+    card = store.candidates.on_card(db, number)
+    if not card or card[0].decision is not Approval.APPROVED:
+        return Dependents([], [], [])
+    later, round = _later(db, card), store.iterations.get(db, card[0].iteration).round
+    approved = [one for one in store.candidates.approved(db) if one.iteration in later]
+    return Dependents(later, approved, [n for n in store.arms.rounds(db) if n >= round])
+
+
 @dataclass
 class Review:
     db: Database
@@ -39,7 +58,7 @@ class Review:
                 raise InputError(f"The verdict is {one.verdict}. Approving it is an override.")
             self._decide(one, Approval.APPROVED, by)
             own = store.iterations.get(self.db, one.iteration)
-            if own.round == 1 and own.depth < self.depth and not self._later(one):
+            if own.round == 1 and own.depth < self.depth and not _later(self.db, [one]):
                 self.begin(NewIteration(base=one.body, kind=own.kind, ordinal=own.depth + 1))
 
     def reject(self, number: int, reason: str = "", *, by: Decider = Decider.PERSON) -> None:
@@ -48,15 +67,24 @@ class Review:
             self._decide(self._undecided(number), Approval.REJECTED, by, reason.strip() or None)
 
     def undo(self, number: int) -> None:
-        """Undo the decision on a candidate, and close the iterations that built on an approval."""
+        """Undo the decision on a candidate, and all that rested on it if it was an approval."""
         with self.db.transaction():
-            one = store.candidates.get(self.db, number)
+            one, resting = store.candidates.get(self.db, number), dependents(self.db, number)
             if one.decision is None:
                 raise InputError(f"Candidate {number} has no decision to undo.")
-            for undone in self._decide(one, None, Decider.PERSON):
-                store.iterations.update(self.db, undone.iteration, closed=None)
-                for later in self._later(undone) if one.decision is Approval.APPROVED else ():
-                    store.iterations.update(self.db, later.id, closed=Closure.WITHDRAWN)
+            round = self._standing(one.iteration).round
+            undone = self._decide(one, None, Decider.PERSON)
+            for candidate in undone:
+                store.iterations.update(self.db, candidate.iteration, closed=None)
+            if one.decision is not Approval.APPROVED:
+                return
+            for later in resting.iterations:
+                store.iterations.update(self.db, later, closed=Closure.WITHDRAWN)
+            for candidate in resting.approved:
+                store.candidates.decide(self.db, candidate, None, Decider.UNDO)
+            store.skills.withdraw(self.db, round, [c.stack for c in undone + resting.approved])
+            store.arms.withdraw(self.db, round)
+            store.meta.ROUND.set(self.db, round)
 
     def more(self, number: int) -> None:
         """Have a candidate judged again, on more rollouts."""
@@ -79,7 +107,7 @@ class Review:
     def submit(self, iteration: int, stack: Stack, rationale: str) -> int:
         """Store a person's own candidate and return its id. It uses up no attempt."""
         with self.db.transaction():
-            own = store.iterations.get(self.db, iteration)
+            own = self._standing(iteration)
             if stack.bare() != store.stacks.load(self.db, own.base).bare() or not stack.components:
                 raise InputError(f"The stack must wrap {own.task} in at least one component.")
             store.iterations.update(self.db, iteration, closed=None)
@@ -105,14 +133,17 @@ class Review:
             log.info("Candidate %d: %s by %s", candidate.id, decision or "undone", by)
         return decided
 
-    def _later(self, one: Candidate) -> list[Iteration]:
-        """Return the task's iterations that come after this candidate's, in depth or in round."""
-        own = (i for i in store.iterations.every(self.db) if i.task == one.task and not i.control)
-        return [i for i in own if i.ordinal > one.ordinal and i.closed is not Closure.WITHDRAWN]
+    def _standing(self, iteration: int) -> Iteration:
+        """Return an iteration, unless it was withdrawn."""
+        own = store.iterations.get(self.db, iteration)
+        if own.closed is Closure.WITHDRAWN:
+            raise InputError("This rested on an approval that was undone, so it is withdrawn.")
+        return own
 
     def _undecided(self, number: int, to_be: str | None = None) -> Candidate:
         """Return a candidate with a verdict and no decision. With `to_be`, a playable one."""
         one = store.candidates.get(self.db, number)
+        self._standing(one.iteration)
         if one.control:
             raise InputError(f"Candidate {number} belongs to the {one.control} control.")
         if one.verdict is None:
@@ -122,3 +153,14 @@ class Review:
         if to_be and not one.verdict.from_rollouts:
             raise InputError(f"Candidate {number} cannot be {to_be}: {one.detail}")
         return one
+
+
+def _later(db: Database, card: list[Candidate]) -> list[int]:
+    """Return the deeper iterations of a card's tasks, and all iterations of later rounds."""
+    own, tasks = store.iterations.get(db, card[0].iteration), {one.task for one in card}
+    return [
+        one.id
+        for one in store.iterations.every(db)
+        if one.closed is not Closure.WITHDRAWN
+        and (one.round > own.round or (one.depth > own.depth and one.task in tasks))
+    ]

@@ -82,7 +82,9 @@ class Rigger:
         wins = sum(result.outcome == "won" for result in results)
         if verdict is Verdict.UNDECIDED and 2 * wins < len(results):
             verdict = Verdict.TOO_HARD
-        if verdict is Verdict.ACCEPT and self.objective.kind != "weakness" and not base.components:
+        # An approved stack is built on even if it is in the band, but not if it lacks room.
+        needless = self.objective.relative or not base.components
+        if verdict is Verdict.ACCEPT and self.objective.kind != "weakness" and needless:
             store.iterations.update(
                 self.db, number, baseline=verdict, closed=Closure.MEETS_OBJECTIVE
             )

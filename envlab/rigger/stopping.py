@@ -16,6 +16,7 @@ class StoppingRule:
     target: float
     easy: float | None
     most: int  # rollouts
+    lenient: Verdict | None = None  # a miss that one rollout the other way is enough to rule out
 
     @staticmethod
     def band(low: float, high: float, most: int) -> "StoppingRule":
@@ -33,7 +34,10 @@ class StoppingRule:
             if rate is not None
         }
         closest = min(odds, key=odds.__getitem__)
-        if odds[closest] >= ACCEPT:
+        ruled_out = {miss: evidence >= ACCEPT for miss, evidence in odds.items()}
+        if self.lenient:
+            ruled_out[self.lenient] = hits < n if self.lenient is Verdict.TOO_EASY else hits > 0
+        if all(ruled_out.values()):
             return Verdict.ACCEPT
         if odds[closest] <= -REJECT:
             return closest

@@ -9,7 +9,7 @@ from itertools import count, islice
 from weakref import WeakValueDictionary
 
 from envlab import store
-from envlab.core.errors import BenchmarkError, ComponentError, ModelError
+from envlab.core.errors import ComponentError, fault_of
 from envlab.harness.stack import Stack
 from envlab.rollout.job import Job
 from envlab.rollout.runner import Runner
@@ -18,7 +18,7 @@ from envlab.runtime.benchmarks import Benchmarks
 from envlab.store import Database, EpisodeSummary, Knowledge, Links, Purpose, Rollout, Verdict
 
 log = logging.getLogger(__name__)
-PATIENCE = 3  # errors in a row, of the benchmark or the model
+PATIENCE = 3  # errors in a row, that are not a component's own
 # Two iterations can share a base, and would draw the same seeds for it.
 _SAMPLING: "WeakValueDictionary[object, threading.Lock]" = WeakValueDictionary()
 Results = Sequence[EpisodeSummary]  # without errors
@@ -48,14 +48,18 @@ class Sampler:
         """Play until `judge` gives a verdict. Stored episodes with the same purpose count."""
         key, errors = store.stacks.save(self.db, stack), 0
         with _SAMPLING.setdefault((self.db.path, key, self.policy.hash), threading.Lock()):
+            # A component's failure is the verdict on a candidate, but a baseline is tried again.
+            retried = {one.id for one in self.played(stack) if purpose is Purpose.BASELINE}
             while True:
                 counted = _counted(played := self.played(stack), purpose, links or Links())
-                for one in counted:
-                    if one.error_source == ComponentError.source:
-                        raise ComponentError(one.error_code or "", one.error or "")
+                faults = [
+                    fault_of(one) for one in counted if one.error_source and one.id not in retried
+                ]
+                for fault in faults:
+                    if isinstance(fault, ComponentError):
+                        raise fault
                 if errors >= PATIENCE:
-                    by_model = counted[-1].error_source == ModelError.source
-                    raise (ModelError if by_model else BenchmarkError)(counted[-1].error)
+                    raise faults[-1]
                 results = [one for one in counted if not one.error_source]
                 if isinstance(answer := judge(results), Verdict):
                     return answer, results

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from envlab.core.boundary import Misfit, blaming, checked_action
 from envlab.core.errors import Cancelled, ModelError
 from envlab.core.records import About, Action, Tool
 from envlab.llm.reply import Reply
@@ -62,14 +63,12 @@ class FunctionPolicy:
         self.hash = getattr(function, "__qualname__", type(function).__qualname__)
 
     def act(self, turn: Turn, cancelled: threading.Event) -> tuple[Action, Reply]:
+        with blaming(lambda said: ModelError(f"The policy raised {said}"), but=Cancelled):
+            returned = self.function(turn)
         try:
-            action = self.function(turn)
-        except Cancelled:
-            raise
-        except Exception as error:  # the user's code can raise anything
-            raise ModelError(f"The policy raised {type(error).__name__}: {error}") from error
-        if not isinstance(action, Action):
-            raise ModelError(f"The policy must return an Action, not {type(action).__name__}.")
+            action = checked_action(returned)
+        except Misfit as misfit:
+            raise ModelError(f"The policy returns a wrong value: {misfit}.") from misfit
         return action, Reply(str(action), str(action), "", skills=tuple(s.id for s in turn.skills))
 
 

@@ -57,10 +57,10 @@ class Inline(Proxy):
     """An adapter in this process, whose exceptions are blamed on the benchmark."""
 
     def __init__(self, env: Environment) -> None:
-        self.env, self.about = env, env.about
+        self.env, self.about = env, loading.call(env, "about")
 
     def call(self, method: str, *args: Any) -> Any:
         return loading.call(self.env, method, *args)
 
     def close(self) -> None:
-        self.env.close()
+        loading.close(self.env)

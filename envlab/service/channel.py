@@ -18,13 +18,14 @@ from typing import TYPE_CHECKING, cast
 from envlab.core.errors import EnvlabError, InputError
 from envlab.core.log import pointer
 from envlab.core.paths import expanded
-from envlab.service.messages import Message, T
+from envlab.service.messages import GetStatus, Leave, Message, Read, T
 
 if TYPE_CHECKING:
     from envlab.service.service import SessionService
 
 log = logging.getLogger(__name__)
 PROTOCOL = b"2"  # part of the address, so that releases with other messages never meet
+ONLY_READS = "A Python program holds this session, so here it can only be read."
 
 
 class Gone(EnvlabError):
@@ -43,13 +44,17 @@ def address(session: Path) -> Path:
 
 
 @contextmanager
-def serving(session: Path, service: SessionService) -> Iterator[None]:
+def serving(session: Path, service: SessionService, *, only_reads: bool = False) -> Iterator[None]:
     """Answer messages during the block. Only the process that holds the file may do this."""
 
     class Connection(socketserver.StreamRequestHandler):
         def handle(self) -> None:
             with suppress(OSError, EOFError):
-                self.wfile.write(_answer(pickle.load(self.rfile), service))
+                message = pickle.load(self.rfile)
+                if only_reads and not isinstance(message, Read | GetStatus | Leave):
+                    self.wfile.write(pickle.dumps(InputError(ONLY_READS)))
+                else:
+                    self.wfile.write(_answer(message, service))
 
     (path := address(session)).unlink(missing_ok=True)
     server = socketserver.ThreadingUnixStreamServer(str(path), Connection)

@@ -111,7 +111,7 @@ class Undo(Record):
     candidate: int
 
     def handle(self, service: SessionService) -> None:
-        service.review.undo(self.candidate)
+        service.undo(self.candidate)
         service.scheduler.wake.set()
 
 

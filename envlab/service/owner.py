@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from envlab.core import log
 from envlab.core.errors import EnvlabError
+from envlab.core.streams import reserve_stdout
 from envlab.recipe.recipe import Recipe
 from envlab.service.channel import serving
 from envlab.service.scheduler import Scheduler
@@ -16,6 +17,7 @@ from envlab.session.session import Session
 
 
 def main() -> None:
+    output = reserve_stdout()
     path, recipe = json.loads(sys.stdin.readline())
     try:
         session = Session(path, recipe and Recipe.model_validate(recipe))
@@ -29,7 +31,7 @@ def main() -> None:
 
     with serving(session.path, SessionService(scheduler)):
         threading.Thread(target=work, daemon=True).start()
-        print("ready", flush=True)
+        print("ready", file=output, flush=True)
         with suppress(OSError), log.path_of(session.path).open("ab") as file:
             os.dup2(file.fileno(), 2)  # so that the log also holds a native crash's last words
         os.dup2(2, 1)

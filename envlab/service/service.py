@@ -8,6 +8,7 @@ from envlab import store
 from envlab.core.text import clipped
 from envlab.recipe import requirements
 from envlab.rigger.objective import Objective
+from envlab.rigger.review import dependents
 from envlab.rollout.manual import GameView, ManualGame
 from envlab.service.scheduler import Scheduler
 from envlab.service.status import Pace, Status
@@ -49,6 +50,13 @@ class SessionService:
         """Have a candidate judged, even while paused, and return its id."""
         self.scheduler.step(store.candidates.get(self.db, candidate).iteration)
         return candidate
+
+    def undo(self, candidate: int) -> None:
+        """Undo a decision, and stop the work that rested on it."""
+        self.scheduler.evaluation.cancelled.set()  # what it has finished is kept
+        for iteration in dependents(self.db, candidate).iterations:
+            self.session.jobs.cancel(iteration)
+        self.review.undo(candidate)
 
     def absent_models(self) -> list[str]:
         """Return the models that learning and scoring would have to download."""

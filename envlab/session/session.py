@@ -66,8 +66,9 @@ class Session:
             attempts = 0 if recipe.corrects else recipe.rigger.attempts
             self.review = Review(self.db, attempts, recipe.rigger.rounds)
             self.jobs = RiggerJobs(self.db, self.review, self.rigger, self._width, recipe.corrects)
-            self._begin()
-            self.retry()
+            if not self.db.read_only:  # it can still be browsed
+                self._begin()
+                self.retry()
             files.push(running.pop_all())
             self._held = files.pop_all()
 

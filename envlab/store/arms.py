@@ -75,6 +75,17 @@ def save_round(db: Database, round: int, scored: list[tuple[Learned, list[Scored
             db.extend("score", [{"arm": number, **dict(score)} for score in scores])
 
 
+def rounds(db: Database) -> list[int]:
+    """Return the rounds in which the arms have learned."""
+    return db.values("SELECT DISTINCT round FROM arms ORDER BY round")
+
+
+def withdraw(db: Database, round: int) -> None:
+    """Withdraw what the arms learned and scored from this round on. Their episodes stay."""
+    sql = "SELECT id FROM arm WHERE round >= ? EXCEPT SELECT arm FROM withdrawal"
+    db.execute(f"INSERT INTO withdrawal {sql}", round)
+
+
 def scores(db: Database) -> list[Score]:
     """Return the scores of all rounds, by round, task and seed."""
     return db.records(Score, "FROM scores ORDER BY round, task, seed")

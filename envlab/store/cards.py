@@ -8,6 +8,7 @@ from envlab.store import candidates, designer, episodes, overview, stacks
 from envlab.store.candidates import MISTAKE, Candidate, Trial
 from envlab.store.database import Database, Record
 from envlab.store.designer import Diagnosis
+from envlab.store.iterations import STANDING
 
 COST = "count(*) AS n, coalesce(sum(tokens), 0) AS tokens, coalesce(sum(seconds), 0) AS seconds"
 
@@ -84,8 +85,9 @@ def fired(db: Database, candidate: Candidate) -> dict[str, int]:
     """Count how often each hook changed something in a candidate's rollouts."""
     ids = [episode.id for episode in episodes.of_candidate(db, candidate.id, candidate.stack)]
     among = "BETWEEN $1 AND $2 AND list_contains($3::INTEGER[]"  # the range spares a whole scan
-    sql = f"""SELECT start->'changes' FROM episode WHERE id {among}, id)
-              UNION ALL SELECT changes FROM step WHERE episode {among}, episode)"""
+    sql = f"""SELECT from_json(changes, '[{{"layer": "VARCHAR", "hook": "VARCHAR"}}]') FROM (
+                  SELECT start->'changes' AS changes FROM episode WHERE id {among}, id)
+                  UNION ALL SELECT changes FROM step WHERE episode {among}, episode))"""
     changes = db.values(sql, min(ids, default=0), max(ids, default=0), ids)
     return Counter(f"{c['layer']}: {c['hook']}" for listed in changes for c in listed)
 
@@ -94,11 +96,11 @@ def _stages(db: Database, first: Candidate) -> Stages:
     every = candidates.on_card(db, first.id)
     iterations = [one.iteration for one in every]
     [counts] = db.rows(
-        """FROM (SELECT count(*) AS labels, count(*) FILTER (l.action <> s.action) AS corrections
+        f"""FROM (SELECT count(*) AS labels, count(*) FILTER (l.action <> s.action) AS corrections
                  FROM label l JOIN step s USING (episode, n) WHERE episode IN
                      (SELECT id FROM episode WHERE list_contains(?::INTEGER[], iteration))),
                 (SELECT count(*) AS observed FROM iteration WHERE baseline IS NOT NULL
-                   AND round = ? AND control IS NOT DISTINCT FROM ?)""",
+                   AND {STANDING} AND round = ? AND control IS NOT DISTINCT FROM ?)""",
         *(iterations, first.ordinal, first.control),
     )
     samples = """SELECT e.task, s.episode, s.n AS step, s.action, l.action AS label,

@@ -1,11 +1,13 @@
 """Opens a session file, brings it to the current format, and reads and writes rows."""
 
 import json
+import logging
 import math
+import os
+import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from decimal import Decimal
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -15,7 +17,9 @@ import duckdb
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from envlab.core.errors import EnvlabError, InputError
+from envlab.store import queries
 
+log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
 SCHEMA = files("envlab.store").joinpath("schema.sql").read_text()
@@ -29,7 +33,10 @@ CONFIG: dict[str, Any] = {
     "checkpoint_threshold": "4MB",  # rows stay in memory, uncompressed, until a checkpoint
     "threads": 2,
 }
-QUERY_SECONDS = 30
+CHECKPOINT_SECONDS = 15  # after a write, so that a copy of the file alone lacks little
+BATCH, LONG_ROW = 1_000_000, 64_000  # characters of JSON
+# DuckDB merges and decompresses 2,048 rows at a time, whatever their size.
+FOR_LONG_ROWS = "SET max_vacuum_tasks = 0; SET disabled_compression_methods = 'zstd'"
 _adapter = cache(TypeAdapter)
 DISK_ERRORS = (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException)
 
@@ -63,12 +70,17 @@ class Database:
             if not create:
                 raise InputError(f"There is no session file {path}.")
             _create(path)
-        self._writer = _connect(path, read_only)
+        self.read_only = read_only or not all(os.access(p, os.W_OK) for p in (path, path.parent))
+        self._writer = _connect(path, self.read_only)
+        self._checkpoint: threading.Timer | None = None
         self._lock, self._owner = threading.RLock(), 0
         self._next: dict[str, int] = {}
         self._columns: dict[str, dict[str, str]] = {}
         try:
-            self._migrate(read_only)
+            self._migrate()
+            self._long_rows = bool(self.get("long_rows"))
+            if self._long_rows:
+                self._writer.execute(FOR_LONG_ROWS)
         except BaseException:
             self.close()
             raise
@@ -76,6 +88,8 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Store all of the block's writes, or none. Transactions nest."""
+        if self.read_only:
+            raise InputError(f"{self.path} or its folder is read-only. Work on a copy of it.")
         with self._lock:
             if self._owner:
                 yield
@@ -86,6 +100,7 @@ class Database:
                 yield
                 self._writer.commit()
                 self.version += 1
+                self._checkpoint_soon()
             except BaseException as error:
                 with suppress(duckdb.Error):  # a failed commit has rolled back already
                     self._writer.rollback()
@@ -96,14 +111,17 @@ class Database:
                 self._owner = 0
 
     def rows(self, sql: str, *params: Any) -> list[dict[str, Any]]:
-        """Return a query's rows. It never waits for another thread's transaction."""
+        """Return a query's rows. It waits for no other thread's transaction."""
         if self._owner == threading.get_ident():
-            return _fetch(self._writer.execute(sql, params))
-        try:
-            with self._writer.cursor() as cursor:
-                return _fetch(cursor.execute(sql, params))
-        except DISK_ERRORS as error:
-            raise self._unreadable(error) from error
+            return list(queries.fetch(self._writer.execute(sql, params)))
+        with suppress(duckdb.OutOfMemoryException):
+            return self._rows(sql, params)
+        with self._lock:  # a user's query had taken the memory, and has now ended
+            return self._rows(sql, params)
+
+    def json_rows(self, sql: str) -> list[dict[str, Any]]:
+        """Return a query's rows as JSON values."""
+        return list(map(queries.json_value, self.rows(sql)))
 
     def values(self, sql: str, *params: Any) -> list[Any]:
         """Return a query's first column."""
@@ -133,17 +151,25 @@ class Database:
             self.extend(table, [{"id": self._next[table], **row}])
             return self._next[table]
 
-    def extend(self, table: str, rows: Sequence[dict[str, Any]]) -> None:
-        """Add rows in bulk, as one JSON value: row by row is hundreds of times slower."""
-        if not rows:
-            return
+    def extend(self, table: str, rows: Iterable[dict[str, Any]]) -> None:
+        """Add rows in bulk, as JSON: row by row is hundreds of times slower."""
         with self.transaction():
             if table not in self._columns:
                 described = self.rows(f"DESCRIBE {table}")
                 self._columns[table] = {c["column_name"]: c["column_type"] for c in described}
-            shape = json.dumps([{name: self._columns[table][name] for name in rows[0]}])
-            values = "SELECT unnest(from_json_strict(?, ?), max_depth := 2)"
-            self._writer.execute(f"INSERT INTO {table} BY NAME {values}", [_storable(rows), shape])
+            for names, batch in _batches(rows):
+                if sum(map(len, batch)) > BATCH or max(map(len, batch)) > LONG_ROW:
+                    self.expect_long_rows()
+                shape = json.dumps({name: self._columns[table][name] for name in names})
+                values = "SELECT unnest(from_json_strict(j, $2)) FROM unnest($1::VARCHAR[]) t(j)"
+                self._writer.execute(f"INSERT INTO {table} BY NAME {values}", [batch, shape])
+
+    def expect_long_rows(self) -> None:
+        """From now on, store rows so that reading one does not read thousands."""
+        if not self._long_rows:
+            self._long_rows = True
+            self.set("long_rows", True)
+            self._writer.execute(FOR_LONG_ROWS)
 
     def update(self, table: str, id: int, **values: Any) -> None:
         """Set columns of the row with this id."""
@@ -162,33 +188,48 @@ class Database:
             self._writer.execute("INSERT INTO meta VALUES (?, ?)", [key, _storable(value)])
 
     def query(self, sql: str, limit: int | None = None) -> list[dict[str, Any]]:
-        """Run a user's query, read-only and within a time limit, and return JSON values."""
-        with self._writer.cursor() as cursor:
-            timer = threading.Timer(QUERY_SECONDS, cursor.interrupt)
+        """Run a user's query, read-only and within limits, and return JSON values.
+
+        Writes wait for it: one that found the memory taken would put the database out of use.
+        """
+        most = math.inf if self.read_only else queries.MAX_RESULT
+        with self._lock, self._writer.cursor() as cursor:
             try:
-                statements = cursor.extract_statements(_text(sql))
-                if [s.type for s in statements] != [duckdb.StatementType.SELECT]:
-                    raise InputError("The session is read-only here: give one SELECT statement.")
-                cursor.execute("BEGIN TRANSACTION READ ONLY")
-                timer.start()
-                return list(_plain(_fetch(cursor.execute(statements[0]), limit)))
-            except duckdb.InterruptException as error:
-                raise InputError(f"The query passed the limit of {QUERY_SECONDS} s.") from error
+                return queries.run(cursor, _text(sql), limit, most)
             except duckdb.IOException as error:
                 raise self._unreadable(error) from error
-            except duckdb.Error as error:
-                raise InputError(str(error).partition("\n\n")[0]) from error
-            finally:
-                timer.cancel()
 
     def close(self) -> None:
         with self._lock:
+            if self._checkpoint:
+                self._checkpoint.cancel()
             self._writer.close()
+
+    def _rows(self, sql: str, params: tuple[Any, ...]) -> list[dict[str, Any]]:
+        try:
+            with self._writer.cursor() as cursor:
+                return list(queries.fetch(cursor.execute(sql, params)))
+        except DISK_ERRORS as error:
+            raise self._unreadable(error) from error
+
+    def _checkpoint_soon(self) -> None:
+        def checkpoint() -> None:
+            with self._lock:
+                self._checkpoint = None
+                try:
+                    self._writer.execute("CHECKPOINT")
+                except duckdb.Error as error:  # the log still holds it all
+                    log.warning("No checkpoint was made: %s", error)
+
+        if self._checkpoint is None:
+            self._checkpoint = threading.Timer(CHECKPOINT_SECONDS, checkpoint)
+            self._checkpoint.daemon = True
+            self._checkpoint.start()
 
     def _unreadable(self, error: Exception) -> InputError:
         return InputError(f"{self.path} cannot be read, and may be damaged: {error}")
 
-    def _migrate(self, read_only: bool) -> None:
+    def _migrate(self) -> None:
         try:
             found = int(self.get("format"))
         except (duckdb.Error, TypeError) as error:
@@ -198,14 +239,14 @@ class Database:
             raise InputError(
                 f"{self.path} has format {found}, from a newer envlab. Upgrade envlab."
             )
-        if found < current:
-            if read_only:
-                self._overlay()
+        migrations = "\n".join(MIGRATIONS[found - 1 :])
+        if migrations and self.read_only:
+            self._overlay()
+            self._writer.execute(migrations)
+        elif migrations:
             with self.transaction():
-                for migration in MIGRATIONS[found - 1 :]:
-                    self._writer.execute(migration)
-                if not read_only:
-                    self.set("format", current)
+                self._writer.execute(migrations)
+                self.set("format", current)
             self._writer.execute("CHECKPOINT")
 
     def _overlay(self) -> None:
@@ -247,31 +288,23 @@ def _opening(path: Path) -> Iterator[None]:
     except duckdb.Error as error:
         if "Could not set lock" in str(error):
             raise Busy(f"{path} is in use by another process. `envlab open` attaches.") from error
+        if re.search("Permission denied|Read-only file system", str(error)):
+            raise InputError(
+                f"Cannot open {path}: permission is denied, or it is read-only."
+            ) from error
         raise InputError(f"{path} is not an envlab session, or is damaged: {error}") from error
 
 
-def _fetch(cursor: duckdb.DuckDBPyConnection, limit: int | None = None) -> list[dict[str, Any]]:
-    names: list[str] = []
-    for column in cursor.description:
-        names.append(f"{column[0]}_{len(names)}" if column[0] in names else column[0])
-    coded = [str(column[1]) == "JSON" for column in cursor.description]
-    return [
-        {
-            name: json.loads(value) if is_json and value is not None else value
-            for name, is_json, value in zip(names, coded, row, strict=True)
-        }
-        for row in (cursor.fetchall() if limit is None else cursor.fetchmany(limit))
-    ]
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, float | Decimal):
-        return float(value) if math.isfinite(value) else None
-    return value if value is None or isinstance(value, int | str) else str(value)
+def _batches(rows: Iterable[dict[str, Any]]) -> Iterator[tuple[list[str], list[str]]]:
+    """Yield the rows' columns, and the rows as JSON, a little over `BATCH` at a time."""
+    batch, size = [], 0
+    for row in rows:
+        batch.append(_storable(row))
+        if (size := size + len(batch[-1])) > BATCH:
+            yield list(row), batch
+            batch, size = [], 0
+    if batch:
+        yield list(row), batch
 
 
 def _storable(value: Any) -> Any:

@@ -43,6 +43,7 @@ class Decider(StrEnum):
     PERSON = auto()
     AUTO = auto()
     EDIT = auto()  # an edit rejects the candidate that it replaces
+    UNDO = auto()  # an undo takes back the approvals that rested on its own
 
 
 class Phase(StrEnum):

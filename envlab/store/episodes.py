@@ -78,7 +78,7 @@ def save(
             **{name: getattr(episode, name) for name in (*ENDING, "seed", "start", "legs")},
             **dict(links or Links()),
         )
-        db.extend("step", list(_step_columns(number, rollout)))
+        db.extend("step", _step_columns(number, rollout))
     return number
 
 
@@ -179,13 +179,14 @@ def _step_columns(episode: int, rollout: Rollout) -> Iterator[dict[str, Any]]:
         extends = reply.prompt.startswith(before)
         kept = len(before if extends else os.path.commonprefix([before, reply.prompt]))  # noqa: RUF071
         before = reply.prompt
+        truncated = {"truncated": True} if step.truncated else {}
         yield {
             "episode": episode,
             "n": n,
             "action": str(step.sent),
             "made": step.made.text,
             "shown": step.shown.text,
-            "data": {"made": step.made.data, "shown": step.shown.data},
+            "data": {"made": step.made.data, "shown": step.shown.data, **truncated},
             "prompt_kept": kept,
             "prompt_added": reply.prompt[kept:],
             "reply": reply.raw,
@@ -197,6 +198,7 @@ def _step_columns(episode: int, rollout: Rollout) -> Iterator[dict[str, Any]]:
 def _step(row: dict[str, Any]) -> Step:
     made, shown = (Observation(row[side], row["data"][side]) for side in ("made", "shown"))
     copied = {name: row[name] for name in ("blocked", "refused", "reward", "terminated")}
+    copied["truncated"] = row["data"].get("truncated", False)
     ran = row["ran"] and Action(**row["ran"])
     return Step(Action(**row["sent"]), ran, made, shown, changes=_changes(row), **copied)
 

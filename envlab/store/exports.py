@@ -1,6 +1,6 @@
 """What exports read: first the ids that they want, then those a page at a time."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, Literal, TypeVar
 
@@ -12,7 +12,8 @@ from envlab.store.database import Database, Reader, Record
 from envlab.store.episodes import IMPORTED_POLICY, RANDOM_POLICY, SOLUTION_POLICY, TEACHER_POLICY
 
 T = TypeVar("T")
-PAGE = 200  # episodes a query, which keeps each within the limits on time and memory
+PAGE, PAGE_BYTES = 500, 24_000_000  # the most that one query reads, unless one episode is larger
+TEXTS = ("made", "shown", "data", "changes", "prompt_added", "reply")  # of a step
 OF_CANDIDATE = "FROM candidates c WHERE c.id = episodes.candidate"
 NO_CONTROL = f"""NOT EXISTS ({OF_CANDIDATE} AND control IS NOT NULL)
     AND policy IS DISTINCT FROM '{RANDOM_POLICY}'"""
@@ -42,9 +43,26 @@ def paged(
     page: Callable[[Database, list[int]], list[T]],
 ) -> Iterator[T]:
     """Yield `page`'s records for the episodes that `ids` listed when the export began."""
-    wanted = read(ids)
-    for start in range(0, len(wanted), PAGE):
-        yield from read(page, wanted[start : start + PAGE])
+    wanted, batch, size = read(ids), list[int](), 0
+    known = read(sizes) if wanted else {}
+    for number in wanted:
+        if batch and (len(batch) == PAGE or size + known[number] > PAGE_BYTES):
+            yield from read(page, batch)
+            batch, size = [], 0
+        batch.append(number)
+        size += known[number]
+    if batch:
+        yield from read(page, batch)
+
+
+def sizes(db: Database) -> Counter[int]:
+    """Return about how many bytes each episode takes in memory."""
+    rows = db.rows("SELECT id, strlen(start) + 1000 * length AS size FROM episode")
+    found = Counter({row["id"]: row["size"] for row in rows})
+    for column in TEXTS:  # one at a time, since a scan holds thousands of rows
+        sql = f"SELECT episode, sum(strlen({column})) AS size FROM step GROUP BY 1"
+        found.update({row["episode"]: row["size"] or 0 for row in db.rows(sql)})
+    return found
 
 
 def all_ids(db: Database) -> list[int]:
@@ -54,21 +72,27 @@ def all_ids(db: Database) -> list[int]:
 
 def win_ids(db: Database) -> list[int]:
     """List the wins that are fit for training, by stack."""
-    return _training_ids(db, "outcome = 'won'")
+    sql = f"SELECT id FROM episodes WHERE {FOR_TRAINING} AND outcome = 'won' ORDER BY stack, id"
+    return db.values(sql)
 
 
 def contrast_ids(db: Database) -> list[int]:
-    """List the episodes that are fit for training and whose stack has a win, by stack."""
-    won = f"SELECT stack FROM episodes WHERE {FOR_TRAINING} AND outcome = 'won'"
-    return _training_ids(db, f"stack IN ({won})")
+    """List, for each stack that has one, its shortest win and then its losses."""
+    sql = f"""SELECT id FROM (SELECT *, outcome = 'won' AS won FROM episodes WHERE {FOR_TRAINING})
+              QUALIFY if(won, row_number() OVER (PARTITION BY stack, won ORDER BY length, id) = 1,
+                         bool_or(won) OVER (PARTITION BY stack))
+              ORDER BY stack, won DESC, id"""
+    return db.values(sql)
 
 
 def documents(db: Database, ids: list[int]) -> list[dict[str, Any]]:
     """Return episodes as JSON objects: the view's columns, and `steps` with that view's."""
     listed, steps = ", ".join(f"{number:d}" for number in ids), defaultdict(list)
-    for step in db.query(f"FROM steps WHERE episode IN ({listed}) ORDER BY episode, n"):
+    for step in db.json_rows(f"FROM steps WHERE episode IN ({listed})"):
         steps[step["episode"]].append(step)
-    found = {row["id"]: row for row in db.query(f"FROM episodes WHERE id IN ({listed})")}
+    for own in steps.values():  # here, since DuckDB would copy them all to sort them
+        own.sort(key=lambda step: step["n"])
+    found = {row["id"]: row for row in db.json_rows(f"FROM episodes WHERE id IN ({listed})")}
     return [{**found[number], "steps": steps[number]} for number in ids]
 
 
@@ -86,7 +110,3 @@ def shareable_stacks(db: Database) -> list[Stack]:
     """Return the imported stacks and then the approved ones, oldest first."""
     imported = (meta.IMPORTED.get(db) or meta.Imported()).stacks
     return [stacks.load(db, key) for key in imported] + [c.body for c in candidates.approved(db)]
-
-
-def _training_ids(db: Database, where: str) -> list[int]:
-    return db.values(f"SELECT id FROM episodes WHERE {FOR_TRAINING} AND {where} ORDER BY stack, id")

@@ -10,6 +10,13 @@ CREATE TABLE imitation (
     seconds DOUBLE, created TIMESTAMP DEFAULT now()
 );
 
+-- A row of `arm` that rested on an approval which was undone.
+CREATE TABLE withdrawal (arm INTEGER);
+
+CREATE OR REPLACE VIEW arms AS
+FROM arm WHERE id NOT IN (SELECT arm FROM withdrawal)
+QUALIFY row_number() OVER (PARTITION BY name, round ORDER BY id DESC) = 1;
+
 CREATE VIEW labels AS FROM label;
 CREATE VIEW imitations AS FROM imitation;
 

@@ -10,6 +10,7 @@ from envlab.store.database import Database, Record
 from envlab.store.enums import Arm, Closure, Phase, Verdict
 
 ROUND = "CASE WHEN taught IS NULL THEN 1 ELSE round END"  # as `Iteration.round`
+STANDING = f"closed IS DISTINCT FROM '{Closure.WITHDRAWN}'"
 
 
 class Iteration(Record):
@@ -94,5 +95,5 @@ def ready(db: Database) -> list[Iteration]:
 
 def current_round(db: Database) -> int:
     """Return the latest round of `evolve` that has begun."""
-    [rigged] = db.values(f"SELECT max({ROUND}) FROM iteration")
+    [rigged] = db.values(f"SELECT max({ROUND}) FROM iteration WHERE {STANDING}")
     return max(rigged or 1, meta.ROUND.get(db) or 1)

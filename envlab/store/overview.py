@@ -3,7 +3,7 @@
 from envlab.core.rate import Rate
 from envlab.store.candidates import APPROVED, WAITING
 from envlab.store.database import Database, Record
-from envlab.store.iterations import ROUND, Iteration
+from envlab.store.iterations import ROUND, STANDING, Iteration
 
 BASELINES = """SELECT i.id, count(*) FILTER (outcome = 'won') AS wins,
                       count(*) FILTER (outcome <> 'error') AS n
@@ -94,7 +94,7 @@ def weaknesses_by_round(db: Database) -> list[WeaknessShare]:
     """Return how many tasks showed each weakness in each round, with zeros where none did."""
     sql = f"""WITH seen AS (SELECT {ROUND} AS round, task, weakness FROM iteration i
                             LEFT JOIN diagnosis d ON d.iteration = i.id
-                            WHERE control IS NULL AND baseline IS NOT NULL)
+                            WHERE control IS NULL AND baseline IS NOT NULL AND {STANDING})
               SELECT round, w.weakness, count(DISTINCT task) AS observed,
                      count(DISTINCT task) FILTER (seen.weakness = w.weakness) AS tasks
               FROM seen, (SELECT DISTINCT weakness FROM seen WHERE weakness IS NOT NULL) w

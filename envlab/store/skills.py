@@ -92,3 +92,10 @@ def mark_stale(db: Database, arm: Arm, round: int, fresh: list[int], stacks: lis
                                            OR edited AND list_contains(?::VARCHAR[], stack))
              WHERE arm = ? AND round = ? AND stack IS NOT NULL"""
     db.execute(sql, fresh, stacks, arm, round)
+
+
+def withdraw(db: Database, round: int, stacks: list[str]) -> None:
+    """Mark as stale the skills that were mined from these stacks, or after this round."""
+    sql = """UPDATE skill SET stale = true WHERE stack IS NOT NULL AND (
+             round > ? OR list_contains(?::VARCHAR[], stack) AND arm IN ('harnessed', 'mixed'))"""
+    db.execute(sql, round, stacks)

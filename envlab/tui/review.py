@@ -10,9 +10,11 @@ from textual.widgets import OptionList, Static
 
 from envlab import store
 from envlab.core.errors import InputError
+from envlab.core.text import counted
 from envlab.harness.library import save_contract
 from envlab.harness.stack import Contract
 from envlab.rigger.editing import as_text
+from envlab.rigger.review import dependents
 from envlab.service.messages import Approve, EditCandidate, PlayMore, Reject, Undo
 from envlab.store import Approval, Card
 from envlab.store.candidates import MISTAKE, Listed
@@ -130,8 +132,17 @@ class ReviewPage(Page):
     async def action_more(self) -> None:
         await self.lab.tell(PlayMore(candidate=self.shown.id))
 
+    @work
     async def action_undo(self) -> None:
-        await self.lab.tell(Undo(candidate=self.shown.id))
+        number = self.shown.id
+        resting = await self.lab.read(dependents, number)
+        if resting and (resting.approved or resting.rounds):
+            parts = {"later approval": len(resting.approved), "scored round": len(resting.rounds)}
+            lost = " and ".join(counted(n, noun) for noun, n in parts.items() if n)
+            question = f"This also withdraws {lost}. Their episodes are kept. Undo it?"
+            if not await self.app.push_screen_wait(Confirm(question)):
+                return
+        await self.lab.tell(Undo(candidate=number))
 
     async def action_edit(self) -> None:
         suffix, text = as_text(self.shown.body.components[-1])

@@ -49,7 +49,7 @@ class Random(Control):
             return round(rng.uniform(param.min, param.max), 2)
 
         contract = self.contract or rng.choice(list(library().values()))
-        params = {k: draw(p) for k, p in outline(contract.source, contract.name).params.items()}
+        params = {k: draw(p) for k, p in outline(contract, contract.name).params.items()}
         variants, own = strengths(request.base, contract.model_copy(update={"params": params}))
         first = 0 if request.too_hard else own  # if the mildest is too hard, all are
         why = "The recipe names it." if self.contract else "Drawn at random from the library."

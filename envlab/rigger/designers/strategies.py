@@ -56,7 +56,7 @@ def explore(request: DesignRequest, chat: Conversation) -> Variants:
             if action is None:
                 break
             step = game.step(action)
-            if step.terminated:
+            if step.ends:
                 actions = actions or [action]  # for the checks to name
                 break
             seen = step.shown.text
@@ -77,7 +77,7 @@ def from_library(request: DesignRequest, chat: Conversation) -> Variants:
             name: c for name, c in contracts.items() if _affects(request, c, win, needed + seen)
         }
         contracts = affecting or contracts
-    outlines = {name: outline(contract.source, name) for name, contract in contracts.items()}
+    outlines = {name: outline(contract, name) for name, contract in contracts.items()}
     name = chat.ask(prompt("library", outlines=outlines), choices=tuple(contracts))
     params, values = outlines[name].params, {}
     if params:
@@ -92,7 +92,7 @@ def from_library(request: DesignRequest, chat: Conversation) -> Variants:
 
 def _affects(request: DesignRequest, contract: Contract, win: Episode, verbs: list[str]) -> bool:
     """Return whether at full strength it changes the win before its end."""
-    params = outline(contract.source, contract.name).params
+    params = outline(contract, contract.name).params
     named = dict(zip([k for k, p in params.items() if p.verb], dict.fromkeys(verbs), strict=False))
     variants, _ = strengths(win.stack, contract.model_copy(update={"params": named}))
     prober, layer = Prober(variants[-1], request.source, None), f"{len(variants[-1].components)} "

@@ -27,7 +27,7 @@ def untried(request: DesignRequest, variants: list[Stack], first: int) -> int | 
 
 def strengths(base: Stack, contract: Contract) -> tuple[list[Stack], int]:
     """Return the Contract at each strength, and the index of the one that it has now."""
-    params = outline(contract.source, contract.name).params
+    params = outline(contract, contract.name).params
     for name, param in params.items():
         if param.harder and param.min is not None and param.max is not None:
             own = float(contract.params.get(name, param.default))

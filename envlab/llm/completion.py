@@ -1,0 +1,105 @@
+"""A server's chat completion, and the reply in it, wherever the server has put that."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Annotated, Any
+
+import jsonschema
+from pydantic import BaseModel, BeforeValidator, Field
+
+from envlab.llm.model import THINK_CLOSE, THINK_OPEN, Request
+
+
+def _text(content: Any) -> Any:
+    """Return the text of a field that may be null, or a list of typed parts."""
+    if not isinstance(content, list):
+        return content or ""
+    parts = ({"text": part} if isinstance(part, str) else part for part in content)
+    return "".join(p.get("text") or "" for p in parts if p.get("type", "text") == "text")
+
+
+Text = Annotated[str, BeforeValidator(_text)]
+Count = Annotated[int, BeforeValidator(lambda count: count if isinstance(count, int) else 0)]
+
+
+class Function(BaseModel):
+    arguments: Any = None
+
+
+class ToolCall(BaseModel):
+    function: Function
+
+
+class Answer(BaseModel):
+    content: Text = ""
+    reasoning_content: Text = ""
+    reasoning: Text = ""
+    refusal: Text = ""
+    tool_calls: list[ToolCall] | None = None
+
+
+class Choice(BaseModel):
+    message: Answer
+    finish_reason: str | None = None
+
+
+class Usage(BaseModel):
+    prompt_tokens: Count = 0
+    completion_tokens: Count = 0
+
+
+class Completion(BaseModel):
+    choices: list[Choice] = Field(min_length=1)
+    usage: Usage | None = None
+
+    @property
+    def raw(self) -> str:
+        """All that the model wrote, its thought first."""
+        message = self.choices[0].message
+        thought = message.reasoning_content or message.reasoning
+        return (f"{THINK_OPEN}{thought}{THINK_CLOSE}" if thought else "") + self._written
+
+    def text(self, request: Request) -> str:
+        """Return a reply of free text, or raise `ValueError`."""
+        written = self._after_thought()
+        # A server cannot be made to start with the opening, so find where it did.
+        _, found, rest = written.partition(request.opening) if request.opening else ("", "", "")
+        text = found + rest if found else written.strip()
+        cut = text.find(request.stop, len(found)) if request.stop else -1
+        return text if cut < 0 else text[:cut]
+
+    def value(self, schema: dict[str, Any]) -> Any:
+        """Return the last JSON object in the reply that fits a schema, or raise `ValueError`."""
+        try:
+            values = [json.loads(self._written)]  # first, since its strings may hold any mark
+        except ValueError:  # some servers file the whole reply as reasoning
+            values = list(_objects(self._after_thought().strip() or self.raw))
+        fitting = list(filter(jsonschema.Draft202012Validator(schema).is_valid, values))
+        if not fitting:
+            written = self.raw or self.choices[0].message.refusal
+            raise ValueError(f"it holds no JSON that fits the schema: {written[:120]!r}")
+        return fitting[-1]
+
+    @property
+    def _written(self) -> str:
+        message = self.choices[0].message
+        calls = (call.function.arguments for call in message.tool_calls or ())
+        return message.content + "".join(a if isinstance(a, str) else json.dumps(a) for a in calls)
+
+    def _after_thought(self) -> str:
+        written = self._written.rpartition(THINK_CLOSE)[2]
+        unfinished = not written.strip() or written.lstrip().startswith(THINK_OPEN)
+        if unfinished and self.choices[0].finish_reason == "length":
+            raise ValueError("thinking took all of its tokens")
+        return written
+
+
+def _objects(text: str) -> Iterator[Any]:
+    end, decoder = 0, json.JSONDecoder()
+    for opening in re.finditer(r'\{\s*"', text):
+        if opening.start() >= end:
+            with suppress(ValueError):
+                value, end = decoder.raw_decode(text, opening.start())
+                yield value

@@ -1,0 +1,92 @@
+"""Rows from DuckDB, and the limits on a query that a user has written."""
+
+import json
+import math
+import re
+import sys
+import threading
+from collections.abc import Iterator
+from decimal import Decimal
+from itertools import islice
+from typing import Any
+
+import duckdb
+
+from envlab.core.errors import InputError
+
+SECONDS = 30
+MAX_RESULT = 1_000_000_000  # bytes, in a process that holds the session for writing
+# Some of DuckDB's other table functions change its settings, or run a query that is not seen here.
+TABLE_FUNCTIONS = re.compile(
+    r"range|generate_series|unnest|repeat(_row)?|summary|histogram(_values)?|json_(each|tree)"
+    r"|query_table|(duckdb|pragma|pg|icu)_\w+"
+)
+
+
+def fetch(cursor: duckdb.DuckDBPyConnection) -> Iterator[dict[str, Any]]:
+    """Yield the rows of the query that a cursor has run, with JSON columns parsed."""
+    names: list[str] = []
+    for column in cursor.description:
+        names.append(f"{column[0]}_{len(names)}" if column[0] in names else column[0])
+    coded = [str(column[1]) == "JSON" for column in cursor.description]
+    while rows := cursor.fetchmany(100):
+        for row in rows:
+            yield {
+                name: json.loads(value) if is_json and value is not None else value
+                for name, is_json, value in zip(names, coded, row, strict=True)
+            }
+
+
+def json_value(value: Any) -> Any:
+    """Return a row, or a value in one, as JSON can hold it."""
+    if isinstance(value, dict):
+        return {str(key): json_value(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_value(item) for item in value]
+    if isinstance(value, float | Decimal):
+        return float(value) if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int | str) else str(value)
+
+
+def run(
+    cursor: duckdb.DuckDBPyConnection, sql: str, limit: int | None, most: float
+) -> list[dict[str, Any]]:
+    """Return up to `limit` rows of a user's query, in `most` bytes, or raise `InputError`."""
+    timer, rows, size = threading.Timer(SECONDS, cursor.interrupt), [], 0
+    try:
+        _require_reading(cursor, sql)
+        cursor.execute("BEGIN TRANSACTION READ ONLY")
+        timer.start()
+        for row in map(json_value, islice(fetch(cursor.execute(sql)), limit)):
+            rows.append(row)
+            if (size := size + _size(row)) > most:
+                said = f"The answer is over {most / 10**9:g} GB, too much beside a run."
+                raise InputError(f"{said} Ask for less, or use `envlab export`.")
+        return rows
+    except duckdb.InterruptException as error:
+        raise InputError(f"The query passed the limit of {SECONDS} s.") from error
+    except duckdb.IOException:
+        raise
+    except (duckdb.Error, ValueError, OverflowError, RecursionError) as error:
+        raise InputError(str(error).partition("\n\n")[0]) from error
+    finally:
+        timer.cancel()
+
+
+def _require_reading(cursor: duckdb.DuckDBPyConnection, sql: str) -> None:
+    def check(node: dict[str, Any]) -> dict[str, Any]:
+        name = node["function"]["function_name"] if node.get("type") == "TABLE_FUNCTION" else None
+        if name and not TABLE_FUNCTIONS.fullmatch(name.lower()):
+            raise InputError(f"A query may only read the session, so it cannot call {name}().")
+        return node
+
+    if [s.type for s in cursor.extract_statements(sql)] != [duckdb.StatementType.SELECT]:
+        raise InputError("The session is read-only here: give one SELECT statement.")
+    [(tree,)] = cursor.execute("SELECT json_serialize_sql(?::VARCHAR)", [sql]).fetchall()
+    if (parsed := json.loads(tree, object_hook=check))["error"]:
+        raise InputError(f"The query cannot be checked: {parsed['error_message']}")
+
+
+def _size(value: Any) -> int:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return sys.getsizeof(value) + sum(map(_size, items))
