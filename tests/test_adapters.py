@@ -112,6 +112,24 @@ def test_any_gymnasium_environment_joins_by_id():
             assert conform(env, "train-0").problems == []
 
 
+def test_a_gymnasium_time_limit_truncates_and_its_drawing_and_options_can_be_used():
+    options = {
+        "id": "CartPole-v1",
+        "actions": ["left", "right"],
+        "kwargs": {"max_episode_steps": 2},
+        "reset_options": {"low": 0.0, "high": 0.0},
+        "observation": "{{ obs[0] }}",
+    }
+    with Benchmarks(BenchmarkSettings(name="gym", options=options)) as pool:
+        episode = play(Stack(benchmark="gym", task="train-0"), do("left", "right", "left"), pool)
+    assert (episode.outcome, len(episode.steps)) == ("truncated", 2)
+    assert episode.start.shown.text == "0.0" and not episode.steps[-1].terminated
+    options = {"id": "FrozenLake-v1", "actions": list("ldru"), "observation": "{{ render }}"}
+    with Benchmarks(BenchmarkSettings(name="gym", options=options)) as pool:
+        start = play(Stack(benchmark="gym", task="train-0"), [], pool).start
+    assert start.shown.text == "[S]FFF\nFHFH\nFFFH\nHFFG"
+
+
 def test_a_gymnasium_environment_with_text_actions_joins():
     import gymnasium
 

@@ -33,6 +33,7 @@ def test_a_stack_file_passes_check_env(stack):
     stack.save("stack.json")
     with make_env("stack.json") as env, warnings.catch_warnings(action="error"):
         check_env(env, skip_render_check=True)
+        assert env.reset()[0] == env.render() and env.step("up")[0] == env.render()
 
 
 def test_the_reward_is_the_verifiers_and_the_limit_truncates():
@@ -74,3 +75,9 @@ def test_a_sessions_approved_stacks_are_drawn_from():
     approved = envlab.read_session("lake.duckdb", "FROM candidates WHERE decision = 'approved'")
     with make_env("lake.duckdb") as env:
         assert {env.reset(seed=n)[1]["stack"] for n in range(20)} == set(approved["stack"])
+        for task, key in zip(approved["task"], approved["stack"], strict=True):
+            assert env.reset(options={"task": task})[1]["stack"] == key
+            assert env.reset(options={"stack": key})[1]["task"] == task
+        for wrong, said in [({"task": "none"}, "No stack"), ({"tsak": 1}, "no option 'tsak'")]:
+            with pytest.raises(InputError, match=said):
+                env.reset(options=wrong)

@@ -4,12 +4,13 @@ import itertools
 import random
 import socket
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from envlab import EnvlabError
-from envlab.bench import _overhead, rollouts, training, ui, verdicts
+from envlab.bench import _overhead, rollouts, size, training, ui, verdicts
 from envlab.bench._plain import Plain
 from envlab.core.rate import Rate
 from envlab.llm.engine import Engine
@@ -70,6 +71,14 @@ def test_the_training_bench_times_both_loops_on_a_teachers_episodes():
     assert figures["labelled_steps"] >= 6  # no task is won in fewer than three steps
     ratio = figures["steps_per_s"] / figures["plain_steps_per_s"]
     assert figures["speedup"] == pytest.approx(ratio)
+
+
+def test_the_size_bench_exports_a_session_of_the_size_asked_for(monkeypatch):
+    monkeypatch.setattr(size, "FORMATS", ("parquet", "html"))
+    figures = size.run(None, print, gb=0.02)
+    assert figures["session_gb"] >= 0.02 and figures["parquet_mb"] > 50 < figures["html_mb"]
+    with pytest.raises(EnvlabError, match="failed"):
+        size._export(Path("missing.duckdb"), "jsonl")
 
 
 def test_the_verdicts_bench_agrees_with_simulated_rollouts():

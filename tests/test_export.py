@@ -8,7 +8,7 @@ import duckdb
 import pytest
 from pydantic import create_model
 
-from envlab import Chain, Contract, InputError, Stack, contract
+from envlab import Chain, Contract, InputError, Stack, Stage, contract
 from envlab.exchange import checkpoint, exporting, importing
 from envlab.exchange.rules import rules_code
 from envlab.exchange.toy24 import deal
@@ -19,7 +19,7 @@ from envlab.service.client import Client
 from envlab.service.scheduler import Scheduler
 from envlab.service.service import SessionService
 from tests.support import CROSSING, HAND, LAKE, WIN, do, envlab, hook, lake_session, stage
-from tests.test_upstream import GAME, TRACE, imported, lines
+from tests.test_upstream import GAME, SKILL, TRACE, imported, lines
 
 SESSION = Path("s.duckdb")
 HOUSE = Stack(benchmark="alfworld", task=GAME)
@@ -65,12 +65,14 @@ def test_a_library_contract_plays_the_same_after_a_round_trip(benchmarks, name):
 def test_exported_code_runs_with_upstreams_records():
     code = as_upstream_loads(rules_code(contract("block_action", word="up", times=1)))
     layer, up = code._Rules(), code.Action(name="do", kwargs={"text": "up"})
-    assert [type(layer.filter_action(up, None)) for _ in "12"] == [code.Blocked, code.Action]
+    for _ in range(2):  # upstream keeps the layer, and gives each episode new extras
+        state = SimpleNamespace(extras={})
+        assert [type(layer.filter_action(up, state)) for _ in "12"] == [code.Blocked, code.Action]
     code = as_upstream_loads(rules_code(contract("vague_errors")))
     response = SimpleNamespace(observation=None, info={"effective": False})
-    assert code._Rules().modify_transition(up, response, None).observation.text == "Error."
+    assert code._Rules().modify_transition(up, response, state).observation.text == "Error."
     short = hook("modify_transition", "return EnvResponse(Observation('x'))")
-    assert as_upstream_loads(rules_code(short))._Rules().modify_transition(0, 0, 0).reward == 0
+    assert as_upstream_loads(rules_code(short))._Rules().modify_transition(0, 0, state).reward == 0
 
 
 @pytest.mark.parametrize(
@@ -85,8 +87,27 @@ def test_exported_code_runs_with_upstreams_records():
     ids=lambda base: base.benchmark,
 )
 def test_a_checkpoint_keeps_its_task(base):
-    stack = base.wrap(stage(WIN[0]))
+    stack = base.wrap(Stage(actions=WIN[:1], origin="upstream"))
     assert checkpoint.read(json.loads(json.dumps(checkpoint.write(stack)))) == stack
+
+
+def test_exported_globals_last_one_episode_upstream():
+    counting = """n = 0
+def filter_observation(observation, env_state):
+    global n
+    n += 1
+    return Observation(str(n))"""
+    layer = as_upstream_loads(rules_code(Contract(source=counting)))._Rules()
+    states = [SimpleNamespace(extras={}) for _ in range(2)]
+    assert [layer.filter_observation(0, s).text for s in states for _ in "12"] == list("1212")
+
+
+def test_the_skill_bank_comes_back_as_it_went():
+    imported(lines(SKILL))
+    assert export("bank.jsonl", "skills").count == 1
+    [line] = rows("bank.jsonl")
+    assert all(line[key] == SKILL[key] for key in ("title", "description", "content"))
+    assert imported(Path("bank.jsonl"), "other.duckdb")["skills"] == 1
 
 
 def test_checkpoints_say_what_they_cannot_hold():

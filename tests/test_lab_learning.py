@@ -58,6 +58,17 @@ async def test_from_a_disagreement_and_a_skill_to_their_episodes(monkeypatch):
         assert not one_row(session.db, "FROM skills WHERE id = ?", number)["enabled"]
 
 
+async def test_an_undo_that_withdraws_scores_asks_first():
+    evolve(session := learning_session(*SMALL))
+    async with lab(session) as user:
+        await user.press("2 u", "This also withdraws 1 scored round")
+        await user.press("n")
+        assert session.db.rows("FROM scores")
+        await user.press("u", "This also withdraws")
+        await user.press("y")
+        await user.waits(lambda: not session.db.rows("FROM scores"))
+
+
 @pytest.mark.parametrize("size", [NARROW, WIDE], ids=["narrow", "wide"])
 async def test_snapshots(size):
     evolve(session := learning_session(*SMALL), 2)

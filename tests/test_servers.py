@@ -8,7 +8,7 @@ import signal
 import socket
 import subprocess
 import threading
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -107,11 +107,9 @@ def mock(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
         threading.Thread(target=http.serve_forever, args=(0.01,)).start()
         url = f"http://127.0.0.1:{http.server_port}/v1"
-        yield (
-            server.Server(ModelSettings(url=url, timeout=1, api_key_env="MOCK_KEY")),
-            answers,
-            keys,
-        )
+        settings = ModelSettings(url=url, timeout=1, api_key_env="MOCK_KEY")
+        with closing(server.Server(settings)) as model:
+            yield model, answers, keys
         done.set()
         http.shutdown()
 
@@ -161,7 +159,8 @@ def listing(card, *choices, status=200):
         threading.Thread(target=http.serve_forever, args=(0.01,)).start()
         settings = ModelSettings(model="qwen", url=f"http://127.0.0.1:{http.server_port}/v1")
         try:
-            yield server.Server(settings), bodies
+            with closing(server.Server(settings)) as model:
+                yield model, bodies
         finally:
             http.shutdown()
 

@@ -1,4 +1,5 @@
-from contextlib import closing
+import shutil
+from contextlib import closing, suppress
 from pathlib import Path
 
 import duckdb
@@ -9,9 +10,9 @@ from envlab import InputError, store
 from envlab.core.records import Task
 from envlab.harness.game import play
 from envlab.llm.reply import Reply
-from envlab.store import Rollout, database
+from envlab.store import Rollout, database, exports, queries
 from envlab.store.database import Database
-from tests.support import HAND, WIN, one_row
+from tests.support import HAND, WIN, hook, one_row, until
 
 PATH = Path("s.duckdb")
 
@@ -44,6 +45,9 @@ def test_prompts_come_back_exactly(db, benchmarks):
         "INSTALL httpfs",
         "EXPLAIN ANALYZE DELETE FROM meta",
         "SELECT nonsense FROM",
+        "FROM enable_logging(storage = 'stdout')",
+        "SELECT (FROM checkpoint())",
+        "FROM query('FROM enable_logging()')",
     ],
 )
 def test_a_query_can_only_read_the_session(db, sql):
@@ -54,7 +58,7 @@ def test_a_query_can_only_read_the_session(db, sql):
 
 
 def test_an_endless_query_is_stopped(db, monkeypatch):
-    monkeypatch.setattr(database, "QUERY_SECONDS", 0.1)
+    monkeypatch.setattr(queries, "SECONDS", 0.1)
     with pytest.raises(InputError, match="limit"):
         db.query("SELECT sum(hash(range)) FROM range(1000000000000)")
 
@@ -125,3 +129,42 @@ def test_a_column_that_no_longer_fits_its_record_is_an_error(db, benchmarks, cha
     db.execute(f"ALTER TABLE changed {change}")
     with pytest.raises(ValidationError):
         db.records(store.EpisodeSummary, "FROM changed")
+
+
+def test_an_answer_too_large_beside_a_run_is_refused_and_the_run_goes_on(db, monkeypatch):
+    monkeypatch.setattr(queries, "MAX_RESULT", 10**6)
+    with pytest.raises(InputError, match="Ask for less"):
+        db.query("SELECT repeat('x', 1000) FROM range(10000)")
+    db.set("after", 1)
+    assert db.get("after") == 1
+
+
+def test_a_copy_of_the_file_alone_soon_holds_a_write(db, monkeypatch):
+    def copied():
+        shutil.copy(PATH, copy := Path("copy.duckdb"))
+        with suppress(InputError), closing(Database(copy, read_only=True)) as other:
+            return other.get("note")
+
+    db.close()
+    monkeypatch.setattr(database, "CHECKPOINT_SECONDS", 0.05)
+    with closing(Database(PATH)) as held:
+        held.set("note", "kept")
+        assert until(copied, 10) == "kept"
+
+
+def test_long_episodes_come_back_whole_and_are_exported_in_pages_of_bytes(
+    db, benchmarks, monkeypatch
+):
+    def read(query, *args):
+        pages.extend(args)
+        return query(db, *args)
+
+    long = HAND.wrap(hook("filter_observation", "return Observation('雪' * 100_000)"))
+    episodes, pages = [play(stack, WIN, benchmarks) for stack in (HAND, HAND, long, long)], []
+    for episode in episodes:
+        store.stacks.save(db, episode.stack)
+        number = store.episodes.save(db, Rollout(episode), Task("t", "train", False), "manual")
+        assert store.episodes.load(db, number) == episode
+    monkeypatch.setattr(exports, "PAGE_BYTES", 10**6)
+    found = list(exports.paged(read, exports.all_ids, exports.documents))
+    assert [one["id"] for one in found] == [1, 2, 3, 4] and pages == [[1, 2], [3], [4]]

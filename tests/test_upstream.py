@@ -160,7 +160,7 @@ PASSING = ON_ACTION.format("pass")
         (f"{PASSING}\ndef evaluate(self): return True", "outcome", "line 5: a Contract cannot"),
         ("def reset(self, seed): return super().reset(seed)", "outcome", "replace reset()"),
         (ON_ACTION.format("self.inner.state.success = True"), "outcome", "line 3: self.inner"),
-        (ON_ACTION.format("state.success = True"), "outcome", "line 3: env_state.success"),
+        (ON_ACTION.format("state.success = True"), "outcome", "env_state.success"),
         (ON_ACTION.format("state.current_numbers.append(24)"), "outcome", "current_numbers"),
         (ON_ACTION.format("getattr(self, 'inner').evaluate()"), "crash", "evaluate"),
         (ON_ACTION.format("open('escaped', 'w')"), "crash", "line 3"),

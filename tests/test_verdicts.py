@@ -95,3 +95,20 @@ def test_search_goes_round_a_variant_that_a_person_rejected():
     known = earlier("abcd", {key: SimpleNamespace(verdict=v) for key, v in verdicts.items()})
     assert next_variant(4, 0, known) == 2
     assert next_variant(4, 0, {**known, 2: Verdict.TOO_HARD}) is None
+
+
+@pytest.mark.parametrize("wins", range(9))
+@pytest.mark.parametrize("kind", ["easier", "harder"])
+def test_a_task_is_skipped_or_else_what_plainly_meets_the_objective_is_accepted(kind, wins):
+    objective, rng = Objective(RiggerSettings(objective=kind)), random.Random(0)
+    baseline = [Result("won" if n < wins else "lost", 3) for n in range(8)]
+    room = 8 - wins if kind == "easier" else wins
+    assert (objective.judge_base(baseline) == "accept") == (room <= 2)
+    if room > 2:
+        end = float(kind == "easier")
+        aimed, unchanged, trivial = (
+            [verdict(objective, rate, rng, baseline=(wins, 8))[0] for _ in range(200)]
+            for rate in (0.25 * wins / 8 + 0.75 * end, wins / 8, end)
+        )
+        assert aimed.count("accept") > 100 and unchanged.count("accept") < 15
+        assert "accept" not in trivial
