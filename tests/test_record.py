@@ -21,7 +21,7 @@ def test_a_session_that_a_program_holds_can_be_read_but_not_changed():
         assert read_session(session.path, COUNT)["n"][0] == episodes > 0
         assert envlab("export", session.path, "e.jsonl", "--json")["count"] == episodes
         with pytest.raises(InputError, match="only be read"):
-            send(session.path, Approve(candidate=1))
+            send(session.path, Approve(candidate=1, override=False))
         assert session.summary()["approved"] == 0
 
 

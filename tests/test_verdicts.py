@@ -100,15 +100,12 @@ def test_search_goes_round_a_variant_that_a_person_rejected():
 @pytest.mark.parametrize("wins", range(9))
 @pytest.mark.parametrize("kind", ["easier", "harder"])
 def test_a_task_is_skipped_or_else_what_plainly_meets_the_objective_is_accepted(kind, wins):
-    objective, rng = Objective(RiggerSettings(objective=kind)), random.Random(0)
+    objective = Objective(RiggerSettings(objective=kind))
     baseline = [Result("won" if n < wins else "lost", 3) for n in range(8)]
     room = 8 - wins if kind == "easier" else wins
     assert (objective.judge_base(baseline) == "accept") == (room <= 2)
     if room > 2:
-        end = float(kind == "easier")
-        aimed, unchanged, trivial = (
-            [verdict(objective, rate, rng, baseline=(wins, 8))[0] for _ in range(200)]
-            for rate in (0.25 * wins / 8 + 0.75 * end, wins / 8, end)
-        )
-        assert aimed.count("accept") > 100 and unchanged.count("accept") < 15
-        assert "accept" not in trivial
+        sign, now = (1 if kind == "easier" else -1), wins / 8
+        rates = now, 0.5 + sign / 2, now + sign * 0.55 * room / 8, 0.5 + sign * 0.4
+        unchanged, trivial, *moved = (objective.rule(Rate(wins, 8)).odds(r)[0] for r in rates)
+        assert max(moved) > 0.4 and unchanged < 0.02 and trivial == 0

@@ -13,6 +13,7 @@ from envlab.store import Verdict
 BASELINE = 8  # rollouts of the base, where the objective is relative to it
 FLOOR = 0.03  # as good as never won; one less this, as good as always
 ROOM = 0.25  # a task this close to an end has no room to move further that way
+PLAIN = 0.1  # a stack this close to that end is plainly easier, or harder
 HOPELESS, LIKELY = 0.2, 0.6  # chances that a rule accepts a stack that is on target
 
 
@@ -81,7 +82,8 @@ class Objective:
             return BASELINE - rate.n
         easier = self.kind == "easier"
         room = (rate.n - rate.wins if easier else rate.wins) / rate.n
-        if room <= ROOM or _power(self.rule(rate)) < HOPELESS:
+        near_the_end = 1 - PLAIN if easier else PLAIN
+        if room <= ROOM or _best_chance(self.rule(rate), near_the_end) < HOPELESS:
             return Verdict.ACCEPT
         return Verdict.TOO_HARD if easier else Verdict.TOO_EASY
 
@@ -96,6 +98,11 @@ def _relative_rule(easier: bool, baseline: Rate, most: int) -> StoppingRule:
         rule = StoppingRule(FLOOR, (now + FLOOR) / 2, now, most)
     far_end = Verdict.TOO_EASY if easier else Verdict.TOO_HARD
     return rule if _power(rule) >= LIKELY else replace(rule, lenient=far_end)
+
+
+def _best_chance(rule: StoppingRule, rate: float) -> float:
+    """Return the chance of acceptance at the rule's target or at `rate`, whichever is higher."""
+    return max(_power(rule), rule.odds(rate)[0])
 
 
 def _power(rule: StoppingRule) -> float:
