@@ -163,6 +163,30 @@ class Lab(RuleBasedStateMachine):
 
 @pytest.mark.filterwarnings("ignore::hypothesis.errors.HypothesisWarning")
 def test_the_record_is_sound_after_any_steps():
-    short = settings(max_examples=12, stateful_step_count=10, suppress_health_check=HealthCheck)
+    SEEN.clear()
+    short = settings(max_examples=10, stateful_step_count=8, suppress_health_check=HealthCheck)
     run_state_machine_as_test(Lab, settings=short)
-    assert {"approved", "rejected", "killed", "later approvals undone", "scores undone"} <= SEEN
+    assert "killed" in SEEN
+
+
+@pytest.mark.parametrize(("depth", "undone"), [(1, "scores undone"), (2, "later approvals undone")])
+def test_the_record_is_sound_after_the_steps_that_chance_seldom_takes(depth, undone):
+    SEEN.clear()
+    lab = Lab()
+    lab.begin(depth)
+    for step in (
+        lambda: lab.kill_and_resume(writes=3),
+        lab.run_to_the_end,
+        lambda: lab.undo(choice=0),
+        lambda: lab.decide(choice=0, approve=False),
+        lambda: lab.kill_and_resume(writes=2),
+        lab.run_to_the_end,
+        lambda: lab.undo(choice=0),
+        lambda: lab.decide(choice=0, approve=True),
+        lab.run_to_the_end,
+    ):
+        step()
+        lab.the_record_is_sound()
+        lab.nothing_is_lost()
+    lab.teardown()
+    assert {"killed", "approved", "rejected", undone} <= SEEN

@@ -1,11 +1,12 @@
 """The fair baseline: the same prompts through `Llama.create_completion`, a rollout at a time."""
 
 import json
+from unittest.mock import patch
 
 from llama_cpp import Llama
 from llama_cpp.llama_grammar import LlamaGrammar
 
-from envlab.llm import devices, files
+from envlab.llm import devices, files, native
 from envlab.llm.model import THINK_CLOSE, THINK_OPEN, ModelSettings, Request
 from envlab.llm.reply import Reply
 
@@ -17,14 +18,16 @@ class Plain:
 
     def __init__(self, settings: ModelSettings) -> None:
         threads, self.context = settings.threads or devices.default_threads(), settings.context
-        self.llama = Llama(
-            str(files.locate(settings.model)),
-            n_ctx=settings.context,
-            n_threads=threads,
-            n_threads_batch=threads,
-            n_gpu_layers=-1,
-            verbose=False,
-        )
+        # `Llama` has no argument that chooses the kernels.
+        with patch("llama_cpp.llama_cpp.llama_model_default_params", native.model_params):
+            self.llama = Llama(
+                str(files.locate(settings.model)),
+                n_ctx=settings.context,
+                n_threads=threads,
+                n_threads_batch=threads,
+                n_gpu_layers=-1,
+                verbose=False,
+            )
 
     def count(self, text: str) -> int:
         return len(self.llama.tokenize(text.encode(), add_bos=False))

@@ -51,6 +51,13 @@ def last_error() -> str:
     return _errors[0][:300] if _errors else ""
 
 
+def model_params() -> llama.llama_model_params:
+    """Return llama.cpp's defaults, without its AMX kernels, which crash if GCC 12 built them."""
+    params = llama.llama_model_default_params()
+    params.use_extra_bufts = b"AMX_INT8 = 1" not in llama.llama_print_system_info()
+    return params
+
+
 @dataclass(frozen=True)
 class Run:
     """Tokens to append to a sequence."""
@@ -66,7 +73,7 @@ class Weights:
         start()
         _errors.clear()
         _offloaded[0] = 0
-        params = llama.llama_model_default_params()
+        params = model_params()
         params.n_gpu_layers = gpu_layers
         model = llama.llama_model_load_from_file(bytes(path), params)
         if not model:
