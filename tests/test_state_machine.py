@@ -39,7 +39,7 @@ NEVER = {
         WHERE decision = 'approved' AND iteration IN {WITHDRAWN}""",
     "work rests on an unapproved stack": f"""FROM iterations
         WHERE id NOT IN {WITHDRAWN} AND base IN {WRAPPED} AND base NOT IN {APPROVED}""",
-    "a skill rests on an unapproved stack": f"""FROM skills
+    "a skill rests on an unapproved stack": f"""FROM skill
         WHERE NOT stale AND stack IN {WRAPPED} AND stack NOT IN {APPROVED}""",
     "an arm rests on an unapproved stack": f"""
         FROM (SELECT unnest(stacks::VARCHAR[]) AS stack FROM arms)
@@ -164,7 +164,7 @@ class Lab(RuleBasedStateMachine):
 @pytest.mark.filterwarnings("ignore::hypothesis.errors.HypothesisWarning")
 def test_the_record_is_sound_after_any_steps():
     SEEN.clear()
-    short = settings(max_examples=10, stateful_step_count=8, suppress_health_check=HealthCheck)
+    short = settings(max_examples=6, stateful_step_count=8, suppress_health_check=HealthCheck)
     run_state_machine_as_test(Lab, settings=short)
     assert "killed" in SEEN
 

@@ -52,8 +52,8 @@ def _grow(path: Path, size: float) -> None:
 def _export(path: Path, name: str) -> float:
     """Return the peak memory of `envlab export`, in MB."""
     out = path.with_name("out")
-    command = [sys.executable, "-P", "-m", "envlab", "export", path, out, "--format", name]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as export:
+    command = [sys.executable, "-P", "-m", "envlab", "export", "--format", name]
+    with subprocess.Popen([*command, path, out], stdout=subprocess.DEVNULL) as export:
         _, status, usage = os.wait4(export.pid, 0)
     if status:
         raise EnvlabError(f"The export as {name} failed.")

@@ -66,9 +66,9 @@ def rules_code(contract: Contract) -> str:
 
 def _has_memory(tree: ast.Module) -> bool:
     """Return whether a class's source could keep something from one call to the next."""
-    owners = [tree, *(node for node in tree.body if isinstance(node, ast.ClassDef))]
+    bodies = [tree.body, *(node.body for node in tree.body if isinstance(node, ast.ClassDef))]
     plain = ast.Import | ast.ImportFrom | ast.ClassDef | ast.FunctionDef | ast.Expr | ast.Pass
-    if not all(isinstance(node, plain) for owner in owners for node in owner.body):
+    if not all(isinstance(node, plain) for body in bodies for node in body):
         return True
     return any(
         isinstance(node, ast.Global)

@@ -53,7 +53,7 @@ def last_error() -> str:
 
 def model_params() -> llama.llama_model_params:
     """Return llama.cpp's defaults, without its AMX kernels, which crash if GCC 12 built them."""
-    params = llama.llama_model_default_params()
+    params: llama.llama_model_params = llama.llama_model_default_params()
     params.use_extra_bufts = b"AMX_INT8 = 1" not in llama.llama_print_system_info()
     return params
 
