@@ -243,6 +243,12 @@ def test_a_gpu_that_the_build_cannot_use_is_reported(monkeypatch):
     assert "unused" in devices.unused_gpu()
 
 
+@pytest.mark.parametrize(("built", "used"), [(b"AVX2 = 1 | ", True), (b"AMX_INT8 = 1 | ", False)])
+def test_repacked_weights_are_used_except_with_amx(monkeypatch, built, used):
+    monkeypatch.setattr(native.llama, "llama_print_system_info", lambda: b"CPU : " + built)
+    assert native.model_params().use_extra_bufts is used
+
+
 def test_a_truncated_gguf_is_named(engine):
     Path("cut.gguf").write_bytes(files.locate(SMALL.model).read_bytes()[:3_000_000])
     with pytest.raises(InputError, match=r"cut\.gguf; it may be cut short"):
