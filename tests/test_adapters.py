@@ -313,12 +313,8 @@ def test_an_adapter_that_shares_its_saved_state_cannot_spoil_the_cache():
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
-        (
-            'Observation("I have a number.")',
-            '"I have a number."',
-            "reset() must return Observation",
-        ),
-        ("success=won", "success=__import__('numpy').bool_(won)", "holds a numpy.bool"),
+        ('Observation("I have a number.")', '"I have a number."', "must be Observation, not str"),
+        ("success=won", "success=str(won)", "success must be bool, not str"),
     ],
 )
 def test_verify_explains_a_wrong_return_value(old, new, said):

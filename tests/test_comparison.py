@@ -83,7 +83,8 @@ def test_a_few_lucky_tasks_are_too_little_evidence():
     lucky = difference(played([[True]] * 5 + [[False]] * 7), played([[False]] * 12))
     assert lucky.success_low > 0 and lucky.finding == "too little evidence"
     gaps = [ArmDifference(arm="harnessed", against="none", splits={}, kinds={}, **dict(lucky))]
-    results = Comparison(round=1, arms={}, differences=gaps, curves=[], training=[])
+    lists = {"curves": [], "training": [], "imitation": [], "weaknesses": []}
+    results = Comparison(round=1, arms={}, differences=gaps, **lists)
     assert "they differ on 5 of 12 tasks" in tables.sentences(results)[0]
 
 

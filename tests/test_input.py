@@ -49,7 +49,7 @@ def with_component(**component):
         ("[" * 100_000, "recursion limit"),
         (with_component(kind="contract", source="#" * 100_001), "at most 100000"),
         (with_component(kind="stage", actions=[vars(STOP)] * 1001), "at most 1000"),
-        (with_component(kind="stage", actions=[{"name": "a", "kwargs": {"n": 1e999}}]), "range"),
+        (with_component(kind="stage", actions=[{"name": "a", "kwargs": {"n": 1e999}}]), "inf"),
         ('{"benchmark": "\\ud800"}', "not valid JSON"),
         ("{}" + " " * 4_000_000, "limit of 4 MB"),
         ("\n", "is empty"),
@@ -119,7 +119,8 @@ def test_absurd_source_is_the_components_error(benchmarks, source):
 
 def test_a_lone_surrogate_from_a_benchmark_does_not_fail_a_contract():
     sandbox = Sandbox("c", hook("filter_observation", "return observation").source, False, {}, "0")
-    reply = sandbox.call("filter_observation", {"observation": ["é\ud800", {}], "state": {}})
+    message = {"observation": ["é\ud800", {}], "state": {}, "extras": None}
+    reply = sandbox.call("filter_observation", message)
     sandbox.close()
     assert reply["text"] == "é?"
 

@@ -5,11 +5,8 @@ import json
 from pathlib import Path
 
 import pytest
-import typer
-from typer.testing import CliRunner
 
 from envlab.adapters.browser.browsing import do
-from envlab.cli.sites import sites
 from envlab.core.errors import InputError
 from envlab.harness.game import Episode, begin
 from envlab.harness.stack import Stack
@@ -18,6 +15,7 @@ from tests.browser import small_site
 from tests.browser.support import LOGIN, answer, bid, need_browser, need_grader, webarena
 from tests.containers.build import BASE
 from tests.needs import need_data
+from tests.support import envlab
 
 IMAGE = "envlab-test/small-site"
 BIOGRAPHY, SUBSCRIBE = "399", "595"
@@ -39,18 +37,16 @@ def reddit(docker, tmp_path_factory):
         tend("stop", settings)
 
 
-def command(*words):
-    (app := typer.Typer()).command()(sites)
-    result = CliRunner().invoke(app, [*words, "--json"], catch_exceptions=False)
-    return result.exit_code, json.loads(result.stdout)
+def tend(verb, settings, code=0):
+    """Run `envlab sites VERB webarena`, and return whether the site is up and changed."""
+    [row] = envlab(*words(verb, settings), "--json", code=code)
+    return row["up"], row["changed"]
 
 
-def tend(verb, settings):
-    """The exit code of `envlab sites VERB webarena`, and whether the site is up and changed."""
+def words(verb, settings):
     table = "benchmark.options.sites.reddit"
     changes = [f"--set={table}.{key}={json.dumps(value)}" for key, value in settings.items()]
-    code, (row,) = command(verb, "webarena", f"--data={need_data('webarena')}", *changes)
-    return code, row["up"], row["changed"]
+    return "sites", verb, "webarena", f"--data={need_data('webarena')}", *changes
 
 
 def act(source, task, *moves):
@@ -67,8 +63,8 @@ def write(text):
 
 
 def test_a_changed_site_is_graded_by_its_traffic_and_reset_for_the_next_rollout(reddit):
-    assert tend("check", reddit) == (1, False, False)
-    assert tend("start", reddit) == (0, True, False)
+    assert tend("check", reddit, code=1) == (False, False)
+    assert tend("start", reddit) == (True, False)
     with Benchmarks(webarena(reddit=reddit)) as source:
         source.require([Stack(benchmark="webarena", task=BIOGRAPHY)])
         lost = act(source, BIOGRAPHY, *write("I am a person"))
@@ -78,9 +74,9 @@ def test_a_changed_site_is_graded_by_its_traffic_and_reset_for_the_next_rollout(
     with Benchmarks(webarena(reddit=reddit)) as source:  # another process knows of the change
         won = act(source, SUBSCRIBE, ("click", "link 'Hottest'"), ("click", "button"))
         assert won.outcome == "won" and "Biography: none yet" in won.start.made.text
-    assert tend("check", reddit) == (0, True, True)
-    assert tend("reset", reddit) == (0, True, False)
-    assert tend("stop", reddit) == (0, False, False)
+    assert tend("check", reddit) == (True, True)
+    assert tend("reset", reddit) == (True, False)
+    assert tend("stop", reddit) == (False, False)
 
 
 def test_a_server_that_envlab_did_not_start_is_not_resettable(reddit):
@@ -89,17 +85,14 @@ def test_a_server_that_envlab_did_not_start_is_not_resettable(reddit):
         refusal = pytest.raises(InputError, match="container of reddit is not running")
         with Benchmarks(webarena(reddit=foreign)) as source, refusal:
             source.require([Stack(benchmark="webarena", task=BIOGRAPHY)])
-        with pytest.raises(InputError, match="did not start answers"):
-            tend("start", foreign)
+        assert "did not start answers" in envlab(*words("start", foreign), code=2)
 
 
 def test_a_missing_image_is_never_pulled(reddit):
-    with pytest.raises(InputError, match="docker pull envlab-test/absent"):
-        tend("reset", {**reddit, "image": "envlab-test/absent"})
+    absent = {**reddit, "image": "envlab-test/absent"}
+    assert "docker pull envlab-test/absent" in envlab(*words("reset", absent), code=2)
 
 
 def test_a_recipe_without_sites_is_named():
-    with pytest.raises(InputError, match="miniwob has no sites"):
-        command("check", "miniwob")
-    with pytest.raises(InputError, match="names no site"):
-        command("check", "webarena", f"--data={need_data('webarena')}")
+    assert "miniwob has no sites" in envlab("sites", "check", "miniwob", code=2)
+    assert "names no site" in envlab(*words("check", {}), code=2)

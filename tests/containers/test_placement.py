@@ -1,15 +1,11 @@
-import json
 import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-import typer
-from typer.testing import CliRunner
 
 from envlab.bench import containers as bench
-from envlab.cli.images import images
 from envlab.core.conformance import conform
 from envlab.core.errors import InputError
 from envlab.core.records import Action
@@ -23,6 +19,7 @@ from envlab.runtime.settings import BenchmarkSettings
 from tests.containers.build import BASE, RELEASES
 from tests.containers.support import eventually, need_image, owned
 from tests.needs import need, need_data
+from tests.support import envlab
 
 HOSTNAME = """
 import socket
@@ -120,7 +117,6 @@ def test_a_dead_engine_gives_errors_and_no_losses(docker, cable, name):
 def test_the_images_command_lists_what_a_recipe_needs(docker):
     task = "django__django-16667"
     need_image(name := RELEASES.format(task=task))
-    (app := typer.Typer()).command()(images)
     words = ["swebench", "--json", "--data", str(need_data("swebench_verified"))]
     words += [
         "--set",
@@ -128,7 +124,7 @@ def test_the_images_command_lists_what_a_recipe_needs(docker):
         "--set",
         f"benchmark.options.train=['{task}']",
     ]
-    assert json.loads(CliRunner().invoke(app, words).stdout) == [{"image": name, "new": False}]
+    assert envlab("images", *words) == [{"image": name, "new": False}]
 
 
 def test_the_bench_gives_its_figures(docker):
