@@ -26,7 +26,8 @@ def test_a_closed_session_logs_nothing_more():
     assert "later" not in LOG.read_text()
 
 
-def test_outside_text_cannot_pass_for_a_record():
+def test_outside_text_cannot_pass_for_a_record(monkeypatch):
+    monkeypatch.setattr(log.ROOT, "propagate", False)  # xdist cannot send a lone surrogate
     with log.to_file(Path("lake.duckdb")):
         logging.getLogger("envlab.test").warning("%s", "a\x1b[2J\n2026-01-01 ERROR forged \ud800")
     first, second = LOG.read_text().splitlines()

@@ -89,7 +89,7 @@ def mock(monkeypatch):
     """A server that gives its answers in order: a status, a delay or a reply."""
     monkeypatch.setattr(server, "PAUSES", (0, 0, 0))
     monkeypatch.setenv("MOCK_KEY", "secret")
-    answers, keys, done = [], []
+    answers, keys, done = [], [], threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
