@@ -106,10 +106,10 @@ def test_the_ui_bench_drives_the_lab_in_a_terminal(monkeypatch):
         return milliseconds
 
     real, pressed = ui._press, []
-    monkeypatch.setattr(ui, "TOUR", [*"j3"])
+    monkeypatch.setattr(ui, "TOUR", [*"31"])
     monkeypatch.setattr(ui, "_press", press)
     figures = ui.run(None, print, steps=2000, model=need_model("smollm2-135m"))
-    assert pressed == [*"j3"] * 8  # twice idle and twice busy, on two sessions
+    assert pressed == [*"31"] * 8  # twice idle and twice busy, on two sessions
     assert all(value > 0 for value in figures.values()) and len(figures) == 10
     assert figures["rss_mb"] > 50  # the lab and its owner, not an empty shell
 

@@ -11,6 +11,7 @@ from envlab.learn.strengths import Strengths
 from envlab.learn.weights import imitation
 from envlab.learn.weights.advantages import advantages
 from envlab.learn.weights.traces import labelled_traces
+from envlab.llm import files
 from envlab.rollout import prompt
 from envlab.rollout.job import Job
 from envlab.rollout.turn import Turn
@@ -45,7 +46,9 @@ def test_each_arm_gets_as_many_updates_and_each_score_names_its_lora(trainable):
         assert Path("t.loras", point["lora"]).is_file()
         assert Path(point["lora"]).parent.name == runs[point["arm"], point["round"]]
     with Session("t.duckdb") as session:
-        assert len(session.db.rows("SELECT DISTINCT model FROM episodes WHERE held_out")) == 5
+        played = session.db.values("SELECT DISTINCT model FROM episodes WHERE held_out")
+        loras = {files.digest(Path("t.loras", found["arms"][arm]["lora"])) for arm in trained}
+        assert {model.partition("+")[2] for model in played} == {"", *loras} and len(loras) >= 3
         before = session.summary()
     assert envlab("eval", "t.duckdb", "--json") == found
     with Session("t.duckdb") as session:

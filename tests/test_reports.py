@@ -45,9 +45,9 @@ def test_the_report_draws_in_a_browser_and_asks_for_nothing(evolved):
         assert HOSTILE in page.inner_text("body") and not page.locator("script, img").count()
         dots = [dot.bounding_box()["x"] for dot in page.locator("#arms circle").all()]
         rates = [arm.success for arm in found.arms.values()]
-        assert [x - min(dots) for x in dots] == pytest.approx(
-            [500 * (r - min(rates)) for r in rates]
-        )
+        axis = [line.bounding_box()["x"] for line in page.locator("#arms .grid").all()]
+        drawn = [(x - min(dots)) / (axis[-1] - axis[0]) for x in dots]
+        assert drawn == pytest.approx([rate - min(rates) for rate in rates], abs=0.001)
         assert page.get_by_label("Held-out success by round").locator("circle").count() == 8
         assert "too little evidence" in page.inner_text("ul")
 

@@ -21,7 +21,9 @@ from hypothesis.stateful import (
 
 from envlab import InputError, store
 from tests.learners import evolve, learning_session
+from tests.support import hook
 
+LOUD = hook("filter_observation", "return Observation(observation.text + '!')")
 APPROVED = "(SELECT stack FROM candidates WHERE decision = 'approved')"
 WRAPPED = "(SELECT hash FROM stacks WHERE json_array_length(body->'components') > 0)"
 WITHDRAWN = "(SELECT id FROM iterations WHERE closed = 'its base was withdrawn')"
@@ -137,6 +139,15 @@ class Lab(RuleBasedStateMachine):
         if len(self.session.db.rows("FROM arms")) < arms:
             SEEN.add("scores undone")
 
+    @rule(choice=st.integers(0, 9))
+    def approve_a_candidate_of_ones_own(self, choice):
+        db, review = self.session.db, self.session.review
+        own = (every := store.iterations.every(db))[choice % len(every)]
+        with suppress(InputError):  # it is withdrawn
+            number = review.submit(own.id, store.stacks.load(db, own.base).wrap(LOUD), "Mine.")
+            self.session.run(None)
+            review.approve(number, override=True)
+
     @rule(writes=st.integers(0, 150))
     def kill_and_resume(self, writes):
         decided = {n: made for n, made in self.decisions().items() if made}
@@ -177,6 +188,7 @@ def test_the_record_is_sound_after_the_steps_that_chance_seldom_takes(depth, und
     for step in (
         lambda: lab.kill_and_resume(writes=3),
         lab.run_to_the_end,
+        lambda: lab.approve_a_candidate_of_ones_own(choice=2),
         lambda: lab.undo(choice=0),
         lambda: lab.decide(choice=0, approve=False),
         lambda: lab.kill_and_resume(writes=2),
