@@ -103,6 +103,7 @@ def test_trl_loads_both_as_they_are(evolved, monkeypatch):
     ):
         count = len(lines(evolved[0], format))
         data = datasets.Dataset.from_json("out.jsonl", cache_dir=format)
-        args = config(format, max_steps=1, use_cpu=True, bf16=False, report_to="none")
+        small = {"max_steps": 1, "per_device_train_batch_size": 1}
+        args = config(format, use_cpu=True, bf16=False, report_to="none", **small)
         made = trainer("tiny", args=args, train_dataset=data, processing_class=tokenizer)
         assert len(made.train_dataset) == count and made.train().training_loss > 0
