@@ -14,9 +14,9 @@ IMAGES = Path(__file__).parent / "images"
 DEMO, TAUGHT = Path("sessions/screenshots.duckdb"), Path("sessions/demo-teach.duckdb")
 
 
-async def shoot(path, **shots):
+async def shoot(path, rows, **shots):
     (client := Client(path)).connect()
-    async with Lab(client).run_test(size=(116, 32)) as pilot:
+    async with Lab(client).run_test(size=(116, rows)) as pilot:
         await pilot.pause(2)
         for name, keys in shots.items():
             for key in keys.split():
@@ -31,5 +31,5 @@ if __name__ == "__main__":
     with envlab.Session(DEMO, recipe) as session:
         session.run(lambda card: envlab.Decision(approve=True) if card["id"] == 1 else None)
     subprocess.run([sys.executable, "-m", "envlab", "eval", "demo-teach"], check=True)
-    asyncio.run(shoot(DEMO, review="2", episode="enter enter"))
-    asyncio.run(shoot(TAUGHT, results="7"))
+    asyncio.run(shoot(DEMO, 32, review="2", episode="enter enter"))
+    asyncio.run(shoot(TAUGHT, 43, results="7"))
