@@ -65,7 +65,7 @@ class Browsing(Replayed):
                 syntax.perform(action.kwargs["action_str"], performer)
         except syntax.Refused as refusal:
             return str(refusal)
-        shown = {node.bid for node in self.nodes}  # other elements take actions too, to no effect
+        shown = {node.bid for node in self.nodes}  # the page numbers other elements too
         self._unseen = [bid for bid in performer._targets if bid not in shown]
         return ""
 

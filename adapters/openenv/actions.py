@@ -1,7 +1,7 @@
 """A server's action schema, or its MCP tools, as envlab's tools and back."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic_core import from_json
@@ -36,7 +36,7 @@ def of_schema(schema: Schema) -> ServerTool:
     schema = schema | {"properties": fields}
     step = _tool("step", schema.get("description", ""), schema, mcp=False)
     text = [p.type for p in step.tool.parameters] == ["string"]
-    return _tool("do", schema.get("description", ""), schema, mcp=False) if text else step
+    return replace(step, tool=replace(step.tool, name="do")) if text else step
 
 
 def of_mcp(listed: Schema) -> ServerTool:

@@ -24,7 +24,7 @@ UNSUPPORTED = (404, 405, 501)
 
 class Client:
     def __init__(self, url: str, seconds: float, key: str = "") -> None:
-        self.url, self.seconds = url.rstrip("/"), seconds
+        self.url, self.seconds = url, seconds
         self.headers = {"Authorization": f"Bearer {key}"} if key else {}
         self.local = urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")  # so no proxy
         self.socket: Any = None

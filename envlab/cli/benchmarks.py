@@ -1,6 +1,5 @@
 """Commands on a benchmark: `tasks`, `verify` and `data`."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -24,7 +23,7 @@ def tasks(name: Name, data: Data = None, changes: Changes = None, as_json: Json 
 
     benchmark = benchmark_recipe(name, data, changes).benchmark
     with Benchmarks(benchmark) as benchmarks:
-        rows = [asdict(task) for task in benchmarks.tasks(benchmark.name).values()]
+        rows = [vars(task) for task in benchmarks.tasks(benchmark.name).values()]
     if not any(row["excluded"] for row in rows):
         rows = [{key: row[key] for key in row if key != "excluded"} for row in rows]
     show(rows, as_json, table(rows))
@@ -50,7 +49,7 @@ def verify(
         if not (named := list(benchmarks.tasks(benchmark.name))[:limit]):
             raise InputError(f"{benchmark.name} has no tasks here.")
         broken = benchmarks.broken(benchmark.name, named)
-        chosen = [task for task in named if task not in broken] or named  # `require` says why
+        chosen = benchmarks.sound(benchmark.name, named) or named  # `require` says why
         benchmarks.require(Stack(benchmark=benchmark.name, task=task) for task in chosen)
         for number, task in enumerate(chosen):
             try:

@@ -87,21 +87,13 @@ def with_policy(changes: Sequence[str] | None, policy: str | None) -> list[str]:
 
 def stored_recipe_of(path: Path, data: Path | None, changes: Sequence[str] | None) -> "Recipe":
     """Return a session's recipe, with `--data` and `--set` applied."""
+    from envlab.recipe.resumption import stored_recipe
+    from envlab.recipe.writing import amended
     from envlab.service.client import Client
     from envlab.store import meta
 
     if (stored := Client(path).read(meta.RECIPE.get)) is None:
         raise InputError(f"{path} was never begun. Start it from its recipe.")
-    return amended_recipe(stored, path, data, changes)
-
-
-def amended_recipe(
-    stored: dict[str, Any], path: Path, data: Path | None, changes: Sequence[str] | None
-) -> "Recipe":
-    """Return the recipe that was read from a session, with `--data` and `--set` applied."""
-    from envlab.recipe.resumption import stored_recipe
-    from envlab.recipe.writing import amended
-
     given = [*(changes or ()), *_data_change(data, "benchmark.")]
     return amended(stored_recipe(stored, path), given)
 

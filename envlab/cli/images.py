@@ -27,8 +27,7 @@ def images(
             if name == loaded.benchmark.name and not every:
                 return [task.id for task in loaded.training_tasks(benchmarks)]
             named = [t.id for t in benchmarks.tasks(name).values() if every or not t.held_out]
-            broken = benchmarks.broken(name, named)
-            return [task for task in named if task not in broken]
+            return benchmarks.sound(name, named)
 
         needed = [i for each in benchmarks.settings.values() for i in placement.needed(each, tasks)]
     lacking = missing(needed) if needed else []

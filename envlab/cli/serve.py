@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from envlab.cli.common import Changes, Data, Json, amended_recipe, bare_recipe, recipe_of, show
+from envlab.cli.common import Changes, Data, Json, bare_recipe, recipe_of, show, stored_recipe_of
 from envlab.core.errors import InputError
 from envlab.core.text import counted
 
@@ -73,7 +73,7 @@ def serve(
 
 def _recipe(brought: "Brought", data: Path | None, changes: list[str] | None) -> "Recipe":
     if brought.recipe:
-        return amended_recipe(brought.recipe, brought.sessions[0], data, changes)
+        return stored_recipe_of(brought.sessions[0], data, changes)
     return bare_recipe(brought.playable()[0].benchmark, data, changes)
 
 

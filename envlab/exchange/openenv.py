@@ -18,6 +18,7 @@ from envlab.core.errors import EnvlabError, InputError
 from envlab.exchange.gym import StackEnv
 from envlab.exchange.served import ServedStacks
 from envlab.harness.files import Strict, validate
+from envlab.harness.game import step_budget
 from envlab.harness.stack import Stack
 
 NAME = "envlab"
@@ -112,7 +113,8 @@ class StackEnvironment(Environment[TextAction, TextObservation, State]):
         return [self._listed(stack) for stack in self.served.splits.get(split, [])[start:stop]]
 
     def _listed(self, stack: Stack) -> dict[str, Any]:
-        return {"task": stack.task, "stack": stack.hash, "max_steps": self.served.max_steps(stack)}
+        steps = step_budget(stack, self.served.benchmarks, self.served.step_limit)
+        return {"task": stack.task, "stack": stack.hash, "max_steps": steps}
 
     def _choose(self, asked: Reset) -> Stack:
         if asked.stack:

@@ -38,11 +38,6 @@ class ServedStacks:
 
         return grouped(self.stacks, split)
 
-    def max_steps(self, stack: Stack) -> int:
-        """Return an episode's step limit."""
-        limits = (self.benchmarks.about(part.benchmark).max_steps for part in stack.walk())
-        return self.step_limit or sum(limits)
-
     def draw(self, seed: int, task: str | None) -> Stack:
         """Return one of the stacks at its current strength, or sometimes its bare task."""
         rng = random.Random(seed)

@@ -102,11 +102,16 @@ class Game:
             raise BenchmarkError(f"The episode's record is over {MAX_EPISODE // 10**6} MB.")
 
 
+def step_budget(stack: Stack, source: Source, max_steps: int | None) -> int:
+    """Return `max_steps`, or else the sum of the limits of a stack's tasks."""
+    return max_steps or sum(source.about(part.benchmark).max_steps for part in stack.walk())
+
+
 @contextmanager
 def begin(episode: Episode, source: Source, max_steps: int | None = None) -> Iterator[Game]:
-    """Open and reset the episode's stack. The budget defaults to the sum of its tasks' limits."""
+    """Open and reset the episode's stack."""
     stack = episode.stack
-    budget = max_steps or sum(source.about(part.benchmark).max_steps for part in stack.walk())
+    budget = step_budget(stack, source, max_steps)
     with ExitStack() as held:
         yield Game(_build(stack, source, episode.seed, held, ""), episode, budget)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from envlab import store
 from envlab.core.rate import Rate
 from envlab.harness.stack import Contract, Stack, Stage
-from envlab.rigger.designers.variants import strengths
+from envlab.rigger.designers.variants import prefixes, strengths
 from envlab.store import Candidate, Database
 from envlab.store.candidates import MISTAKE
 
@@ -58,8 +58,6 @@ def of_stack(stack: Stack) -> list[Stack]:
         case (*_, Contract() as contract):
             variants, own = strengths(base, contract)
             return [*variants[:own], stack, *variants[own + 1 :]]
-        case (*_, Stage(origin="solution", actions=path) as stage):
-            lengths = range(len(path) - 1, 0, -1)
-            shorter = (base.wrap(stage.model_copy(update={"actions": path[:n]})) for n in lengths)
-            return [stack, *shorter, base]
+        case (*_, Stage(origin="solution") as stage):
+            return [stack, *prefixes(base, stage), base]
     return [stack]

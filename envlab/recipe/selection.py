@@ -29,8 +29,8 @@ class Selection(Strict):
 
     def choose(self, benchmarks: Benchmarks, name: str, seed: int) -> list[Task]:
         """Return the selected tasks of a benchmark, or raise `InputError` if there are none."""
-        aside = self.set_aside(benchmarks, name, seed)
-        if kept := [task for task in self._named(benchmarks, name, seed) if task.id not in aside]:
+        aside = self._aside(benchmarks, name, named := self._named(benchmarks, name, seed))
+        if kept := [task for task in named if task.id not in aside]:
             return kept
         task, why = next(iter(aside.items()))
         raise InputError(f"No task of [{self.table}] can be played. {task}: {why}")
@@ -40,7 +40,9 @@ class Selection(Strict):
 
         No other takes its place, so mending it later adds a task and displaces none.
         """
-        named = self._named(benchmarks, name, seed)
+        return self._aside(benchmarks, name, self._named(benchmarks, name, seed))
+
+    def _aside(self, benchmarks: Benchmarks, name: str, named: list[Task]) -> dict[str, str]:
         excluded = {} if self.ids else {task.id: task.excluded for task in named if task.excluded}
         return excluded | benchmarks.broken(name, [t.id for t in named if t.id not in excluded])
 

@@ -80,6 +80,11 @@ class Benchmarks:
                 self._flaws |= {(name, task): _flaw(env, task) for task in unchecked}
         return {task: flaw for task in tasks if (flaw := self._flaws[name, task])}
 
+    def sound(self, name: str, tasks: Sequence[str]) -> list[str]:
+        """Return those of these tasks that are not broken."""
+        broken = self.broken(name, tasks)
+        return [task for task in tasks if task not in broken]
+
     def require(self, stacks: Iterable[Stack]) -> None:
         """Fail now, by name, on a task that does not exist, is broken or cannot run here."""
         wanted = defaultdict(list)

@@ -142,6 +142,6 @@ def _partners(recipe: Recipe, benchmarks: Benchmarks) -> list[Stack]:
     for other in recipe.chained:
         tasks = benchmarks.tasks(other.name).values()
         training = [task.id for task in tasks if not task.held_out][:MAX_PARTNERS]
-        broken = benchmarks.broken(other.name, training)
-        partners += [Stack(benchmark=other.name, task=t) for t in training if t not in broken]
+        sound = benchmarks.sound(other.name, training)
+        partners += [Stack(benchmark=other.name, task=task) for task in sound]
     return partners

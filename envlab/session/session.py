@@ -144,7 +144,8 @@ class Session:
         recipe, name, sampler = self.recipe, self.recipe.benchmark.name, self.sampler(job)
         tasks = (recipe.held_out_tasks if held_out else recipe.training_tasks)(self.benchmarks)
         self.benchmarks.require(map(recipe.bare, tasks))
-        self.announcer.announce(self.playing, held_out)
+        if held_out:  # the runner has seen to the training tasks
+            self.announcer.announce(self.playing, held_out=True)
         seeds = recipe.eval.seeds if held_out else recipe.tasks.seeds
         first = {one.task: one.id for one in reversed(store.iterations.every(self.db))}
 

@@ -8,14 +8,15 @@ from envlab.rigger.search import earlier, next_variant
 STRENGTHS = 6
 
 
-def _prefixes(base: Stack, win: Stage) -> list[Stack]:
+def prefixes(base: Stack, win: Stage) -> list[Stack]:
+    """Return the base under each shorter beginning of a Stage, longest first."""
     lengths = range(len(win.actions) - 1, 0, -1)
-    return [base.wrap(Stage(actions=win.actions[:n], origin=win.origin)) for n in lengths]
+    return [base.wrap(win.model_copy(update={"actions": win.actions[:n]})) for n in lengths]
 
 
 def open_prefixes(request: DesignRequest) -> list[list[Stack]]:
     """Return each win's prefixes as Stages, longest first, if one is left to try."""
-    each = [_prefixes(request.base, win) for win in request.wins]
+    each = [prefixes(request.base, win) for win in request.wins]
     return [variants for variants in each if untried(request, variants, 0) is not None]
 
 
