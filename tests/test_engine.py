@@ -43,7 +43,7 @@ def published(name):
 def afresh(context, tokens):
     """The plain path: the whole prompt from an empty cache."""
     context.cut(0)
-    return context.decode([native.Run(0, 0, tokens, True)])[0]
+    return context.decode([native.Run(0, 0, tokens, True)])[0].copy()
 
 
 def chances(logits):

@@ -82,7 +82,7 @@ def test_llama_cpp_gives_pefts_logits_and_not_the_base_models(weights, adapted):
 
     def logits(path):
         with engine(weights.gguf, path) as model:
-            return model.prefixes.advance([Wanted(tokens)])[0]
+            return model.prefixes.advance([Wanted(tokens)])[0].copy()
 
     tokens = AutoTokenizer.from_pretrained(weights.folder)(TEXT)["input_ids"]
     with torch.no_grad():

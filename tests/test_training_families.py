@@ -50,6 +50,7 @@ def test_llama_cpp_gives_pefts_logits_and_not_the_base_models(adapted):
             tokens = model.vocabulary.tokenize(TEXT)
             while (ours := model.prefixes.advance([Wanted(tokens)])[0]) is None:
                 pass
+            ours = ours.copy()  # a view, which would end with the model
         with torch.no_grad():
             theirs = adapted.peft(torch.tensor([tokens])).logits[0, -1].numpy()
         return np.abs(ours - theirs).max()

@@ -17,6 +17,7 @@ from envlab.llm.messages import as_json
 from envlab.llm.model import THINK_CLOSE, THINK_OPEN, Overflow, Request
 from envlab.llm.native import Logits
 from envlab.llm.reply import Choice, Trace
+from envlab.llm.sampling import Mask, Sampling, Tokens
 from envlab.llm.vocabulary import Vocabulary
 
 T = TypeVar("T")
@@ -40,13 +41,14 @@ class Decoding:
     def __init__(self, vocabulary: Vocabulary, request: Request, context: int) -> None:
         self.vocabulary, self.request, self.context = vocabulary, request, context
         self.chat, think = not isinstance(request.prompt, str), request.think > 0
-        self.prompt, self.tokens = vocabulary.encode(request.prompt, request.tools, think=think)
-        self.start = len(self.tokens)
+        self.prompt, tokens = vocabulary.encode(request.prompt, request.tools, think=think)
+        self.tokens, self.start = array("i", tokens), len(tokens)
         if request.longest and self.start > request.longest:
             raise Overflow(self.start - request.longest)
         cue = vocabulary.following(vocabulary.format.cue(think), True) if self.chat else ()
         self.settled = self.start - max(1, len(cue))  # the tokens that the next turn will repeat
-        self.rng = np.random.default_rng(request.seed)
+        rng = np.random.default_rng(request.seed)
+        self.sampling = Sampling(request.temperature, request.truncation, rng)
         self.written, self.thought, self.choices = b"", "", list[Choice]()
 
     def run(self) -> Decoder[str]:
@@ -75,7 +77,7 @@ class Decoding:
 
     @property
     def trace(self) -> Trace | None:
-        return Trace(array("i", self.tokens), self.choices) if self.request.traced else None
+        return Trace(self.tokens, self.choices) if self.request.traced else None
 
     def _dictate(self, text: str) -> str:
         """Write a given reply, and trace each token as a free choice."""
@@ -126,12 +128,11 @@ class Decoding:
     def _free(self, limit: int, stop: str | None, ends: Collection[int]) -> Decoder[str]:
         """Write until `stop` is written, or one of `ends` is sampled."""
         vocabulary, begun = self.vocabulary, len(self.written)
-        allowed = {*ends, *vocabulary.following(stop or "", self.chat)}
-        banned = [token for token in vocabulary.marks if token not in allowed]
+        mask = vocabulary.text_mask(
+            frozenset({*ends, *vocabulary.following(stop or "", self.chat)})
+        )
         for _ in range(limit):
-            logits = (yield self._ask()).copy()
-            logits[banned] = -np.inf
-            if (token := self._sample(logits)) in ends:
+            if (token := (yield from self._sample_masked(mask))) in ends:
                 break
             self._write([token])
             if stop and stop.encode() in self.written[begun:]:
@@ -145,9 +146,9 @@ class Decoding:
         depth = 0
         while len(paths) > 1:
             among = tuple(sorted({path[depth] for path in paths}))
-            index = self._sample((yield self._ask(among)), among) if len(among) > 1 else 0
-            paths = {path: c for path, c in paths.items() if path[depth] == among[index]}
-            self._write([t for t in among[index : index + 1] if t >= 0])
+            token = yield from self._sample_among(among)
+            paths = {path: choice for path, choice in paths.items() if path[depth] == token}
+            self._write([token] if token >= 0 else [])
             depth += 1
         [(path, choice)] = paths.items()
         self._write(path[depth:-1])
@@ -177,20 +178,20 @@ class Decoding:
     def _constrained(self, grammar: str, closer: Closer) -> Decoder[str]:
         """Write a text of the grammar. Past `max_tokens`, `closer` steers it to its end."""
         begun, first = len(self.written), len(self.tokens)
-        matcher = LLMatcher(self.vocabulary.grammar_tokenizer, grammar, log_level=0)
+        matcher = self.vocabulary.matcher(grammar)
         while not (matcher.is_accepting() or matcher.is_error()):
             over = len(self.tokens) - first - self.request.max_tokens
             if over > CLOSING_TOKENS:
                 raise ModelError(f"The reply did not end within {self.request.max_tokens} tokens.")
             tokens = matcher.compute_ff_tokens()
             if not tokens:
-                allowed = np.frombuffer(matcher.compute_logit_bias(), np.uint8) > 0
+                mask = self.vocabulary.grammar_mask(matcher.compute_bitmask())
                 if over >= 0:
-                    tokens = list(closer(self.written[begun:].decode(errors="ignore"), allowed))
+                    text = self.written[begun:].decode(errors="ignore")
+                    tokens = list(closer(text, mask.allowed))
                     tokens = tokens if matcher.validate_tokens(tokens) == len(tokens) else []
             if not tokens:
-                logits = yield self._ask()
-                tokens = [self._sample(np.where(allowed[: len(logits)], logits, -np.inf))]
+                tokens = [(yield from self._sample_masked(mask))]
             matcher.consume_tokens(tokens)
             self._write(tokens)
         if matcher.is_error():
@@ -202,23 +203,33 @@ class Decoding:
             raise ModelError(f"{len(self.tokens)} tokens do not fit a context of {self.context}.")
         return Ask(self.tokens, among)
 
-    def _sample(self, logits: Logits, among: tuple[int, ...] | None = None) -> int:
+    def _sample_masked(self, mask: Mask) -> Decoder[int]:
+        if mask.among is not None:
+            return (yield from self._sample_among(mask.among))
+        with mask.over((yield self._ask())) as (logits, tokens):
+            return self._sample(logits, tokens)
+
+    def _sample_among(self, among: tuple[int, ...]) -> Decoder[int]:
+        if len(among) == 1:
+            return among[0]
+        return self._sample((yield self._ask(among)), np.array(among))
+
+    def _sample(self, logits: Logits, tokens: Tokens | None) -> int:
+        """Return one of `tokens`, whose logits these are. None stands for all."""
+        drawn = None
         if not self.request.temperature:
-            return int(logits.argmax())
-        scaled = (logits - logits.max()) / self.request.temperature
-        weights = np.exp(scaled)
-        kept = self.request.truncation.kept(weights)
-        sums = (weights if kept is None else weights * kept).cumsum(dtype=np.float64)
-        index = int(sums.searchsorted(self.rng.random() * sums[-1], side="right"))
-        if self.request.traced:
-            tokens = np.arange(self.vocabulary.size)
-            tokens = tokens if among is None else tokens[list(among)]
+            index = int(logits.argmax())
+        elif self.request.traced:
+            index = (drawn := self.sampling.weigh(logits)).index
+        else:
+            index = self.sampling.draw(logits)
+        token = index if tokens is None else int(tokens[index])
+        if drawn:
             allowed = np.zeros(self.vocabulary.size, bool)
-            allowed[tokens] = np.isfinite(logits) if kept is None else kept
-            chance = float(scaled[index] - np.log(sums[-1]))
+            allowed[slice(None) if tokens is None else tokens] = drawn.possible
             bits = bytes(np.packbits(allowed))
-            self.choices.append(Choice(len(self.tokens), int(tokens[index]), bits, chance))
-        return index
+            self.choices.append(Choice(len(self.tokens), token, bits, drawn.log_probability))
+        return token
 
     def _force(self, text: str) -> None:
         self._write(self.vocabulary.following(text, self.chat) if text else ())

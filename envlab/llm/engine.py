@@ -25,6 +25,7 @@ from envlab.llm.vocabulary import Vocabulary
 NO_MEMORY = "A context of {} tokens does not fit in memory. Lower `context`."
 BRANCHES = 50_000
 ROW_BYTES = 64 * 2**20
+REMEMBERED_ROWS = 8  # of a reply. Later ones are seldom asked for again, and a copy takes time
 
 
 @dataclass(eq=False)
@@ -33,7 +34,19 @@ class Pending:
     settled: int
     begins: bool
     ask: Ask = Ask(())  # noqa: RUF009
+    key: bytes = b""  # of `ask`
+    rows: int = 0  # whole ones that it has asked for
     result: Future[str] = field(default_factory=Future)
+    _hash: "hashlib.blake2b" = field(default_factory=lambda: hashlib.blake2b(digest_size=16))
+    _hashed: int = 0
+
+    def go_on(self, logits: Logits | None) -> None:
+        """Run the decoder to its next question. It only ever appends tokens."""
+        self.ask = ask = next(self.decoder) if logits is None else self.decoder.send(logits)
+        self._hash.update(array("i", ask.tokens[self._hashed :]))
+        self._hashed = len(ask.tokens)
+        self.key = self._hash.digest() + array("i", ask.among or ()).tobytes()
+        self.rows += ask.among is None
 
 
 class Engine:
@@ -151,6 +164,7 @@ class Engine:
     def _serve(self) -> None:
         pending: list[Pending] = []
         while True:
+            earlier = len(pending)
             while not (pending and self._inbox.empty()):
                 if (item := self._inbox.get()) is None:
                     for item in pending:
@@ -160,7 +174,8 @@ class Engine:
                     pending.append(item)
             wanted = [Wanted(item.ask.tokens, item.settled, item.begins) for item in pending]
             try:
-                if not self.weights.offloaded and all(item.begins for item in pending):
+                fresh = len(pending) > earlier and all(item.begins for item in pending)
+                if fresh and not self.weights.offloaded:
                     self.prefixes.tidy(wanted)
                 answers = self.prefixes.advance(wanted)
             except Exception as error:  # the callers must hear of it, or they would wait forever
@@ -168,17 +183,17 @@ class Engine:
                     item.result.set_exception(error)
                 pending = []
                 continue
-            pending = [
-                item for item, row in zip(pending, answers, strict=True) if self._resume(item, row)
-            ]
+            pending = self._answer(pending, answers)
 
-    def _resume(self, item: Pending, row: Logits | None) -> bool:
-        if row is None:  # another item may have asked the same
-            known = self._known(item.ask).get(_key(item.ask))
-            return known is None or self._feed(item, known)
-        logits = row if item.ask.among is None else row[list(item.ask.among)]
-        self._known(item.ask)[_key(item.ask)] = logits
-        return self._feed(item, logits)
+    def _answer(self, pending: list[Pending], rows: list[Logits | None]) -> list[Pending]:
+        """Give each item its logits, or those of one that asked the same. Return the unfinished."""
+        fresh = {}
+        for item, row in zip(pending, rows, strict=True):
+            if row is not None:
+                fresh[item.key] = row if item.ask.among is None else row[list(item.ask.among)]
+                if item.ask.among or item.rows <= REMEMBERED_ROWS:
+                    self._known(item.ask)[item.key] = fresh[item.key].copy()
+        return [one for one in pending if one.key not in fresh or self._feed(one, fresh[one.key])]
 
     def _known(self, ask: Ask) -> LRUCache[bytes, Logits]:
         return self._rows if ask.among is None else self._branches
@@ -186,16 +201,11 @@ class Engine:
     def _feed(self, item: Pending, logits: Logits | None) -> bool:
         """Run the item on remembered logits. True if it now needs the model."""
         try:
-            item.ask = next(item.decoder) if logits is None else item.decoder.send(logits)
-            while (known := self._known(item.ask).get(_key(item.ask))) is not None:
-                item.ask = item.decoder.send(known)
+            item.go_on(logits)
+            while (known := self._known(item.ask).get(item.key)) is not None:
+                item.go_on(known)
         except StopIteration as done:
             item.result.set_result(done.value)
         except Exception as error:  # raised again in the caller's thread
             item.result.set_exception(error)
         return not item.result.done()
-
-
-def _key(ask: Ask) -> bytes:
-    numbers = array("i", [*ask.tokens, -1, *(ask.among or ())])
-    return hashlib.blake2b(numbers, digest_size=16).digest()

@@ -51,7 +51,7 @@ class Layout:
         """With checkpoints, a rollout holds its reply, its turn, and some earlier turns."""
         if not self.costs.rewindable:
             return 5 * self.parallel + 4
-        return max(12, 4 * self.parallel if self.gpu_layers else 0)
+        return max(12, 4 * self.parallel if self.gpu_layers else self.parallel + 4)
 
     @property
     def weights(self) -> float:

@@ -169,7 +169,10 @@ class Context:
         llama.llama_set_adapters_lora(self.context, loras, 1, (ctypes.c_float * 1)(1.0))
 
     def decode(self, runs: list[Run]) -> list[Logits | None]:
-        """Compute one batch, and return the logits of each run that wants them."""
+        """Compute one batch, and return the logits of each run that wants them.
+
+        They are views of llama.cpp's own buffer, valid until the next batch.
+        """
         batch, n, ends = self.batch, 0, []
         for run in runs:
             for offset, token in enumerate(run.tokens):
@@ -209,4 +212,4 @@ class Context:
 
     def _logits(self, index: int) -> Logits:
         row = llama.llama_get_logits_ith(self.context, index)
-        return np.ctypeslib.as_array(row, (self.size,)).copy()
+        return np.ctypeslib.as_array(row, (self.size,))

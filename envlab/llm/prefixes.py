@@ -47,6 +47,7 @@ class Prefixes:
         self.used = np.zeros(context.sequences, np.int64)
         self.kept = np.zeros(context.sequences, np.int64)
         self.settled = np.zeros(context.sequences, np.int64)  # of its latest turn
+        self.last = np.full(context.sequences, -1, np.int32)  # the token that each computed last
         self.clock = count(1)
         self.computed = 0
 
@@ -87,8 +88,15 @@ class Prefixes:
     def _plan(self, wanted: list[Wanted], budget: int) -> tuple[dict[int, Run], dict[int, Kept]]:
         runs: dict[int, Run] = {}
         kept: dict[int, Kept] = {}
+        busy: set[int] = set()
         arrays = [np.array(one.tokens, np.int32) for one in wanted[: self.context.sequences - 1]]
         for index, (one, array) in enumerate(zip(wanted, arrays, strict=False)):
+            if budget and (own := self._lacking_one(array, busy)) is not None:
+                runs[index], kept[index] = Run(own, len(array) - 1, one.tokens[-1:], True), Kept.NO
+                self.used[own], self.settled[own] = next(self.clock), one.settled
+                busy.add(own)
+                budget -= 1
+                continue
             source, known = self._longest(common := self._common(array))
             ahead = array[: known + 1]
             # Its next token is in this batch already: wait a round, and share it.
@@ -97,14 +105,23 @@ class Prefixes:
                 continue
             stops = self._checkpoints(one, array, known, common, arrays)
             end = min(known + budget, len(array), *stops)
-            busy = {run.sequence for run in runs.values()}
             self._drop_old_reply(one, common, source, busy)
             self.settled[sequence := self._place(source, known, busy)] = one.settled
             runs[index] = Run(sequence, known, one.tokens[known:end], end == len(array))
             kept[index] = stops.get(end, Kept.NO)
             self._touch(common, known)
+            busy.add(sequence)
             budget -= end - known
         return runs, kept
+
+    def _lacking_one(self, array: Tokens, busy: set[int]) -> int | None:
+        """Return a sequence that needs only the last token, as most do. This spares a search."""
+        known = len(array) - 1
+        for s in np.flatnonzero(self.last == array[known - 1]).tolist():
+            fits = self.lengths[s] == known > 0 and not self.kept[s] and s not in busy
+            if fits and self.held[s, :known].tobytes() == array[:known].tobytes():
+                return int(s)
+        return None
 
     def _common(self, array: Tokens) -> NDArray[np.intp]:
         """Return how much of `array`, but its last token, each sequence holds."""
@@ -176,6 +193,7 @@ class Prefixes:
         end, sequence = run.position + len(run.tokens), run.sequence
         self.held[sequence, run.position : end] = run.tokens
         self.lengths[sequence], self.kept[sequence] = end, kept
+        self.last[sequence] = run.tokens[-1]
         self.computed += len(run.tokens)
 
     def _evict(self, spared: set[int]) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 import llama_cpp as llama
 import numpy as np
-from llguidance import LLTokenizer
+from llguidance import LLMatcher, LLTokenizer
 from llguidance.llamacpp import lltokenizer_from_vocab
 from numpy.typing import NDArray
 
@@ -19,6 +19,7 @@ from envlab.llm.calls import Calls
 from envlab.llm.chat_format import MARK, ChatFormat
 from envlab.llm.model import Prompt
 from envlab.llm.native import Weights
+from envlab.llm.sampling import Mask
 from envlab.llm.template import Template
 
 ZERO_WIDTH = "\u200b"
@@ -46,6 +47,9 @@ class Vocabulary:
         self._splitter = re.compile(f"({self._pattern(numbered).pattern})")
         self.following = lru_cache(20_000)(self._following)
         self.calls = lru_cache(64)(lambda tools: Calls(tools, self.format.call, self._split))
+        self.text_mask = lru_cache(8)(self._text_mask)
+        self._matchers = lru_cache(16)(lambda g: LLMatcher(self.grammar_tokenizer, g, log_level=0))
+        self.grammar_mask = lru_cache(64)(self._grammar_mask)
 
     def tokenize(self, text: str, *, special: bool = False) -> list[int]:
         """Return a text's tokens. Only with `special` can it spell a control token."""
@@ -105,6 +109,10 @@ class Vocabulary:
         with warnings.catch_warnings(action="ignore"):  # it uses a deprecated call for each token
             return lltokenizer_from_vocab(self.vocab)
 
+    def matcher(self, grammar: str) -> LLMatcher:
+        """Return a matcher at the start of a grammar."""
+        return self._matchers(grammar).deep_copy()
+
     def closer(self, allowed: NDArray[np.bool_]) -> list[int]:
         """Return the token that moves JSON towards its end, if one is allowed."""
         brace, bracket, quote, comma = (self.following(text)[0] for text in '}]",')
@@ -112,6 +120,16 @@ class Vocabulary:
         return [
             t for t in ([quote] if in_string else [brace, bracket, quote, comma]) if allowed[t]
         ][:1]
+
+    def _text_mask(self, marks: frozenset[int]) -> Mask:
+        """Return the mask of free text, in which only these of the chat's marks may occur."""
+        allowed = np.ones(self.size, bool)
+        allowed[[token for token in self.marks if token not in marks]] = False
+        return Mask(allowed)
+
+    def _grammar_mask(self, bits: bytes) -> Mask:
+        allowed = np.unpackbits(np.frombuffer(bits, np.uint8), count=self.size, bitorder="little")
+        return Mask(allowed.view(bool))
 
     def _following(self, text: str, special: bool = False) -> tuple[int, ...]:
         # Tokenized after an anchor, since some vocabularies put a space before a text's start.
