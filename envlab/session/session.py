@@ -5,7 +5,7 @@ import platform
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
@@ -154,7 +154,7 @@ class Session:
                 return scoring.score(sampler, name, task, seeds, recipe.eval.max_steps)
             return scoring.score_training(sampler, name, task, seeds, first.get(task.id))
 
-        measure(tasks, play, sampler, max(1, self.runner.parallel // seeds))
+        measure(tasks, play, sampler, self._scored_at_once(seeds))
 
     def sampler(self, job: Job) -> Sampler:
         """Return a sampler of the untaught policy, which reports to `job`."""
@@ -178,7 +178,8 @@ class Session:
     def experiment(self, job: Job) -> Experiment:
         """Return the learning and scoring of the current round."""
         arms, unload = self.arms(job), self.models.unload
-        return Experiment(self.recipe, arms, self.learner, self.review, self._width, unload)
+        width = partial(self._scored_at_once, self.recipe.eval.seeds)
+        return Experiment(self.recipe, arms, self.learner, self.review, width, unload)
 
     @property
     def playing(self) -> Recipe:
@@ -217,6 +218,10 @@ class Session:
 
     def _width(self) -> int:
         return parts.tasks_at_once(self.recipe, self.models, self.benchmarks, self.runner)
+
+    def _scored_at_once(self, seeds: int) -> int:
+        """Return how many tasks fill the model's batch, so that no long episode runs alone."""
+        return max(1, self.runner.parallel // seeds)
 
     def _function(self, db: Database | None) -> str | None:
         """Return the name of the function that is the policy, if it is no model."""
