@@ -2,55 +2,95 @@
 
 import itertools
 import random
+import shutil
 import socket
+import threading
+import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
+import llama_cpp
 import numpy as np
 import pytest
 
 from envlab import EnvlabError
-from envlab.bench import _overhead, rollouts, size, training, ui, verdicts
+from envlab.bench import _overhead, _tools, decoding, rollouts, size, training, ui, verdicts
+from envlab.bench._native_server import NativeServer
 from envlab.bench._plain import Plain
 from envlab.core.rate import Rate
 from envlab.llm.engine import Engine
 from envlab.llm.model import Request
 from envlab.llm.reply import Choice, Trace
+from envlab.llm.truncation import Truncation
 from envlab.rigger.objective import Objective
 from envlab.rigger.settings import RiggerSettings
 from envlab.rollout.policy import PolicySettings
 from envlab.store import Verdict
-from tests.needs import need_data, need_model, need_module
+from tests.needs import need, need_data, need_model, need_module
+
+
+@pytest.fixture
+def tools():
+    need(server := shutil.which("llama-server"), "llama-server is not on PATH")
+    return Path(server).parent
 
 
 def test_distinct_tokens_are_those_of_the_prefix_tree():
-    assert sum(rollouts._distinct({(1, 2), (1, 2, 3), (1, 4, 5), (6,)})) == 6
+    added = rollouts._distinct({(1, 2), (1, 2, 3), (1, 4, 5), (6,)})
+    assert [list(positions) for positions in added] == [[0, 1], [2], [1, 2], [0]]
 
 
-def test_rollouts_compute_no_token_twice(monkeypatch):
+def test_rollouts_compute_no_token_twice(tools, monkeypatch):
     need_module("alfworld")
     monkeypatch.setattr(_overhead, "EPISODES", 10)
     monkeypatch.setattr(rollouts, "THINK", 4)
-    small = {"games": 1, "rollouts": 2, "steps": 2, "thinking_steps": 1}
-    figures = rollouts.run(need_data("alfworld"), print, model=need_model("smollm2-135m"), **small)
-    assert figures["token_overhead"] == pytest.approx(1, abs=0.01)
-    assert figures["token_overhead_thinking"] == pytest.approx(1, abs=0.01)
+    monkeypatch.setattr(_tools, "TRIED", "-p 8 -r 1")
+    small = {"games": 1, "rollouts": 2, "steps": 2, "thinking_steps": 1, "servers": ["-fa on"]}
+    model = need_model("smollm2-135m")
+    figures = rollouts.run(need_data("alfworld"), print, model=model, tools=str(tools), **small)
     for suffix in ("", "_thinking"):
-        ours, plain = figures[f"steps_per_s{suffix}"], figures[f"plain_steps_per_s{suffix}"]
-        assert ours > 0 and figures[f"speedup{suffix}"] == pytest.approx(ours / plain)
+        assert figures[f"token_overhead{suffix}"] == pytest.approx(1, abs=0.01)
+        for ratio, other in (("speedup", "plain"), ("speedup_server", "server")):
+            speeds = figures[f"steps_per_s{suffix}"], figures[f"{other}_steps_per_s{suffix}"]
+            assert figures[ratio + suffix] == pytest.approx(speeds[0] / speeds[1])
+    assert figures["of_limit"] > 0 < figures["of_limit_at_depth"] and figures["depth"] > 100
     assert figures["lab_ms_per_step"] > 0
 
 
-def test_the_plain_loop_chooses_as_the_engine_does():
+def test_the_baselines_choose_as_the_engine_does(tools):
     """Otherwise the speedup would compare two different jobs."""
     settings = PolicySettings(model=need_model("smollm2-135m"), context=256)
     asked = [
         Request(f"Q: What colour is {thing}?\nA: It is", ("green", "white"), temperature=0)
         for thing in ("grass", "snow")
     ]
-    for kind in (Plain, Engine):
+    server = partial(NativeServer, tools=_tools.Tools.given(tools), slots=2, flags="")
+    for kind in (Plain, server, Engine):
         with closing(kind(settings)) as model:
             assert [model.complete(request).text for request in asked] == ["green", "white"]
+
+
+def test_a_server_that_does_not_start_is_named(tools):
+    settings = PolicySettings(model=need_model("smollm2-135m"), context=256)
+    with pytest.raises(EnvlabError, match="did not start with the options --no-such"):
+        NativeServer(settings, _tools.Tools.given(tools), 1, "--no-such")
+
+
+def test_the_decoding_bench_leaves_out_the_time_of_llama_cpp(monkeypatch):
+    def slow(context, batch):
+        end = time.thread_time() + 0.02
+        while time.thread_time() < end:
+            pass
+        return real(context, batch)
+
+    real = llama_cpp.llama_decode
+    monkeypatch.setattr(llama_cpp, "llama_decode", slow)
+    monkeypatch.setattr(decoding, "REPLY_TOKENS", 8)
+    monkeypatch.setattr(decoding, "TRUNCATIONS", {"": Truncation()})
+    figures = decoding.run(None, print, sequences=1, vocabulary=1000)
+    forms = figures["text_ms_per_token"], figures["json_ms_per_token"]
+    assert 0 < figures["python_ms_per_token"] == max(forms) < 20
 
 
 def test_the_plain_training_loop_shares_a_sequence_where_the_policy_went_as_labelled():
@@ -122,3 +162,13 @@ def test_a_key_that_the_lab_ignores_is_no_figure(monkeypatch):
         assert ui._press(ours.fileno(), "j") > 0
         with pytest.raises(EnvlabError, match="did not answer"):
             ui._press(ours.fileno(), "j")
+
+
+def test_a_key_is_timed_to_the_last_byte_of_its_answer(monkeypatch):
+    monkeypatch.setattr(ui, "QUIET", 1)
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        theirs.send(b"first")
+        threading.Timer(0.3, theirs.send, [b"last"]).start()
+        assert ui._press(ours.fileno(), "j") > 200
+        assert not ui._read(ours.fileno(), 0)

@@ -19,7 +19,7 @@ from envlab.llm import (
     filenames,
     files,
     hub,
-    llama_converter,
+    llama_source,
     memory,
     native,
     pull,
@@ -125,7 +125,7 @@ def test_a_folder_is_converted_and_an_unknown_architecture_is_named():
 
 
 def test_the_converter_is_that_of_the_installed_llama_cpp():
-    assert llama_converter.VERSION == native.VERSION
+    assert llama_source.VERSION == native.VERSION
 
 
 @pytest.fixture

@@ -1,20 +1,19 @@
-"""The fair baseline: the same prompts through `Llama.create_completion`, a rollout at a time."""
+"""A baseline: the same prompts through `Llama.create_completion`, a rollout at a time."""
 
-import json
 from unittest.mock import patch
 
 from llama_cpp import Llama
 from llama_cpp.llama_grammar import LlamaGrammar
 
+from envlab.bench._baseline import ACTION_TOKENS, UNTRUNCATED, Baseline
 from envlab.llm import devices, files, native
-from envlab.llm.model import THINK_CLOSE, THINK_OPEN, ModelSettings, Request
-from envlab.llm.reply import Reply
+from envlab.llm.model import ModelSettings, Request
 
 
-class Plain:
+class Plain(Baseline):
     """Keeps llama-cpp-python's own prefix cache, and its defaults but for plain sampling."""
 
-    device, parallel, tokens, calls_tools = "plain", 1, 0, False
+    parallel = 1
 
     def __init__(self, settings: ModelSettings) -> None:
         threads, self.context = settings.threads or devices.default_threads(), settings.context
@@ -32,24 +31,19 @@ class Plain:
     def count(self, text: str) -> int:
         return len(self.llama.tokenize(text.encode(), add_bos=False))
 
-    def complete(self, request: Request) -> Reply:
-        prompt = str(request.prompt)
-        if request.think:
-            ends = {self.llama.token_eos(): -1e9, 0: -1e9}  # it thinks for as long as ours does
-            prompt += f" {THINK_OPEN}"
-            prompt += (
-                self._text(prompt, request, max_tokens=request.think, logit_bias=ends) + THINK_CLOSE
-            )
-        options = " | ".join(json.dumps(f" {choice}\n") for choice in request.choices)
-        grammar = LlamaGrammar.from_string(f"root ::= {options}", verbose=False)
-        text = self._text(prompt, request, max_tokens=64, grammar=grammar, stop="\n").strip()
-        return Reply(text, text, prompt)
+    def thought(self, prompt: str, request: Request) -> str:
+        ends = {self.llama.token_eos(): -1e9, 0: -1e9}
+        return self._text(prompt, request, max_tokens=request.think, logit_bias=ends)
+
+    def action(self, prompt: str, request: Request, grammar: str) -> str:
+        parsed = LlamaGrammar.from_string(grammar, verbose=False)
+        return self._text(prompt, request, max_tokens=ACTION_TOKENS, grammar=parsed, stop="\n")
 
     def close(self) -> None:
         self.llama.close()
 
     def _text(self, prompt: str, request: Request, **form: object) -> str:
-        plain = {"temperature": request.temperature, "top_k": 0, "top_p": 1.0, "min_p": 0.0}
+        plain = {"temperature": request.temperature, **UNTRUNCATED}
         done = self.llama.create_completion(prompt, seed=request.seed, **plain, **form)  # type: ignore[arg-type]
         assert isinstance(done, dict)
         return done["choices"][0]["text"]

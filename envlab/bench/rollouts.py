@@ -1,13 +1,18 @@
-"""Rollouts on ALFWorld, beside a fair baseline in the same run; and what envlab itself costs."""
+"""Rollouts on ALFWorld, beside two baselines and llama.cpp's own limit; and envlab's own cost."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from pathlib import Path
 
 from envlab.bench import _overhead
+from envlab.bench._native_server import NativeServer
 from envlab.bench._plain import Plain
+from envlab.bench._tools import Tools
+from envlab.core.paths import expanded
 from envlab.llm.engine import Engine
+from envlab.llm.model import Model
 from envlab.llm.models import Models
 from envlab.llm.native import Logits
 from envlab.llm.prefixes import Wanted
@@ -15,54 +20,98 @@ from envlab.recipe.recipe import Recipe, load_recipe
 from envlab.rollout.job import Job
 from envlab.session import parts
 
-THINK = 32
+THINK, CONTEXT = 32, 3072
+SERVERS = ("--no-kv-unified -fa off", "--kv-unified -fa on -ub 64")
+
+
+@dataclass(frozen=True)
+class Played:
+    steps: int
+    seconds: float
+    tokens: int  # computed
+
+    @property
+    def speed(self) -> float:
+        return self.steps / self.seconds
 
 
 def run(
     data: Path | None,
     say: Callable[[str], None],
-    games: int = 3,
+    games: int = 2,
     rollouts: int = 8,
-    steps: int = 8,
+    steps: int = 30,
     thinking_steps: int = 2,
     model: str = "smollm2-360m",
+    servers: Sequence[str] = SERVERS,
+    tools: str | None = None,
 ) -> dict[str, float]:
-    """Play the same games both ways, with and without thinking."""
-    changes = [f"tasks.limit={games}", f"policy.model={model}"]
+    """Play the same games in each way. Of the `servers`' options, the fastest count."""
+    changes = [f"tasks.limit={games}", f"policy.model={model}", f"policy.context={CONTEXT}"]
     changes += [f"benchmark.data={data}"] if data else []
+    programs = Tools.given(expanded(tools)) if tools else Tools.built(say)
     figures: dict[str, float] = {}
     for suffix, think, limit in (("", 0, steps), ("_thinking", THINK, thinking_steps)):
         varied = f"policy.think={think}", f"tasks.max_steps={limit}"
         recipe = load_recipe("alfworld-small", [*changes, *varied])
-        say(f"envlab, {think} free tokens a step")
-        ours, overhead = _play(recipe, rollouts, plain=False)
-        say(f"create_completion, {think} free tokens a step")
-        theirs, _ = _play(recipe, rollouts, plain=True)
-        figures |= {
-            f"steps_per_s{suffix}": ours,
-            f"plain_steps_per_s{suffix}": theirs,
-            f"speedup{suffix}": ours / theirs,
-            f"token_overhead{suffix}": overhead,
-        }
+        found = _compare(recipe, rollouts, programs, servers, say)
+        figures |= {name + suffix: value for name, value in found.items()}
     say("envlab's own work")
     return figures | _overhead.measure()
 
 
-def _play(recipe: Recipe, rollouts: int, *, plain: bool) -> tuple[float, float]:
-    """Return steps a second, and computed over distinct tokens. Loading is not timed."""
-    with recipe.benchmarks() as benchmarks, closing(Models(recipe.policy)) as models:
-        asked: set[tuple[int, ...]] = set()
-        if plain:
-            models.loaded[recipe.policy] = Plain(recipe.policy)
-        model = models.get(recipe.policy)
-        if isinstance(model, Engine):
-            advance = model.prefixes.advance
+def _compare(
+    recipe: Recipe, rollouts: int, tools: Tools, servers: Sequence[str], say: Callable[[str], None]
+) -> dict[str, float]:
+    def play(name: str, model: Model) -> Played:
+        played = _play(recipe, rollouts, model)
+        say(f"{name}, {recipe.policy.think} free tokens a step: {played.speed:.2f} steps a second")
+        return played
 
-            def noting(wanted: list[Wanted]) -> list[Logits | None]:
-                asked.update(tuple(one.tokens) for one in wanted)
-                return advance(wanted)
+    policy = recipe.policy
+    asked = _noted(engine := Engine(policy))
+    ours = play("envlab", engine)
+    depths = [depth for added in _distinct(asked) for depth in added]
+    plain = play("create_completion", Plain(policy))
+    server = max(
+        play(f"llama-server {flags}", NativeServer(policy, tools, rollouts, flags)).speed
+        for flags in servers
+    )
+    figures = {
+        "steps_per_s": ours.speed,
+        "plain_steps_per_s": plain.speed,
+        "server_steps_per_s": server,
+        "speedup": ours.speed / plain.speed,
+        "speedup_server": ours.speed / server,
+        "token_overhead": ours.tokens / len(depths),
+    }
+    if not policy.think:  # a free token cannot be computed in a full batch
+        price, depth = ours.seconds / len(depths), sum(depths) // len(depths)
+        figures |= {
+            "of_limit": tools.token_seconds(policy, 0) / price,
+            "of_limit_at_depth": tools.token_seconds(policy, depth) / price,
+            "depth": depth,
+        }
+    return figures
 
-            model.prefixes.advance = noting  # type: ignore[method-assign]
+
+def _noted(engine: Engine) -> set[tuple[int, ...]]:
+    """Return a set that gains each list of tokens whose logits the engine is asked for."""
+    asked, advance = set[tuple[int, ...]](), engine.prefixes.advance
+
+    def noting(wanted: list[Wanted]) -> list[Logits | None]:
+        asked.update(tuple(one.tokens) for one in wanted)
+        return advance(wanted)
+
+    engine.prefixes.advance = noting  # type: ignore[method-assign]
+    return asked
+
+
+def _play(recipe: Recipe, rollouts: int, model: Model) -> Played:
+    """Play each game's rollouts, and close the model. Loading is not timed."""
+    with closing(Models(recipe.policy)) as models, ExitStack() as stack:
+        models.loaded[recipe.policy] = model
+        benchmarks = stack.enter_context(recipe.benchmarks())
         bases = [recipe.bare(task) for task in recipe.training_tasks(benchmarks)]
         with ExitStack() as held:  # starts a worker for each rollout
             for _ in range(min(rollouts, model.parallel)):
@@ -73,13 +122,13 @@ def _play(recipe: Recipe, rollouts: int, *, plain: bool) -> tuple[float, float]:
             for rollout in runner.run(base, list(range(rollouts)), Job()):
                 assert not rollout.episode.error, rollout.episode.error
                 steps += len(rollout.episode.steps)
-        return steps / (time.monotonic() - began), model.tokens / max(1, sum(_distinct(asked)))
+        return Played(steps, time.monotonic() - began, model.tokens)
 
 
-def _distinct(sequences: set[tuple[int, ...]]) -> Iterator[int]:
-    """Return the tokens that each sequence adds to the prefix tree of those before it."""
+def _distinct(sequences: set[tuple[int, ...]]) -> Iterator[range]:
+    """Yield the positions that each sequence adds to the prefix tree of those before it."""
     before: tuple[int, ...] = ()
     for tokens in sorted(sequences):
         pairs = enumerate(zip(before, tokens, strict=False))
-        yield len(tokens) - next((n for n, (a, b) in pairs if a != b), len(before))
+        yield range(next((n for n, (a, b) in pairs if a != b), len(before)), len(tokens))
         before = tokens

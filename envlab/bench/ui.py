@@ -1,4 +1,4 @@
-"""The lab on a large session, in a real pseudo-terminal, from key press to the screen's answer."""
+"""The lab on a large session, in a real pseudo-terminal, from key press to the finished screen."""
 
 import fcntl
 import os
@@ -88,19 +88,20 @@ def _measure(path: Path, steps: int, model: str, say: Callable[[str], None]) -> 
 
 
 def _press(screen: int, key: str) -> float:
-    """Press a key, and return the milliseconds until the screen first changes."""
+    """Press a key, and return the milliseconds until the last byte of its answer."""
     began = time.monotonic()
     os.write(screen, key.encode())
     if not _read(screen, ANSWER):
         raise EnvlabError(f"The lab did not answer the key {key!r} in {ANSWER} s.")
-    answered = time.monotonic() - began
-    _settle(screen)
-    return 1000 * answered
+    return 1000 * (_settle(screen) - began)
 
 
-def _settle(screen: int) -> None:
+def _settle(screen: int) -> float:
+    """Read until the screen is quiet, and return when it last changed."""
+    changed = time.monotonic()
     while _read(screen, QUIET):
-        pass
+        changed = time.monotonic()
+    return changed
 
 
 def _await(screen: int, text: bytes) -> None:
