@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install -c constraints.txt
 
-# llama.cpp is compiled on install: with CUDA if there is a card and its compiler, with Metal on a Mac.
+# llama.cpp uses CUDA if there is a card and its compiler, and Metal on a Mac.
 # NVIDIA's installers leave nvcc off the PATH.
 TOOLKITS ?= /usr/local/cuda /opt/cuda /usr/local/cuda-*
 NVCC := $(firstword $(wildcard $(CUDACXX) $(addsuffix /bin/nvcc,$(CUDA_HOME) $(CUDA_PATH))) \
@@ -12,19 +12,23 @@ CUDA := $(if $(NVCC),-DGGML_CUDA=on -DCMAKE_CUDA_COMPILER=$(NVCC) \
     -DCUDAToolkit_ROOT=$(abspath $(dir $(NVCC))..) $(addprefix -DCMAKE_CUDA_ARCHITECTURES=,$(CUDAARCHS)))
 METAL := $(if $(filter Darwin-arm64,$(shell uname -s)-$(shell uname -m)),-DGGML_METAL=on)
 NO_NVCC := Found no CUDA compiler (nvcc). Install the CUDA toolkit, or set CUDA_HOME to its folder
-BUILD := -DLLAVA_BUILD=OFF $(METAL)
+BUILD := -DLLAVA_BUILD=OFF '-DCMAKE_PROJECT_llama.cpp_INCLUDE=$(CURDIR)/install/llama.cmake' $(METAL)
+# The makers' own builds. `make WHEELS=` always compiles, and so do your own $CMAKE_ARGS.
+WHEELS ?= $(if $(CMAKE_ARGS),,https://abetlen.github.io/llama-cpp-python/whl)
 CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell getconf _NPROCESSORS_ONLN)
 export CMAKE_BUILD_PARALLEL_LEVEL
 
 .PHONY: run teach test install lint gpu screenshots
 
+run: MODEL := smollm2-360m
 run: .venv/.base
 	@$(BIN)/envlab open demo
 
+teach: MODEL := smollm2-135m
 teach: .venv/.train
 	@$(BIN)/envlab eval demo-teach
 
-test: .venv/.base
+test: .venv/.test
 	$(BIN)/pytest
 
 install: .venv/.all
@@ -49,15 +53,16 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/.base: pyproject.toml constraints.txt | $(BIN)/pip
-	@echo "Installing. The first time, compiling llama.cpp takes several minutes."
+	@echo "Installing. If no prebuilt llama.cpp fits this machine, compiling it takes a few minutes."
 	$(if $(CARD),$(if $(NVCC),,$(warning $(NO_NVCC), then run `make gpu`. Building for the CPU.)))
-	CMAKE_ARGS="$(BUILD) $(if $(CARD),$(CUDA)) $$CMAKE_ARGS" $(PIP) $(if $(CARD),--no-cache-dir) -e '.[test]'
+	@CMAKE_ARGS="$(BUILD) $(if $(CARD),$(CUDA)) $$CMAKE_ARGS" $(BIN)/python install/base.py \
+	    --wheels='$(WHEELS)' --nvcc='$(if $(CARD),$(NVCC))' --model='$(MODEL)'
 	@touch $@
 
-.venv/.train: .venv/.base
-	$(PIP) -e '.[train]'
+.venv/.test .venv/.train: .venv/.%: .venv/.base
+	$(PIP) -e '.[$*]'
 	@touch $@
 
-.venv/.all: .venv/.train
+.venv/.all: .venv/.base
 	$(PIP) -e '.[alfworld,browser,openenv,ray,spreadsheetbench,swebench,train,test,dev]'
-	@touch $@
+	@touch .venv/.test .venv/.train $@

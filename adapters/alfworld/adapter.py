@@ -12,6 +12,7 @@ from typing import Any
 
 from envlab.core.environment import Progress, Replayed
 from envlab.core.errors import InputError
+from envlab.core.extras import missing_extra
 from envlab.core.paths import expanded
 from envlab.core.records import (
     About,
@@ -161,9 +162,7 @@ class AlfWorld(Replayed):
         try:
             from . import engine
         except ImportError as error:
-            raise InputError(
-                "ALFWorld is an extra. Run `make install`, or `pip install '.[alfworld]'`."
-            ) from error
+            raise missing_extra("ALFWorld", "alfworld") from error
         self.engine = self.engine or engine.fast()  # once: each instance leaks 34 MB
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from envlab.core.environment import Replayed
 from envlab.core.errors import InputError
+from envlab.core.extras import missing_extra
 from envlab.core.paths import expanded
 from envlab.core.records import Action, Observation, Parameter, State, Tool
 
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from .chromium import Browser
 
 NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
-INSTALL = "Run `make install`, or `pip install '.[browser]'`."
 
 
 def do(name: str, *args: object) -> Action:
@@ -93,7 +93,7 @@ class Browsing(Replayed):
 
     def _find_chromium(self) -> str:
         if not importlib.util.find_spec("playwright"):
-            raise InputError(f"Browser benchmarks need Playwright, which is an extra. {INSTALL}")
+            raise missing_extra("Playwright, which drives the browser,", "browser")
         names = [str(expanded(str(self.chromium)))] if self.chromium else NAMES
         if path := next(filter(None, map(shutil.which, names)), None):
             return path

@@ -4,9 +4,10 @@ import importlib.util
 from pathlib import Path
 
 from envlab.core.errors import InputError
+from envlab.core.extras import missing_extra
 from envlab.core.records import About, Action, Evaluation, Observation, Task, Transition
 
-from ..browser.browsing import INSTALL, Browsing
+from ..browser.browsing import Browsing
 from . import scripts
 
 TRAIN_SEEDS = range(20)
@@ -41,7 +42,7 @@ class MiniWob(Browsing):
         super().__init__(chromium)
         package = importlib.util.find_spec("miniwob")  # importing it would load Selenium
         if package is None or package.origin is None:
-            raise InputError(f"MiniWoB++ is an extra. {INSTALL}")
+            raise missing_extra("MiniWoB++", "browser")
         self.pages = Path(package.origin).parent / "html" / "miniwob"
 
     def tasks(self) -> list[Task]:

@@ -11,6 +11,7 @@ from jinja2 import TemplateError
 from pydantic import Field, HttpUrl
 
 from envlab.core.errors import BenchmarkError, InputError
+from envlab.core.extras import missing_extra
 from envlab.core.records import (
     About,
     Action,
@@ -32,9 +33,7 @@ try:
     from . import connections
     from .server import Invalid, Reply, Server, Split
 except ImportError as error:
-    raise InputError(
-        "OpenEnv is an extra. Run `make install`, or `pip install '.[openenv]'`."
-    ) from error
+    raise missing_extra("OpenEnv", "openenv") from error
 
 SEEDED = (Split("train", False, 100, None), Split("test", True, 100, None))  # if it lists no tasks
 MAX_TASKS = 10_000  # of one split

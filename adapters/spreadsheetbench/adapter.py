@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import NonNegativeInt
 
 from envlab.core.errors import BenchmarkError, InputError
+from envlab.core.extras import missing_extra
 from envlab.core.records import (
     About,
     Action,
@@ -185,8 +186,5 @@ def _workbooks() -> ModuleType:
     try:
         from . import workbooks
     except ImportError as error:
-        raise InputError(
-            "SpreadsheetBench is an extra. "
-            "Run `make install`, or `pip install '.[spreadsheetbench]'`."
-        ) from error
+        raise missing_extra("SpreadsheetBench", "spreadsheetbench") from error
     return workbooks

@@ -8,6 +8,7 @@ from types import ModuleType
 
 from envlab.core.environment import Progress
 from envlab.core.errors import InputError
+from envlab.core.extras import missing_extra
 from envlab.core.records import (
     About,
     Action,
@@ -167,7 +168,5 @@ def _grading() -> ModuleType:
     try:
         from . import grading
     except ImportError as error:
-        raise InputError(
-            "SWE-bench's grader is an extra. Run `make install`, or `pip install '.[swebench]'`."
-        ) from error
+        raise missing_extra("SWE-bench's grader", "swebench") from error
     return grading

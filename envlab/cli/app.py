@@ -1,5 +1,6 @@
 """The commands, and the one place where an error becomes a message and an exit code."""
 
+import os
 import signal
 import sys
 from typing import Annotated
@@ -21,7 +22,7 @@ from envlab.cli import (
     stacks,
 )
 from envlab.cli.common import say
-from envlab.core import log
+from envlab.core import extras, log
 from envlab.core.errors import EnvlabError, InputError
 
 Verbose = Annotated[bool, typer.Option("--verbose", help="With any command: log to stderr too.")]
@@ -52,6 +53,7 @@ for command in (
     serve.serve,
     images.images,
     sites.sites,
+    machine.install,
     machine.doctor,
     machine.bench,
 ):
@@ -76,4 +78,20 @@ def main() -> None:
         app(sorted(sys.argv[1:], key=lambda word: word != "--verbose"), prog_name="envlab")
     except EnvlabError as error:
         say(f"Error: {error}")
+        if extra := extras.named_in(str(error)):
+            _offer(extra)
         sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+def _offer(extra: str) -> None:
+    """At a terminal, offer to install an extra, and then run the same command again."""
+    if not (sys.stdin.isatty() and sys.stdout.isatty()) or "--json" in sys.argv:
+        return
+    try:
+        if typer.confirm(f"Install it now, with pip ({', '.join(extras.packages(extra))})?"):
+            machine.install([extra])
+            os.execv(sys.executable, sys.orig_argv)
+    except EnvlabError as error:
+        say(f"Error: {error}")
+    except (typer.Abort, KeyboardInterrupt):
+        say("")

@@ -1,4 +1,4 @@
-"""Commands on this machine: `models`, `doctor` and `bench`."""
+"""Commands on this machine: `models`, `install`, `doctor` and `bench`."""
 
 import inspect
 import pkgutil
@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from envlab.cli.common import Changes, Data, Json, progress_bar, recipe_of, say, show, table
-from envlab.core import log
+from envlab.core import extras, log
 from envlab.core.errors import InputError
 
 models = typer.Typer(
@@ -46,6 +46,20 @@ def pull(
     with progress_bar() as progress:
         path = pull(name, progress)
     show({"name": name, "path": str(path)}, as_json, str(path))
+
+
+def install(
+    names: Annotated[list[str], typer.Argument(metavar="EXTRA...", help=", ".join(extras.EXTRAS))],
+    as_json: Json = False,
+) -> None:
+    """Install extras with pip, beside this envlab."""
+    packages = {name: extras.packages(name) for name in names}
+    with progress_bar() as progress:
+        for name in packages:
+            progress(f"Installing {name}", 0, 0)
+            extras.install(name)
+            progress(f"Installing {name}", 1, 1)
+    show(packages, as_json, f"Installed {', '.join(packages)}.")
 
 
 def doctor(

@@ -11,6 +11,7 @@ import typer
 
 from envlab.cli.common import Changes, Data, Json, bare_recipe, recipe_of, show, stored_recipe_of
 from envlab.core.errors import InputError
+from envlab.core.extras import missing_extra
 from envlab.core.text import counted
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def serve(
 ) -> None:
     """Serve a session's approved stacks, or stack files, as an OpenEnv environment."""
     if not find_spec("openenv"):
-        raise InputError("OpenEnv is an extra. Run `make install`, or `pip install '.[openenv]'`.")
+        raise missing_extra("OpenEnv", "openenv")
     from envlab.exchange.served import ServedStacks
     from envlab.learn.strengths import Strengths
     from envlab.service import sources

@@ -25,16 +25,24 @@ class Unquantised:
 def pull(name: str, progress: Progress) -> Path:
     """Return a model's file, after downloading and converting what is missing."""
     found = files.source(name)
-    if isinstance(found, Folder) and not files.on_disk(name):
-        _convert(found.safetensors, found.path, found.quant, progress)
-    elif isinstance(found, Preset) and not files.on_disk(name):
-        if file := found.file or _published(found):
-            for part in filenames.parts(PurePosixPath(file)):
-                hub.download(found.repo, str(part), progress, found.folder)
-        else:
-            quant = (found.tag or found.quant).upper()
-            _convert(_safetensors(found.repo, progress), found.converted(quant), quant, progress)
+    if (safetensors := download(name, progress)) and not isinstance(found, Path):
+        quant = (isinstance(found, Preset) and found.tag) or found.quant
+        _convert(safetensors, found.converted(quant), quant.upper(), progress)
     return files.locate(name)
+
+
+def download(name: str, progress: Progress) -> Path | None:
+    """Download what a model lacks. Return its safetensors, if they still have to be converted."""
+    found = files.source(name)
+    if isinstance(found, Path) or files.on_disk(name):
+        return None
+    if isinstance(found, Folder):
+        return found.safetensors
+    if not (file := found.file or _published(found)):
+        return _safetensors(found.repo, progress)
+    for part in filenames.parts(PurePosixPath(file)):
+        hub.download(found.repo, str(part), progress, found.folder)
+    return None
 
 
 def unquantised(name: str, progress: Progress) -> Unquantised:

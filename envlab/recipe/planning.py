@@ -5,6 +5,7 @@ from importlib.util import find_spec
 
 import psutil
 
+from envlab.core.extras import missing_extra
 from envlab.learn.weights import footprint
 from envlab.llm import files, memory
 from envlab.recipe.finding import Finding
@@ -44,7 +45,7 @@ def _layout(one: memory.Layout) -> str:
 
 def _training(recipe: Recipe, context: int) -> Finding:
     if not find_spec("torch"):
-        return Finding("training", False, True, "It is an extra. Run `make install`.")
+        return Finding("training", False, True, str(missing_extra("It", "train")))
     from envlab.learn.weights import hardware
 
     shape, dtype = footprint.Shape.of(files.locate(recipe.policy.model)), hardware.best_dtype()

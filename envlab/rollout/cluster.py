@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import Field
 
 from envlab.core.errors import InputError, ModelError
+from envlab.core.extras import missing_extra
 from envlab.harness.files import Strict
 from envlab.harness.game import Episode
 from envlab.harness.stack import Stack
@@ -96,9 +97,7 @@ def _join(address: str, scratch: str) -> Any:
     try:
         import ray
     except ImportError as error:
-        raise InputError(
-            "Ray is an extra. Run `make install`, or `pip install '.[ray]'`."
-        ) from error
+        raise missing_extra("Ray", "ray") from error
     # Even with statistics off, a new cluster asks cloud metadata addresses where it runs, unless
     # its home folder holds a cluster's configuration. So it gets a home with an empty one.
     Path(scratch, "ray_bootstrap_config.yaml").write_text("{}")

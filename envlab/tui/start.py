@@ -3,6 +3,8 @@
 import asyncio
 import json
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 from typing import cast
@@ -17,6 +19,8 @@ from textual.screen import Screen
 from textual.suggester import SuggestFromList
 from textual.widgets import Footer, Input, Label, ProgressBar, Static
 
+from envlab.core import extras
+from envlab.core.environment import Progress
 from envlab.core.errors import EnvlabError
 from envlab.core.text import counted
 from envlab.llm import discovery
@@ -56,6 +60,7 @@ class StartScreen(Screen[None]):
         Binding("o", "choose('objective')", "Objective", tooltip="Choose an objective"),
         Binding("w", "save", "Save recipe", tooltip="Write the recipe as a TOML file"),
         Binding("d", "download", "Download", tooltip="Download the models"),
+        Binding("i", "install", "Install", tooltip="Install the missing extra"),
         # First of all, so that what is typed right after Tab goes to the next field.
         Binding("tab", "app.focus_next", "The next field", False, priority=True),
         Binding("escape", "back", "Back to the list", False),
@@ -66,6 +71,7 @@ class StartScreen(Screen[None]):
         names = sorted(recipes(), key=lambda name: name != "demo")
         self.entries: list[Path | str] = [*recent.sessions()[:5], *names]
         self.absent: list[str] = []
+        self.extra: str | None = None  # the one that is missing
 
     def compose(self) -> ComposeResult:
         title = Text.assemble(("envlab", "bold"), "  Open a session, or begin one from a recipe.")
@@ -117,7 +123,7 @@ class StartScreen(Screen[None]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action in ("choose", "choose_model", "save"):
             return self.query_one("#form").display
-        return bool(self.absent) if action == "download" else True
+        return bool({"download": self.absent, "install": self.extra}.get(action, True))
 
     @work(exclusive=True, group="model")
     async def action_choose(self, field: str) -> None:
@@ -170,8 +176,22 @@ class StartScreen(Screen[None]):
         else:
             cast(ConnectedApp, self.app).enter(client)
 
+    def action_download(self) -> None:
+        try:
+            self._fetch(partial(requirements.fetch_models, self._recipe(str(self.entry))))
+        except EnvlabError as error:
+            self._say(draw.plain(f"✗ {error}"))
+
+    def action_install(self) -> None:
+        def install(progress: Progress) -> None:
+            progress(f"Installing {extra}", 0, 0)
+            extras.install(extra)
+
+        extra = str(self.extra)
+        self._fetch(install)
+
     @work(exclusive=True, group="download")
-    async def action_download(self) -> None:
+    async def _fetch(self, fetch: Callable[[Progress], None]) -> None:
         bar, app = self.query_one(ProgressBar), self.app
 
         def show(what: str, done: int, total: int) -> None:
@@ -180,10 +200,7 @@ class StartScreen(Screen[None]):
 
         bar.display = True
         try:
-            recipe = self._recipe(str(self.entry))
-            await off_thread(
-                requirements.fetch_models, recipe, lambda *news: app.call_from_thread(show, *news)
-            )
+            await off_thread(fetch, lambda *news: app.call_from_thread(show, *news))
         except EnvlabError as error:
             self._say(draw.plain(f"✗ {error}"))
         else:
@@ -192,7 +209,7 @@ class StartScreen(Screen[None]):
 
     @work(exclusive=True, group="check")
     async def _check(self) -> None:
-        self.absent = []
+        self.absent, self.extra = [], None
         if isinstance(entry := self.entry, Path):
             self._say(draw.hint("Enter opens it."))
             return
@@ -204,6 +221,8 @@ class StartScreen(Screen[None]):
             problems = await off_thread(requirements.problems, recipe)
         except EnvlabError as error:
             problems = [str(error)]
+        self.extra = extras.named_in(" ".join(problems))
+        problems = [one + " Or press i." * bool(extras.named_in(one)) for one in problems]
         problems += [f"{name} is not on disk. Press d to download it." for name in self.absent]
         ready = Text("✓ Nothing is missing. Enter begins.")
         self._say(*[draw.plain(f"✗ {problem}") for problem in problems] or [ready])

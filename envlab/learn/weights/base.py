@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from envlab.core.errors import InputError
+from envlab.core.extras import missing_extra
 from envlab.learn.settings import TrainSettings
 from envlab.llm.pull import Unquantised
 from envlab.rollout.policy import PolicySettings
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 def require(policy: PolicySettings, *, grpo: bool) -> None:
     """Raise `InputError` if this policy cannot be trained here."""
     if not all(map(find_spec, ("torch", "transformers", "peft"))):
-        raise InputError("Training is an extra. Run `make install`, or `pip install '.[train]'`.")
+        raise missing_extra("Training", "train")
     if policy.function:
         raise InputError('A function cannot be trained. It can learn with learn.by = "skills".')
     if policy.url:
