@@ -249,7 +249,7 @@ def test_without_the_extra_train_says_what_to_install():
     script = "import sys; sys.modules['peft'] = None; from envlab.cli.app import main; main()"
     command = [sys.executable, "-c", script, "train", "lake-grpo"]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 2 and "pip install '.[train]'" in done.stderr
+    assert done.returncode == 2 and "envlab install train" in done.stderr
     assert not Path("sessions").exists()
 
 
