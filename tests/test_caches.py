@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from envlab import Action, Parameter, Tool, Turn
-from envlab.bench.rollouts import _distinct
+from envlab.bench.rollouts import _distinct, _noted
 from envlab.llm import native
 from envlab.llm.models import Models
 from envlab.llm.prefixes import Prefixes, Wanted
@@ -100,7 +100,7 @@ def test_cells_that_left_the_window_are_not_trusted(family, monkeypatch):
 def test_episodes_compute_little_more_than_their_distinct_tokens(file, style, think):
     """Two tasks, with more rollouts each than are played at once."""
     settings = PolicySettings(model=str(file), style=style, think=think, threads=1, temperature=2)
-    tools, asked = [Tool("do", "Act.", (Parameter("text"),))], set()
+    tools = [Tool("do", "Act.", (Parameter("text"),))]
 
     def play(task, seed):
         history, earlier = [], []
@@ -118,14 +118,8 @@ def test_episodes_compute_little_more_than_their_distinct_tokens(file, style, th
 
     with closing(Models(settings)) as models:
         policy, engine = ModelPolicy(settings, models, lambda *task: ()), models.get(settings)
-        advance = engine.prefixes.advance
-
-        def noting(wanted):
-            asked.update(tuple(one.tokens) for one in wanted)
-            return advance(wanted)
-
-        engine.prefixes.advance = noting
+        asked = _noted(engine)
         for task in range(2):
             with ThreadPoolExecutor(engine.parallel) as pool:
                 list(pool.map(play, [task] * 12, range(12)))
-        assert engine.tokens <= 1.2 * sum(_distinct(asked))
+        assert engine.tokens <= 1.2 * sum(map(len, _distinct(asked)))
