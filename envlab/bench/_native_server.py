@@ -24,7 +24,7 @@ class NativeServer(Baseline):
         self.context, self.parallel = settings.context, slots
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
-        threads = settings.threads or devices.default_threads()
+        threads = devices.threads(settings.threads)
         options = f"--host 127.0.0.1 --port {port} -t {threads} -np {slots} {flags} "
         options += f"-c {slots * self.context}"
         options += " --no-repack" * (not native.model_params().use_extra_bufts)

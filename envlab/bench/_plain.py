@@ -16,7 +16,7 @@ class Plain(Baseline):
     parallel = 1
 
     def __init__(self, settings: ModelSettings) -> None:
-        threads, self.context = settings.threads or devices.default_threads(), settings.context
+        threads, self.context = devices.threads(settings.threads), settings.context
         # `Llama` has no argument that chooses the kernels.
         with patch("llama_cpp.llama_cpp.llama_model_default_params", native.model_params):
             self.llama = Llama(

@@ -45,7 +45,7 @@ class Tools:
 
     def token_seconds(self, settings: ModelSettings, depth: int) -> float:
         """Return the best price of a token in a full batch, after `depth` tokens of context."""
-        threads = settings.threads or devices.default_threads()
+        threads = devices.threads(settings.threads)
         model = "-m", str(files.locate(settings.model)), "-t", str(threads), "-o", "json"
         command = str(self.folder / "llama-bench"), *model, *f"{TRIED} -n 0 -d {depth}".split()
         results = json.loads(run_program("llama-bench failed", *command, **self.variables))

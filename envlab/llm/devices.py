@@ -62,6 +62,6 @@ def cores() -> int:
     return min(allowed, psutil.cpu_count(logical=False) or 1)
 
 
-def default_threads() -> int:
-    """Return all cores of a small machine. A larger one keeps one for the benchmark."""
-    return min(16, cores() - 1 if cores() > 2 else cores())
+def threads(chosen: int | None) -> int:
+    """Return `chosen`, or else all cores. A larger machine keeps one for the benchmark."""
+    return chosen or min(16, cores() - 1 if cores() > 2 else cores())

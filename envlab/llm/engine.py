@@ -61,7 +61,7 @@ class Engine:
     ) -> None:
         """With `twin`, use its weights and keep a cache apart. Close this one first."""
         self.owns_weights = twin is None
-        threads = settings.threads or devices.default_threads()
+        threads = devices.threads(settings.threads)
         layout = layout or memory.plan([settings]).layouts[settings]
         if twin:
             self.weights, self.vocabulary = twin.weights, twin.vocabulary

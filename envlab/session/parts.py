@@ -55,7 +55,7 @@ def runner(
     else:
         from envlab.llm import devices  # loads llama.cpp
 
-        used = 0 if devices.gpus() else recipe.policy.threads or devices.default_threads()
+        used = 0 if devices.gpus() else devices.threads(recipe.policy.threads)
         cores = Cores(devices.cores(), devices.cores() - used)
     return ThreadRunner(policies, benchmarks, recipe.tasks.max_steps, cores)
 

@@ -37,7 +37,7 @@ class LoraModel:
     ) -> None:
         transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-        torch.set_num_threads(policy.threads or devices.default_threads())
+        torch.set_num_threads(devices.threads(policy.threads))
         torch.manual_seed(seed)
         self.base, self.settings, self.seed = weights, settings, seed
         self.temperature, self.alpha = policy.temperature, 2 * settings.rank
