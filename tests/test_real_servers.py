@@ -110,7 +110,8 @@ def served(request):
 
 
 def test_the_model_makes_its_own_call_and_the_servers_window_is_kept(served):
-    asked = [message("user", "How is the weather in Oslo?")]
+    # Ollama cannot force a call. With this wording each token of one leads by 1.8 in logits.
+    asked = [message("user", "What is the weather in Oslo?")]
     with closing(Server(served)) as model:
         assert model.calls_tools
         reply = model.complete(
