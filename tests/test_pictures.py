@@ -15,7 +15,7 @@ def under(found, places):
 
 def test_a_stage_is_drawn_on_ice_and_a_fall_in_its_hole(benchmarks):
     stack = LAKE.wrap(stage(*CROSSING[:2]))
-    found = scene.of_stack(stack, [play(stack, do("left", "down"))], benchmarks)
+    found = scene.of_stack(stack, play(stack, do("left", "down")).legs, benchmarks)
     assert (found.staged, found.walked) == ([(0, 0), (0, 4)], [(0, 8)])
     assert (found.losses, under(found, found.losses)) == ([(2, 4)], "○")
 

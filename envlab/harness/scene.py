@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from envlab.core.records import Action, Picture
 from envlab.harness.game import Episode
-from envlab.harness.layer import Bare, Source
+from envlab.harness.layer import Bare, Leg, Source
 from envlab.harness.stack import Stack, Stage
 
 Place = tuple[int, int]  # a row and a column of the picture
@@ -19,12 +19,12 @@ class Scene:
     losses: list[Place]  # where each lost episode ended
 
 
-def of_stack(stack: Stack, losses: Sequence[Episode], source: Source) -> Scene | None:
-    """Return where a stack starts the agent, and where episodes of its task were lost."""
+def of_stack(stack: Stack, losses: Sequence[Leg], source: Source) -> Scene | None:
+    """Return where a stack starts the agent, and where lost episodes of its task ended."""
     staged = [action for c in stack.components if isinstance(c, Stage) for action in c.actions]
     if not (path := _pictures(stack, staged, source)):
         return None
-    ends = [_pictures(stack, loss.legs[0].actions, source)[-1:] for loss in losses if loss.legs]
+    ends = [_pictures(stack, loss.actions, source)[-1:] for loss in losses]
     lost = [place for end in ends for place in _places(end)]
     return Scene(path[-1], _places(path[:-1]), _places(path[-1:]), lost)
 

@@ -101,13 +101,12 @@ class SessionService:
         with suppress(EnvlabError):
             if not source.draws(self.session.recipe.benchmark.name):
                 return None
-            played = [store.episodes.load(self.db, number) for number in episodes[:DRAWN]]
-            stack = store.stacks.load(self.db, key) if key else played[0].stack
+            first = None if key else store.episodes.load(self.db, episodes[0])
+            stack = first.stack if first else store.stacks.load(self.db, key or "")
             source.task(stack.benchmark, stack.task)  # an imported episode may be of none
-            if step is not None:
-                return scene.of_episode(played[0], step, source)
-            lost = [one for one in played if one.outcome in ("lost", "truncated")]
-            return scene.of_stack(stack, lost, source)
+            if first and step is not None:
+                return scene.of_episode(first, step, source)
+            return scene.of_stack(stack, store.episodes.losses(self.db, episodes[:DRAWN]), source)
         return None
 
     def absent_models(self) -> list[str]:

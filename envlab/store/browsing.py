@@ -1,4 +1,4 @@
-"""Episodes in pieces that fit a screen: a page of them, one's outline, one step."""
+"""Episodes in pieces that fit a screen: a page of them, an iteration's, an outline, a step."""
 
 from typing import Any
 
@@ -7,9 +7,12 @@ from envlab.core.text import clipped
 from envlab.harness.game import Outcome
 from envlab.harness.layer import Change
 from envlab.harness.stack import Stack
-from envlab.store import episodes, stacks
+from envlab.store import candidates, designer, episodes, messages, stacks
+from envlab.store.candidates import Candidate
 from envlab.store.database import Database, Record
+from envlab.store.designer import Diagnosis
 from envlab.store.episodes import EpisodeSummary
+from envlab.store.messages import Message
 
 PAGE, MOVES = 40, 12  # episodes
 FILTERS = {
@@ -45,6 +48,14 @@ class Moves(Record):
     id: int
     outcome: Outcome
     actions: list[str]
+
+
+class IterationDetail(Record):
+    diagnosis: Diagnosis | None
+    candidates: list[Candidate]
+    baseline: list[int]  # its episodes
+    moves: list[Moves]  # of the first of them
+    messages: list[Message]
 
 
 class StepDetail(Record):
@@ -93,6 +104,18 @@ def moves(db: Database, ids: list[int]) -> list[Moves]:
                   WHERE episode IN ({listed}) AND n <= 40 GROUP BY 1) USING (id)
               WHERE id IN ({listed}) ORDER BY id"""
     return db.records(Moves, sql)
+
+
+def iteration(db: Database, number: int) -> IterationDetail:
+    """Return all that is shown of an iteration, so that its pane is drawn once."""
+    baseline = episodes.baseline_ids(db, number)
+    return IterationDetail(
+        diagnosis=designer.diagnosis(db, number),
+        candidates=candidates.of_iteration(db, number),
+        baseline=baseline,
+        moves=moves(db, baseline),
+        messages=messages.of_iteration(db, number),
+    )
 
 
 def outline(db: Database, number: int) -> EpisodeOutline:

@@ -18,6 +18,9 @@ from envlab.store.enums import Arm, Purpose
 IMPORTED_POLICY, SOLUTION_POLICY = "imported", "solution"
 TEACHER_POLICY, RANDOM_POLICY = "teacher", "random walk"
 ENDING = ("outcome", "score", "metrics", "error_source", "error_code", "error")
+BASELINE = """purpose IN ('baseline', 'supervised')
+              AND policy IS NOT DISTINCT FROM (SELECT policy FROM iteration WHERE id = $1)
+              AND stack = (SELECT base FROM iteration WHERE id = $1)"""
 
 
 @dataclass
@@ -106,9 +109,17 @@ def load(db: Database, number: int) -> Episode:
         row["seed"],
         Start(Observation(**start["made"]), Observation(**start["shown"]), _changes(start)),
         [_step(step) for step in db.rows("FROM step WHERE episode = ? ORDER BY n", number)],
-        [Leg(**{**leg, "actions": [Action(**a) for a in leg["actions"]]}) for leg in row["legs"]],
+        list(map(_leg, row["legs"])),
         **{name: row[name] for name in ENDING},
     )
+
+
+def losses(db: Database, ids: list[int]) -> list[Leg]:
+    """Return the first leg of each of these episodes that was lost or ran out of steps."""
+    listed = ", ".join(f"{number:d}" for number in [0, *ids])  # a parameter would scan the table
+    sql = f"""SELECT legs FROM episode
+              WHERE id IN ({listed}) AND outcome IN ('lost', 'truncated') ORDER BY id"""
+    return [_leg(legs[0]) for legs in db.values(sql) if legs]
 
 
 def select(db: Database, where: str, *params: Any, order: str = "id") -> list[EpisodeSummary]:
@@ -145,8 +156,12 @@ def of_candidate(db: Database, candidate: int, stack: str) -> list[EpisodeSummar
 
 def baseline(db: Database, iteration: int) -> list[EpisodeSummary]:
     """Return the episodes in which an iteration's policy played its base."""
-    own = "(policy, stack) IN (SELECT (policy, base) FROM iteration WHERE id = ?)"
-    return select(db, f"purpose IN ('baseline', 'supervised') AND {own}", iteration)
+    return select(db, BASELINE, iteration)
+
+
+def baseline_ids(db: Database, iteration: int) -> list[int]:
+    """Return the ids of the episodes that `baseline` returns."""
+    return db.values(f"SELECT id FROM episode WHERE {BASELINE} ORDER BY id", iteration)
 
 
 def first_observation(db: Database, number: int) -> str:
@@ -234,6 +249,10 @@ def _step_columns(episode: int, rollout: Rollout) -> Iterator[dict[str, Any]]:
             **reply.cost,
             **{name: getattr(step, name) for name in copied},
         }
+
+
+def _leg(stored: dict[str, Any]) -> Leg:
+    return Leg(**{**stored, "actions": [Action(**action) for action in stored["actions"]]})
 
 
 def _step(row: dict[str, Any]) -> Step:

@@ -60,7 +60,7 @@ class OverviewPage(Page):
     ) -> dict[str, Scene]:
         maps, before, self.drawn = {}, self.drawn, {}
         for one in played:
-            episodes = [e.id for e in await self.lab.read(store.episodes.baseline, one.id) or ()]
+            episodes = await self.lab.read(store.episodes.baseline_ids, one.id) or []
             stack = approved[one.id].stack if one.id in approved else one.base
             key = stack, len(episodes)
             found = before.get(key) or await self.lab.ask(Draw(episodes=episodes, stack=stack))

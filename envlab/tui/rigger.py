@@ -64,21 +64,19 @@ class RiggerPage(Page):
         self.refresh_bindings()
 
     async def show_selected(self) -> None:
-        if (number := self.query_one(Rows).selected) is not None:
-            diagnosis = await self.lab.read(store.designer.diagnosis, number)
-            candidates = await self.lab.read(store.candidates.of_iteration, number)
-            if candidates is not None and (status := self.lab.status):
-                self.candidates, busy = candidates, number in self.jobs
-                head = _head(self.iterations[number], busy, status.objective, self.lab.log_pointer)
-                self.query_one("#head", Static).update(head)
-                played = [e.id for e in await self.lab.read(store.episodes.baseline, number) or ()]
-                moves = await self.lab.read(store.browsing.moves, played) or []
-                history = _history(diagnosis, candidates), draw.moves("Baseline episodes", moves)
-                self.query_one("#history", Static).update(Group(*history))
-                self.draw_scene(Draw(episodes=played, stack=self.iterations[number].base))
-                if status.listens:
-                    said = await self.lab.read(store.messages.of_iteration, number)
-                    self.query_one("#conversation", Static).update(conversation(said or []))
+        if (number := self.query_one(Rows).selected) is None:
+            return
+        found = await self.lab.read(store.browsing.iteration, number)
+        if found and (status := self.lab.status):
+            self.candidates, one = found.candidates, self.iterations[number]
+            self.draw_scene(Draw(episodes=found.baseline, stack=one.base))
+            head = _head(one, number in self.jobs, status.objective, self.lab.log_pointer)
+            self.query_one("#head", Static).update(head)
+            history = _history(found.diagnosis, found.candidates)
+            moves = draw.moves("Baseline episodes", found.moves)
+            self.query_one("#history", Static).update(Group(history, moves))
+            if status.listens:
+                self.query_one("#conversation", Static).update(conversation(found.messages))
 
     def tick(self) -> None:
         super().tick()
