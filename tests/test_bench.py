@@ -140,8 +140,8 @@ def test_the_verdicts_bench_agrees_with_simulated_rollouts():
 
 
 def test_the_ui_bench_drives_the_lab_in_a_terminal(monkeypatch):
-    def press(screen, key):
-        milliseconds = real(screen, key)
+    def press(screen, key, quiet):
+        milliseconds = real(screen, key, quiet)
         pressed.append(key)
         return milliseconds
 
@@ -159,16 +159,15 @@ def test_a_key_that_the_lab_ignores_is_no_figure(monkeypatch):
     ours, theirs = socket.socketpair()
     with ours, theirs:
         theirs.send(b"drawn")
-        assert ui._press(ours.fileno(), "j") > 0
+        assert ui._press(ours.fileno(), "j", 0.01) > 0
         with pytest.raises(EnvlabError, match="did not answer"):
-            ui._press(ours.fileno(), "j")
+            ui._press(ours.fileno(), "j", 0.01)
 
 
-def test_a_key_is_timed_to_the_last_byte_of_its_answer(monkeypatch):
-    monkeypatch.setattr(ui, "QUIET", 1)
+def test_a_key_is_timed_to_the_last_byte_of_its_answer():
     ours, theirs = socket.socketpair()
     with ours, theirs:
         theirs.send(b"first")
         threading.Timer(0.3, theirs.send, [b"last"]).start()
-        assert ui._press(ours.fileno(), "j") > 200
+        assert ui._press(ours.fileno(), "j", 1) > 200
         assert not ui._read(ours.fileno(), 0)

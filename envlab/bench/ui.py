@@ -26,7 +26,9 @@ from envlab.session.session import Session
 from envlab.store import synthetic
 
 ANSWER = 10  # seconds that a key may take
-QUIET = 0.12  # seconds without output, after which a key has been answered in full
+# Seconds without output, after which a key has been answered in full. While rollouts run, the lab
+# draws four times a second of its own accord.
+QUIET, QUIET_BUSY = 0.4, 0.12
 # Through the tasks, the list of episodes, an episode's steps and its prompts.
 TOUR = [*"jjjjjkkk3jjjjj]jj[jj\rjjjjjjpjjjp", *"3jjj\rjjjj1jjjj"]
 
@@ -61,14 +63,14 @@ def _measure(path: Path, steps: int, model: str, say: Callable[[str], None]) -> 
         try:
             _await(screen, b"train-1")
             opened = time.monotonic() - began
-            _settle(screen)
-            idle = [_press(screen, key) for key in TOUR * 2]
+            _settle(screen, QUIET)
+            idle = [_press(screen, key, QUIET) for key in TOUR * 2]
             family = [process := psutil.Process(lab.pid), *process.children(recursive=True)]
             memory = sum(member.memory_info().rss for member in family) / 10**6
             send(path, SetPace(pace=Pace.RUN))
             while not send(path, GetStatus()).speed:
-                _settle(screen)
-            busy = [_press(screen, key) for key in TOUR * 2]
+                _settle(screen, QUIET_BUSY)
+            busy = [_press(screen, key, QUIET_BUSY) for key in TOUR * 2]
             began = time.monotonic()
             os.write(screen, b"q")
             while lab.poll() is None:
@@ -87,19 +89,19 @@ def _measure(path: Path, steps: int, model: str, say: Callable[[str], None]) -> 
     }
 
 
-def _press(screen: int, key: str) -> float:
+def _press(screen: int, key: str, quiet: float) -> float:
     """Press a key, and return the milliseconds until the last byte of its answer."""
     began = time.monotonic()
     os.write(screen, key.encode())
     if not _read(screen, ANSWER):
         raise EnvlabError(f"The lab did not answer the key {key!r} in {ANSWER} s.")
-    return 1000 * (_settle(screen) - began)
+    return 1000 * (_settle(screen, quiet) - began)
 
 
-def _settle(screen: int) -> float:
+def _settle(screen: int, quiet: float) -> float:
     """Read until the screen is quiet, and return when it last changed."""
     changed = time.monotonic()
-    while _read(screen, QUIET):
+    while _read(screen, quiet):
         changed = time.monotonic()
     return changed
 

@@ -1,6 +1,7 @@
 """Commands on a session: `open`, `run` and `sql`."""
 
 import gc
+import os
 import logging
 import sys
 from collections.abc import Iterator
@@ -66,11 +67,13 @@ def open_lab(
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise InputError("The lab needs a terminal. `envlab run` works without one.")
     opening = client and in_background(client.connect)  # the two processes load side by side
+    os.environ.setdefault("TEXTUAL_FPS", "120")  # a key's answer waits for two or three frames
     from envlab.tui.app import Lab
 
     if opening:
         opening.result()
     gc.freeze()  # or each full collection walks all that was imported, and a key waits for it
+    gc.set_threshold(50_000)  # a frame makes thousands of objects, and few cycles
     while Lab(client).run():  # it asks for the Start screen
         client = None
 

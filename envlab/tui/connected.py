@@ -119,9 +119,13 @@ class ConnectedApp(App[bool]):
         await self.action_go("trajectories")
 
     async def action_go(self, mode: str) -> None:
-        while len(self.screen_stack) > 1:
-            await self.pop_screen()
-        await self.switch_mode(mode)
+        with self.batch_update():
+            while len(self.screen_stack) > 1:
+                await self.pop_screen()
+            await self.switch_mode(mode)
+
+    def delay_update(self, delay: float = 0.05) -> None:
+        """Do not wait on a change of page: a page holds back its own frames while it loads."""
 
     @work(exclusive=True, group="restart")
     async def action_restart(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from rich.console import Group, RenderableType
 from rich.syntax import Syntax
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 from rich.tree import Tree
 
@@ -101,16 +101,21 @@ def strip(outcomes: Sequence[str], most: int = 32) -> Text:
 
 def moves(title: str, episodes: Sequence[Moves]) -> Group:
     """Draw episodes, each as one line of its actions."""
-    grid = Table.grid(
-        Column(justify="right"),
-        Column(),
-        Column(ratio=1, no_wrap=True),
-        padding=(0, 1),
-        expand=True,
-    )
-    for one in episodes:
-        grid.add_row(str(one.id), marked(one.outcome), line(" › ".join(one.actions)))
-    return section(title, grid) if episodes else Group()
+    rows = [(Text(str(e.id)), marked(e.outcome), line(" › ".join(e.actions))) for e in episodes]
+    return section(title, *aligned(rows, 1)) if episodes else Group()
+
+
+def aligned(rows: Sequence[Sequence[Text]], gap: int) -> list[Text]:
+    """Return each row as one line, in columns. It is drawn several times as fast as a table."""
+    widths = [max(cell.cell_len for cell in column) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        joined, column = Text(no_wrap=True, overflow="ellipsis"), 0
+        for cell, width in zip(row, widths, strict=True):
+            joined.append(" " * (column - joined.cell_len)).append_text(cell)
+            column += width + gap
+        lines.append(joined)
+    return lines
 
 
 def table(rows: Sequence[Mapping[str, str]]) -> Table:

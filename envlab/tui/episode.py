@@ -43,6 +43,9 @@ class EpisodeScreen(Page):
     def step(self) -> int:
         return self.query_one(Rows).selected or 0
 
+    async def on_mount(self) -> None:
+        await self.load()  # so that the first frame is the finished one
+
     async def load(self) -> None:
         if self.episode or not (one := await self.lab.read(store.browsing.outline, self.number)):
             return  # a finished episode never changes
@@ -60,11 +63,11 @@ class EpisodeScreen(Page):
         if self.episode and (
             step := await self.lab.read(store.browsing.step, self.number, self.step)
         ):
+            await self.draw_scene(Draw(episodes=[self.number], step=step.n))
             given = {} if step.n else self.episode.skills
             shown = _prompt(step) if self.prompting else _layers(step, given)
             self.query_one("#step", Static).update(shown)
             self.query_one(Pane).scroll_home(animate=False)
-            self.draw_scene(Draw(episodes=[self.number], step=step.n))
 
     async def action_prompt(self) -> None:
         self.prompting = not self.prompting

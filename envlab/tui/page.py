@@ -1,19 +1,24 @@
 """What the pages of a session share: the tabs, the status line, the footer and reloading."""
 
+import asyncio
 from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import cast
 
 from rich.text import Text
+from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Container
 from textual.content import Content
+from textual.events import ScreenResume
 from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Static
 
 from envlab.core.remaining import remaining
 from envlab.core.text import counted
+from envlab.harness.scene import Scene
 from envlab.service.messages import Draw
 from envlab.service.status import Pace, Status
 from envlab.store.overview import Summary
@@ -33,14 +38,15 @@ TABS = {
     "session": "Session",
 }
 SHORT_TABS = {"rigger": "Rig", "trajectories": "Traj.", "overview": "Over."}
-FULL_TABS = 102  # columns
+FULL_TABS, WIDE = 102, 110  # columns
+BRIEF = 0.05  # seconds that a frame waits for more to draw, since each costs about as much
 BACK = Binding("escape", "app.pop_screen", "Back")
 
 
 class Page(Screen[None]):
     """Its docstring is its help. `load` draws it, whenever the session has changed."""
 
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-wide")]
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (WIDE, "-wide")]
     BINDINGS = [
         Binding("J,ctrl+d", "scroll_pane(1)", "Scroll the pane down", False),
         Binding("K,ctrl+u", "scroll_pane(-1)", "Scroll the pane up", False),
@@ -52,6 +58,7 @@ class Page(Screen[None]):
         return cast(ConnectedApp, self.app)
 
     def compose(self) -> ComposeResult:
+        self.add_class("-wide" if self.app.size.width >= WIDE else "-narrow")  # saves a frame
         yield Static(id="tabs")
         with Container(id="body"):
             yield from self.body()
@@ -76,23 +83,41 @@ class Page(Screen[None]):
         """Run `load`, in place of any that is running."""
         self.run_worker(self.load, group="load", exclusive=True)  # type: ignore[arg-type]
 
-    def draw_scene(self, wanted: Draw | None) -> None:
-        """Draw a map when it arrives, so that no key waits for it."""
+    async def draw_scene(self, wanted: Draw | None) -> None:
+        """Draw a map. One that is quick shares the caller's frame, and a slow one comes later."""
+
+        async def fetch() -> Scene | None:
+            return await self.lab.ask(wanted) if wanted else None
 
         async def show() -> None:
-            found = await self.lab.ask(wanted) if wanted else None
+            found = await fetching
             for view in self.query(SceneView):
                 view.update(scene.drawn(found) if found else "")
                 view.set_class(bool(found), "-drawn")
 
         if wanted != self._scene:
+            await asyncio.wait([fetching := asyncio.create_task(fetch())], timeout=BRIEF)
             self._scene = wanted
-            self.run_worker(show, group="scene", exclusive=True)  # type: ignore[arg-type]
+            self.workers.cancel_group(self, "scene")
+            if fetching.done():
+                await show()
+            else:
+                self.run_worker(show, group="scene")  # type: ignore[arg-type]
 
-    def on_screen_resume(self) -> None:
+    @on(ScreenResume)
+    def _resume(self, event: ScreenResume) -> None:
+        event.refresh_styles = False  # they are current, and applying them empties every cache
         self.tick()
         self.refresh_bindings()
-        self.reload()
+        self.run_worker(self._enter, group="load", exclusive=True)  # type: ignore[arg-type]
+
+    async def _enter(self) -> None:
+        """Load the page, and hold back its frames meanwhile unless that takes long."""
+        with ExitStack() as held:
+            held.callback(self.refresh)
+            held.enter_context(self.app.batch_update())
+            asyncio.get_running_loop().call_later(2 * BRIEF, held.close)
+            await self.load()
 
     def tick(self) -> None:
         """Draw what changes from moment to moment."""

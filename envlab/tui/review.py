@@ -109,7 +109,7 @@ class ReviewPage(Page):
         empty = draw.hint("No card fits. Esc clears the filter." if self.cards.every else EMPTY)
         top = card.top(found, found.iteration in self.validating) if found else empty
         self.query_one("#top", Static).update(top)
-        self.draw_scene(card.scene(found) if found else None)
+        await self.draw_scene(card.scene(found) if found else None)
         self._note()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:

@@ -14,6 +14,7 @@ from envlab.rollout.job import SHOWN, JobView
 from envlab.service.messages import Advance, Cancel, Draw, SetPace, Skip, Tell
 from envlab.service.status import Pace
 from envlab.store import Candidate, Diagnosis, Phase
+from envlab.store.browsing import IterationDetail
 from envlab.store.overview import IterationRates
 from envlab.tui import draw
 from envlab.tui.conversation import conversation
@@ -48,6 +49,7 @@ class RiggerPage(Page):
     iterations: dict[int, IterationRates] = {}
     candidates: list[Candidate] = []  # of the selected iteration
     jobs: dict[int, JobView] = {}
+    shown: tuple[IterationRates, IterationDetail, bool] | None = None  # and whether it is busy
 
     def body(self) -> Iterator[Widget]:
         yield side(Rows("Task", "State", "Episodes", id="list"))
@@ -69,7 +71,10 @@ class RiggerPage(Page):
         found = await self.lab.read(store.browsing.iteration, number)
         if found and (status := self.lab.status):
             self.candidates, one = found.candidates, self.iterations[number]
-            self.draw_scene(Draw(episodes=found.baseline, stack=one.base))
+            if (shown := (one, found, number in self.jobs)) == self.shown:
+                return
+            await self.draw_scene(Draw(episodes=found.baseline, stack=one.base))
+            self.shown = shown
             head = _head(one, number in self.jobs, status.objective, self.lab.log_pointer)
             self.query_one("#head", Static).update(head)
             history = _history(found.diagnosis, found.candidates)

@@ -72,8 +72,8 @@ class ScorePage(Page):
     async def show_selected(self) -> None:
         played = self._episodes() if self.tasks else []
         moves = await self.lab.read(store.browsing.moves, played) or []
+        await self.draw_scene(Draw(episodes=played) if played else None)
         self.query_one("#moves", Static).update(draw.moves("The selected task's episodes", moves))
-        self.draw_scene(Draw(episodes=played) if played else None)
 
     def tick(self) -> None:
         super().tick()

@@ -37,11 +37,11 @@ class Rows(DataTable[Text]):
             self.shown = rows
             with self.prevent(DataTable.RowHighlighted):
                 self.clear(columns=True)
-                # Left to the table, a width can arrive after the rows were drawn and cached.
-                for n, title in enumerate(map(Text, self.titles)):
-                    widths = (cells[n].cell_len for _, cells in rows)
-                    self.add_column(title, width=max([title.cell_len, *widths]))
-                self.add_rows(cells for _, cells in rows)
+                # One column, since the table's cost is by the cell.
+                lines = draw.aligned([list(map(Text, self.titles)), *(c for _, c in rows)], 2)
+                # Left to the table, the width can arrive after the rows were drawn and cached.
+                self.add_column(lines[0], width=max(line.cell_len for line in lines))
+                self.add_rows([line] for line in lines[1:])
         self.move_cursor(row=next((n for n, (key, _) in enumerate(rows) if key == keep), 0))
 
 
