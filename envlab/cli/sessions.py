@@ -1,8 +1,8 @@
 """Commands on a session: `open`, `run` and `sql`."""
 
 import gc
-import os
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
