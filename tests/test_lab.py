@@ -21,6 +21,7 @@ from envlab.service.messages import GetStatus
 from envlab.service.scheduler import Scheduler
 from envlab.service.service import SessionService
 from envlab.service.status import Pace
+from envlab.tui.trajectories import TrajectoriesPage
 from tests.needs import need, need_model
 from tests.pilot import NARROW, WIDE, lab, opened
 from tests.support import (
@@ -396,3 +397,30 @@ async def test_an_answer_that_arrives_after_quitting_is_not_drawn(reviewed):
     app.client.send = lambda message: None
     with pytest.raises(asyncio.CancelledError):
         await app.send(GetStatus())
+
+
+async def test_a_slow_map_holds_back_neither_the_pane_nor_the_frames(reviewed, monkeypatch):
+    def slow(*given):
+        released.wait(60)
+        return scene(*given)
+
+    scene, released = SessionService.scene, threading.Event()
+    monkeypatch.setattr(SessionService, "scene", slow)
+    async with lab(reviewed, WIDE) as user:
+        await user.sees("Baseline episodes")
+        assert "the agent" not in user.screen
+        released.set()
+        await user.sees("the agent")
+
+
+async def test_a_page_that_loads_slowly_is_drawn_meanwhile(reviewed, monkeypatch):
+    async def slow(page):
+        held.append(page.app._batch_count)
+        await asyncio.sleep(60)
+
+    held = []
+    monkeypatch.setattr(TrajectoriesPage, "load", slow)
+    async with lab(reviewed) as user:
+        await user.press("3")
+        await user.waits(lambda: held and not user.app._batch_count, 10)
+        assert held[0] > 0

@@ -25,7 +25,7 @@ from envlab.llm.vocabulary import Vocabulary
 NO_MEMORY = "A context of {} tokens does not fit in memory. Lower `context`."
 BRANCHES = 50_000
 ROW_BYTES = 64 * 2**20
-REMEMBERED_ROWS = 8  # of a reply. Later ones are seldom asked for again, and a copy takes time
+REMEMBERED_ROWS = 4  # of a reply. Later ones are seldom asked for again, and a copy takes time
 
 
 @dataclass(eq=False)

@@ -31,6 +31,7 @@ class Vocabulary:
         vocab = llama.llama_model_get_vocab(weights.model)
         assert vocab
         self.vocab, self.source = vocab, weights.template
+        self.piece = lru_cache(20_000)(self._piece)
         self.size = llama.llama_vocab_n_tokens(vocab)
         self.bos, self.eos = llama.llama_vocab_bos(vocab), llama.llama_vocab_eos(vocab)
         special = [t for t in range(self.size) if llama.llama_vocab_get_attr(vocab, t) & SPECIAL]
@@ -57,12 +58,6 @@ class Vocabulary:
         out = (llama.llama_token * (len(data) + 4))()
         count = llama.llama_tokenize(self.vocab, data, len(data), out, len(out), False, special)
         return list(out[:count])
-
-    def piece(self, token: int) -> bytes:
-        """Return a token's bytes."""
-        out = ctypes.create_string_buffer(512)
-        length = llama.llama_token_to_piece(self.vocab, token, out, len(out), 0, True)
-        return out.raw[:length]
 
     def text(self, tokens: list[int]) -> str:
         """Return the text of some tokens."""
@@ -130,6 +125,11 @@ class Vocabulary:
     def _grammar_mask(self, bits: bytes) -> Mask:
         allowed = np.unpackbits(np.frombuffer(bits, np.uint8), count=self.size, bitorder="little")
         return Mask(allowed.view(bool))
+
+    def _piece(self, token: int) -> bytes:
+        out = ctypes.create_string_buffer(512)
+        length = llama.llama_token_to_piece(self.vocab, token, out, len(out), 0, True)
+        return out.raw[:length]
 
     def _following(self, text: str, special: bool = False) -> tuple[int, ...]:
         # Tokenized after an anchor, since some vocabularies put a space before a text's start.
