@@ -98,7 +98,7 @@ def page(db: Database, search: str = "", before: int | None = None) -> list[Epis
 
 def moves(db: Database, ids: list[int]) -> list[Moves]:
     """Return the first episodes of `ids`, each with its first actions."""
-    listed = ", ".join(f"{number:d}" for number in [0, *ids[:MOVES]])
+    listed = episodes.listed(ids[:MOVES])
     sql = f"""SELECT id, outcome, coalesce(actions, []) AS actions FROM episode LEFT JOIN (
                   SELECT episode AS id, list(action[:40] ORDER BY n) AS actions FROM step
                   WHERE episode IN ({listed}) AND n <= 40 GROUP BY 1) USING (id)

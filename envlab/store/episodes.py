@@ -116,10 +116,14 @@ def load(db: Database, number: int) -> Episode:
 
 def losses(db: Database, ids: list[int]) -> list[Leg]:
     """Return the first leg of each of these episodes that was lost or ran out of steps."""
-    listed = ", ".join(f"{number:d}" for number in [0, *ids])  # a parameter would scan the table
     sql = f"""SELECT legs FROM episode
-              WHERE id IN ({listed}) AND outcome IN ('lost', 'truncated') ORDER BY id"""
+              WHERE id IN ({listed(ids)}) AND outcome IN ('lost', 'truncated') ORDER BY id"""
     return [_leg(legs[0]) for legs in db.values(sql) if legs]
+
+
+def listed(ids: list[int]) -> str:
+    """Return ids for SQL's `IN`, which needs at least one. Only the store calls this."""
+    return ", ".join(f"{number:d}" for number in [0, *ids])
 
 
 def select(db: Database, where: str, *params: Any, order: str = "id") -> list[EpisodeSummary]:

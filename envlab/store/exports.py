@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 from envlab.core.records import Action
 from envlab.harness.game import Outcome
 from envlab.harness.stack import Stack
-from envlab.store import candidates, meta, stacks
+from envlab.store import candidates, episodes, meta, stacks
 from envlab.store.database import Database, Reader, Record
 from envlab.store.episodes import IMPORTED_POLICY, RANDOM_POLICY, SOLUTION_POLICY, TEACHER_POLICY
 
@@ -87,7 +87,7 @@ def contrast_ids(db: Database) -> list[int]:
 
 def documents(db: Database, ids: list[int]) -> list[dict[str, Any]]:
     """Return episodes as JSON objects: the view's columns, and `steps` with that view's."""
-    listed, steps = ", ".join(f"{number:d}" for number in ids), defaultdict(list)
+    listed, steps = episodes.listed(ids), defaultdict(list)
     for step in db.json_rows(f"FROM steps WHERE episode IN ({listed})"):
         steps[step["episode"]].append(step)
     for own in steps.values():  # here, since DuckDB would copy them all to sort them
