@@ -45,15 +45,15 @@ def answered(prefixes, wanted):
         wanted = [one for one, row in rows if row is None]
 
 
-def worst_error(weights):
+def worst_error(weights, separate=False):
     """Fork, rewind and extend at random, far past the window, in a cache that must evict."""
-    rng, errors = random.Random(0), []
+    rng, errors, cells = random.Random(0), [], 8 * 512 if separate else 512
     known = [[rng.randrange(100, 2000) for _ in range(150)]]
     with (
-        closing(native.Context(weights, 512, 8, 1)) as shared,
+        closing(native.Context(weights, cells, 8, 1, separate=separate)) as tried,
         closing(native.Context(weights, 512, 1, 1)) as plain,
     ):
-        prefixes = Prefixes(shared, 512)
+        prefixes = Prefixes(tried, 512)
         for _ in range(25):
             wanted = []
             for start in rng.choices(known[-6:], k=rng.randint(1, 3)):
@@ -69,6 +69,13 @@ def worst_error(weights):
 
 def test_logits_after_forks_rewinds_and_evictions_are_those_of_a_fresh_context(weights):
     assert worst_error(weights) < TOLERANCE
+
+
+@pytest.mark.parametrize("cache_type", native.CACHE_TYPES)
+def test_separate_caches_give_the_logits_of_a_fresh_context(cache_type, monkeypatch):
+    monkeypatch.setattr(native, "separate_cache_type", lambda: cache_type)
+    with closing(native.Weights(tiny.gguf("qwen3"), 0)) as weights:
+        assert worst_error(weights, separate=True) < TOLERANCE
 
 
 @pytest.mark.parametrize("family", ["gemma", "gpt-oss"])

@@ -28,6 +28,7 @@ from envlab.llm.engine import Engine
 from envlab.llm.lora import fingerprint
 from envlab.llm.model import ModelSettings, Request
 from envlab.recipe.resumption import FORMER
+from envlab.rollout.policy import PolicySettings
 from envlab.store import meta
 from tests import tiny
 from tests.needs import need, need_model
@@ -173,9 +174,10 @@ async def test_the_start_screen_offers_them(home):
     assert recipe.designer.context == recipe.policy.context
 
 
+@pytest.mark.parametrize("kind", [ModelSettings, PolicySettings])
 @pytest.mark.parametrize("family", tiny.FAMILIES)
-def test_the_planned_cache_is_what_llama_cpp_then_takes(family):
-    role = ModelSettings(model=str(tiny.gguf(family)), context=3000, threads=1)
+def test_the_planned_cache_is_what_llama_cpp_then_takes(family, kind):
+    role = kind(model=str(tiny.gguf(family)), context=3000, threads=1)
     with closing(Engine(role)) as engine:
         taken = engine.native.sizes.cache + engine.native.sizes.compute
     assert memory.plan([role]).layouts[role].cache == pytest.approx(taken, rel=0.25)
@@ -212,6 +214,21 @@ def qwen3_8b(tmp_path_factory):
 def on_a_card(monkeypatch, gigabytes, *roles):
     monkeypatch.setattr(devices, "gpus", lambda: [devices.Device("card", 1, int(gigabytes * GB))])
     return memory.plan(roles)
+
+
+def test_a_cache_for_each_rollout_is_for_long_prompts_on_a_cpu(whole, qwen3_8b, monkeypatch):
+    def layout(model=whole, kind=PolicySettings, **settings):
+        role = kind(model=str(model), **settings)
+        return memory.plan([role]).layouts[role]
+
+    monkeypatch.setattr(devices, "gpus", list)
+    separate = layout()
+    assert (separate.separate, separate.contexts, separate.sequences) == (True, 10, 10)
+    assert separate.smaller() == layout(think=8) == layout(kind=ModelSettings)
+    others = layout(context=1500), layout(qwen3_8b), layout(tiny.gguf("gemma")), layout(think=8)
+    assert [(one.separate, one.contexts) for one in others] == [(False, 4)] * 4
+    monkeypatch.setattr(devices, "gpus", lambda: [devices.Device("card", 1, 24 * GB)])
+    assert not layout().separate
 
 
 def test_cache_goes_first_then_the_models_take_turns_and_only_then_layers(qwen3_8b, monkeypatch):

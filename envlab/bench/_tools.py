@@ -13,12 +13,13 @@ from platformdirs import user_cache_path
 
 from envlab.core.errors import InputError
 from envlab.core.programs import run_program
-from envlab.llm import devices, files, llama_source
+from envlab.llm import devices, files, llama_source, native
 from envlab.llm.model import ModelSettings
 
 PROGRAMS = ("llama-server", "llama-bench")
 LEFT_OUT = ("BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_APP", "USE_PREBUILT_UI", "OPENSSL")
-TRIED = "-p 256 -ub 64,256 -fa 0,1 -r 2"  # batches and kinds of attention, for the best price
+WITHOUT_FLASH = "-fa off -ctk {0} -ctv {0}".format(native.separate_cache_type())
+TRIED = "-p 256 -ub 64,256 -r 2"  # batches, for the best price
 LIBRARY_PATH = "DYLD_LIBRARY_PATH" if sys.platform == "darwin" else "LD_LIBRARY_PATH"
 
 
@@ -48,8 +49,11 @@ class Tools:
         threads = devices.threads(settings.threads)
         model = "-m", str(files.locate(settings.model)), "-t", str(threads), "-o", "json"
         command = str(self.folder / "llama-bench"), *model, *f"{TRIED} -n 0 -d {depth}".split()
-        results = json.loads(run_program("llama-bench failed", *command, **self.variables))
-        return 1 / max(float(result["avg_ts"]) for result in results)
+        reports = (
+            run_program("llama-bench failed", *command, *attention.split(), **self.variables)
+            for attention in ("-fa on", WITHOUT_FLASH)
+        )
+        return 1 / max(float(one["avg_ts"]) for report in reports for one in json.loads(report))
 
 
 def _build(folder: Path) -> None:

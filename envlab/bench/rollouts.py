@@ -9,7 +9,7 @@ from pathlib import Path
 from envlab.bench import _overhead
 from envlab.bench._native_server import NativeServer
 from envlab.bench._plain import Plain
-from envlab.bench._tools import Tools
+from envlab.bench._tools import WITHOUT_FLASH, Tools
 from envlab.core.paths import expanded
 from envlab.llm.engine import Engine
 from envlab.llm.model import Model
@@ -21,7 +21,7 @@ from envlab.rollout.job import Job
 from envlab.session import parts
 
 THINK, CONTEXT = 32, 3072
-SERVERS = ("--no-kv-unified -fa off", "--kv-unified -fa on -ub 64")
+SERVERS = (f"--no-kv-unified {WITHOUT_FLASH}", "--kv-unified -fa on -ub 64")
 
 
 @dataclass(frozen=True)

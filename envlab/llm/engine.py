@@ -154,7 +154,9 @@ class Engine:
 
     def _open_context(self, layout: Layout, threads: int) -> bool:
         try:
-            self.native = Context(self.weights, layout.cells, layout.sequences, threads)
+            self.native = Context(
+                self.weights, layout.cells, layout.sequences, threads, separate=layout.separate
+            )
         except Full:
             smaller = layout.smaller() if layout.contexts > 1 else None
             return bool(smaller and self._open_context(smaller, threads))
@@ -164,7 +166,6 @@ class Engine:
     def _serve(self) -> None:
         pending: list[Pending] = []
         while True:
-            earlier = len(pending)
             while not (pending and self._inbox.empty()):
                 if (item := self._inbox.get()) is None:
                     for item in pending:
@@ -174,9 +175,6 @@ class Engine:
                     pending.append(item)
             wanted = [Wanted(item.ask.tokens, item.settled, item.begins) for item in pending]
             try:
-                fresh = len(pending) > earlier and all(item.begins for item in pending)
-                if fresh and not self.weights.offloaded:
-                    self.prefixes.tidy(wanted)
                 answers = self.prefixes.advance(wanted)
             except Exception as error:  # the callers must hear of it, or they would wait forever
                 for item in pending:

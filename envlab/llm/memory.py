@@ -15,6 +15,9 @@ USABLE = 0.92  # of the free memory. The driver and other programs need the rest
 ROOMY_RAM = 0.5  # of it, for more than the least cache. Benchmarks and containers need RAM too
 LATER_ROLE = 4  # the first role plays many episodes at once, so the others give up cache sooner
 SAMPLE_CELLS = 4096
+CPU_CONTEXTS = 4
+LONG_CONTEXT = 2048  # in a shorter one, attention is a small part of the work
+SEPARATE_BYTES = 2**31  # the most that the rollouts' separate caches may take together
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class Layout:
     contexts: int  # in the cache
     parallel: int  # rollouts that the cache can serve without computing them again
     gpu_layers: int
+    separate: bool = False  # whether each sequence has one of the contexts to itself
 
     @property
     def cells(self) -> int:
@@ -49,6 +53,8 @@ class Layout:
     @property
     def sequences(self) -> int:
         """With checkpoints, a rollout holds its reply, its turn, and some earlier turns."""
+        if self.separate:
+            return self.contexts
         if not self.costs.rewindable:
             return 5 * self.parallel + 4
         return max(12, 4 * self.parallel if self.gpu_layers else self.parallel + 4)
@@ -69,7 +75,9 @@ class Layout:
         return self.gpu_layers / self.costs.layers if self.gpu_layers else 1
 
     def smaller(self) -> "Layout | None":
-        """Return the next smaller layout: with half the cache, and then with fewer GPU layers."""
+        """Return the next smaller layout: a shared cache, half of it, and then fewer GPU layers."""
+        if self.separate:
+            return replace(self, contexts=CPU_CONTEXTS, separate=False)
         if self.contexts > 1:
             return replace(self, contexts=self.contexts // 2, parallel=self.contexts // 2)
         fewer = self.gpu_layers - max(1, self.costs.layers // 16)
@@ -115,9 +123,13 @@ def costs(path: Path) -> Costs:
 def _largest(role: ModelSettings, gpu: bool) -> Layout:
     own = costs(files.locate(role.model))
     layers = min(own.layers, own.layers if role.gpu_layers is None else role.gpu_layers) * gpu
-    # On a CPU each cell in use slows every token down, whichever sequence it belongs to.
-    parallel = 32 if layers and not own.recurrent else 8
-    return Layout(own, min(role.context, own.trained_context), 8 if layers else 4, parallel, layers)
+    parallel = 32 if layers and not own.recurrent else 8  # a CPU gains nothing from more
+    contexts = 8 if layers else CPU_CONTEXTS
+    shared = Layout(own, min(role.context, own.trained_context), contexts, parallel, layers)
+    # A CPU reads long prompts faster with a cache for each rollout, but writes long replies slower.
+    separate = replace(shared, contexts=parallel + 2, separate=True)
+    faster = not layers and role.short_replies and shared.context >= LONG_CONTEXT
+    return separate if faster and own.rewindable and separate.cache <= SEPARATE_BYTES else shared
 
 
 def _shrunk(

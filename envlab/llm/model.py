@@ -40,6 +40,11 @@ class ModelSettings(Strict):
     def truncation(self) -> Truncation:
         return Truncation(self.top_k, self.top_p, self.min_p)
 
+    @property
+    def short_replies(self) -> bool:
+        """Whether the role reads far more tokens than it writes."""
+        return False
+
     @model_validator(mode="after")
     def _lora_is_local(self) -> Self:
         if self.lora and self.url:

@@ -20,8 +20,11 @@ Logits = NDArray[np.float32]
 VERSION = llama.__version__
 BATCH = 512
 CPU_SLICE = 64  # tokens computed together; more attend over more of each other's rollouts
+SEPARATE_SLICE = 128
+SHORT_RUN = 4  # tokens. Such runs cost less together, since each slice reads all the weights
 ALL_LAYERS = 999
 TRUNCATIONS = ("top_k", "top_p", "min_p")
+CACHE_TYPES = {"f16": 1, "bf16": 30}  # ggml's names and numbers
 NO_ROOM = 1  # llama_decode's answer when the cache has too few free cells
 log = logging.getLogger(__name__)
 _errors: deque[str] = deque(maxlen=8)
@@ -61,10 +64,20 @@ def last_error() -> str:
     return _errors[0][:300] if _errors else ""
 
 
+def _has_feature(name: str) -> bool:
+    """Return whether llama.cpp was built for a feature of the CPU."""
+    return f"{name} = 1".encode() in llama.llama_print_system_info()
+
+
+def separate_cache_type() -> str:
+    """Return the type of number that this CPU multiplies fastest without flash attention."""
+    return "bf16" if _has_feature("AVX512_BF16") else "f16"
+
+
 def model_params() -> llama.llama_model_params:
     """Return llama.cpp's defaults, without its AMX kernels, which crash if GCC 12 built them."""
     params: llama.llama_model_params = llama.llama_model_default_params()
-    params.use_extra_bufts = b"AMX_INT8 = 1" not in llama.llama_print_system_info()
+    params.use_extra_bufts = not _has_feature("AMX_INT8")
     return params
 
 
@@ -132,7 +145,11 @@ class Weights:
 
 
 class Context:
-    def __init__(self, weights: Weights, cells: int, sequences: int, threads: int) -> None:
+    """Sequences share the cells of a common prefix, or with `separate` each has its own cells."""
+
+    def __init__(
+        self, weights: Weights, cells: int, sequences: int, threads: int, *, separate: bool = False
+    ) -> None:
         _errors.clear()
         _reported.clear()
         params = llama.llama_context_default_params()
@@ -141,12 +158,17 @@ class Context:
         # While it plans a later slice, llama.cpp frees cells of a window that an earlier one needs.
         params.n_batch = params.n_ubatch if weights.window else BATCH
         params.n_threads = params.n_threads_batch = threads
-        params.kv_unified = True  # sequences share the cells of a common prefix
+        params.kv_unified = not separate
         params.swa_full = True  # a shared cell is never reused, so a small cache would fill
+        if separate:
+            params.n_ubatch = SEPARATE_SLICE
+            # A CPU's flash attention is slow for fewer than 64 tokens, and most steps are shorter.
+            params.flash_attn_type = llama.LLAMA_FLASH_ATTN_TYPE_DISABLED
+            params.type_k = params.type_v = CACHE_TYPES[separate_cache_type()]
         context = llama.llama_init_from_model(weights.model, params)
         if not context:
             raise Full(last_error())
-        self.context, self.sequences = context, sequences
+        self.context, self.sequences, self.separate = context, sequences, separate
         self.sizes = Sizes(_reported["cache"] * 2**20, _reported["compute"] * 2**20)
         self.recurrent, self.window = weights.recurrent, weights.window
         self.rewindable = weights.rewindable
@@ -173,20 +195,20 @@ class Context:
 
         They are views of llama.cpp's own buffer, valid until the next batch.
         """
-        batch, n, ends = self.batch, 0, []
-        for run in runs:
+        batch, n, ends = self.batch, 0, {}
+        for run in sorted(runs, key=_slice_order) if self.separate else runs:
             for offset, token in enumerate(run.tokens):
                 batch.token[n], batch.pos[n] = token, run.position + offset
                 batch.n_seq_id[n], batch.seq_id[n][0], batch.logits[n] = 1, run.sequence, False
                 n += 1
             batch.logits[n - 1] = run.logits
-            ends.append(n - 1 if run.logits else None)
+            ends[run.sequence] = n - 1
         batch.n_tokens = n
         if code := llama.llama_decode(self.context, batch):
             if code in (NO_ROOM, -2):  # -2: a buffer could not be allocated
                 raise Full
             raise ModelError(f"llama.cpp failed to decode (code {code}).")
-        return [None if end is None else self._logits(end) for end in ends]
+        return [self._logits(ends[run.sequence]) if run.logits else None for run in runs]
 
     def cut(self, sequence: int, keep: int = 0) -> bool:
         """Drop all but the first `keep` tokens of a sequence, and return whether it can go on."""
@@ -201,8 +223,12 @@ class Context:
         return bool(0 <= oldest <= max(0, position - self.window + 1))
 
     def share(self, source: int, target: int, count: int) -> None:
-        """Let `target` use the first `count` cells of `source`."""
-        llama.llama_memory_seq_cp(self.memory, source, target, 0, count)
+        """Let `target` use the first `count` cells of `source`, or a copy of them."""
+        if self.separate:  # llama.cpp copies only whole sequences
+            llama.llama_memory_seq_cp(self.memory, source, target, -1, -1)
+            self.cut(target, count)
+        else:
+            llama.llama_memory_seq_cp(self.memory, source, target, 0, count)
 
     def close(self) -> None:
         llama.llama_batch_free(self.batch)
@@ -213,3 +239,9 @@ class Context:
     def _logits(self, index: int) -> Logits:
         row = llama.llama_get_logits_ith(self.context, index)
         return np.ctypeslib.as_array(row, (self.size,))
+
+
+def _slice_order(run: Run) -> tuple[bool, int]:
+    """Join short runs and part long ones: a slice takes sequences whose numbers rise by one."""
+    long = len(run.tokens) > SHORT_RUN
+    return long, -run.sequence if long else run.sequence

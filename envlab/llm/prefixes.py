@@ -16,7 +16,6 @@ from envlab.core.errors import ModelError
 from envlab.llm.native import Context, Full, Logits, Run
 
 Tokens = NDArray[np.int32]
-NEW_PROMPT = 128  # so many unknown tokens at once mean another task
 LEAST_SHARED = 16  # tokens that a checkpoint at a fork must save
 
 
@@ -74,16 +73,6 @@ class Prefixes:
                     self._commit(run, kept[index])
                 return [logits.get(index) for index in range(len(wanted))]
         raise ModelError("The model ran out of memory. Lower `context`.")
-
-    def tidy(self, wanted: list[Wanted]) -> None:
-        """Free the old prompt's cells for a new one, since a CPU attends to all that are used."""
-        if not self.context.rewindable:
-            return
-        found = [self._longest(self._common(np.array(one.tokens, np.int32))) for one in wanted]
-        if all(len(w.tokens) - n > NEW_PROMPT for w, (_, n) in zip(wanted, found, strict=True)):
-            for sequence in range(self.context.sequences):
-                shared = max((known for source, known in found if source == sequence), default=0)
-                self._cut(sequence, shared)
 
     def _plan(self, wanted: list[Wanted], budget: int) -> tuple[dict[int, Run], dict[int, Kept]]:
         runs: dict[int, Run] = {}

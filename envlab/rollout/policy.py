@@ -34,6 +34,10 @@ class PolicySettings(ModelSettings):
     parallel: int | None = Field(None, ge=1, le=256)
     function: str | None = Field(None, repr=False)  # FILE.py:NAME, in place of the model
 
+    @property
+    def short_replies(self) -> bool:
+        return not self.think
+
     @model_validator(mode="after")
     def _consistent(self) -> "PolicySettings":
         if self.function is not None and ":" not in self.function:
