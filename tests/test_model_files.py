@@ -3,6 +3,8 @@
 import json
 import shutil
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path, PurePosixPath
 
@@ -95,6 +97,19 @@ def test_a_split_model_is_pulled_by_its_tag_and_is_the_whole_one(whole, split, r
     with pytest.raises(InputError, match=r"00003-of-00003\.gguf is missing"):
         files.locate(str(first))
     assert not files.on_disk(name) and files.digest(pull.pull(name, tiny.quietly)) == before
+
+
+def test_rollouts_that_start_together_read_a_model_once(repository):
+    def compute():
+        calls.append(None)
+        time.sleep(0.1)
+        return "value"
+
+    calls = []
+    (model := repository / "model.gguf").touch()
+    with ThreadPoolExecutor(8) as pool:
+        found = set(pool.map(lambda _: files.remembered("fact", model, compute), range(8)))
+    assert (found, len(calls)) == ({"value"}, 1)
 
 
 @pytest.mark.parametrize("name", ["owner/repo", "owner/repo:F16"])

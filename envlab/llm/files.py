@@ -10,6 +10,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Literal
 
+from filelock import FileLock
 from platformdirs import user_cache_path
 
 from envlab.core.errors import InputError
@@ -148,10 +149,11 @@ def remembered(what: str, path: Path, compute: Callable[[], str]) -> str:
     """Return `compute()`, cached on disk until one of the model's files changes."""
     key = " ".join([what, *map(_state, filenames.parts(path))])
     note = user_cache_path("envlab") / "hashes" / hashlib.sha256(os.fsencode(key)).hexdigest()
-    if not (note.exists() and note.stat().st_size):
-        note.parent.mkdir(parents=True, exist_ok=True)
-        note.write_text(compute())
-    return note.read_text()
+    note.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{note}.lock"):  # rollouts that start together all ask at once
+        if not (note.exists() and note.stat().st_size):
+            note.write_text(compute())
+        return note.read_text()
 
 
 def _state(path: Path) -> str:
