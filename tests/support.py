@@ -8,6 +8,8 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
+
 from envlab import Action, Contract, Session, Stack, Stage, load_recipe
 from envlab.llm.reply import Reply
 from envlab.service.client import Client
@@ -137,6 +139,10 @@ def until(condition, seconds=90):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.05)
     return value
+
+
+def thread_ids():
+    return {thread.id for thread in psutil.Process().threads()}
 
 
 def assert_golden(name, text):

@@ -20,6 +20,7 @@ from envlab.llm.messages import record
 from envlab.llm.model import ModelSettings, Overflow, Request
 from envlab.llm.prefixes import Prefixes, Wanted
 from tests.needs import need, need_model, need_module
+from tests.support import thread_ids, until
 
 SMALL = ModelSettings(model="smollm2-135m", context=512, threads=1)
 ROOM = "You see a shelf 1, a shelf 10 and a desk 1.\nYour task is to: find a book.\n>"
@@ -289,3 +290,12 @@ def test_the_converted_demo_model_agrees_with_transformers():
     assert logits.argmax() == reference.argmax()
     assert np.corrcoef(logits, reference)[0, 1] > 0.995
     assert np.abs(chances(logits) - chances(reference)).sum() / 2 < 0.08  # Q8_0 against float32
+
+
+def test_an_idle_engine_keeps_no_workers_that_would_slow_another(engine):
+    need(native._has_feature("OPENMP"), "llama.cpp was built without OpenMP")
+    with closing(Engine(SMALL.model_copy(update={"threads": 2}), twin=engine)) as two:
+        before, during = thread_ids(), set()
+        two.complete(Request(ROOM, max_tokens=3, on_text=lambda text: during.update(thread_ids())))
+        assert during - before
+        until(lambda: thread_ids() <= before, seconds=5)

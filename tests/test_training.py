@@ -12,7 +12,7 @@ import pytest
 from envlab import InputError, Session, load_recipe
 from envlab.harness.game import Episode
 from envlab.learn.settings import TrainSettings
-from envlab.llm import files, lora, pull
+from envlab.llm import files, lora, native, pull
 from envlab.llm.engine import Engine
 from envlab.llm.messages import record
 from envlab.llm.model import Request
@@ -22,8 +22,8 @@ from envlab.rollout.job import Job
 from envlab.rollout.policy import PolicySettings
 from envlab.store import Arm, Rollout
 from tests.learners import evolve
-from tests.needs import need_model, need_module
-from tests.support import LAKE, envlab
+from tests.needs import need, need_model, need_module
+from tests.support import LAKE, envlab, thread_ids, until
 
 MODEL = "smollm2-135m"
 TEXT = "Row 3, column 2. left: ice, down: wall, right: goal, up: hole.\n>"
@@ -256,3 +256,16 @@ def test_without_the_extra_train_says_what_to_install():
 def test_a_lora_does_not_go_with_a_server():
     with pytest.raises(InputError, match="give the LoRA to the server"):
         load_recipe("demo", ["policy.lora=a.gguf", "policy.url=http://127.0.0.1:1/v1"])
+
+
+def test_a_paused_model_keeps_no_workers_that_would_slow_llama_cpp(weights):
+    import torch
+
+    from envlab.learn.weights.model import LoraModel
+
+    need(native._has_feature("OPENMP"), "llama.cpp was built without OpenMP")
+    model = LoraModel(weights, PolicySettings(model=MODEL, threads=2), TrainSettings(), 0)
+    torch.ones(10**6).exp()
+    working = thread_ids()
+    with closing(model), model.paused():
+        until(lambda: working - thread_ids(), seconds=5)

@@ -17,7 +17,7 @@ from envlab.llm import devices, files, memory
 from envlab.llm.decoding import Ask, Decoder, Decoding
 from envlab.llm.memory import Layout
 from envlab.llm.model import ModelSettings, Request
-from envlab.llm.native import Context, Full, Logits, Weights
+from envlab.llm.native import Context, Full, Logits, Weights, release_threads
 from envlab.llm.prefixes import Prefixes, Wanted
 from envlab.llm.reply import Reply
 from envlab.llm.vocabulary import Vocabulary
@@ -166,6 +166,8 @@ class Engine:
     def _serve(self) -> None:
         pending: list[Pending] = []
         while True:
+            if not pending:
+                release_threads()
             while not (pending and self._inbox.empty()):
                 if (item := self._inbox.get()) is None:
                     for item in pending:

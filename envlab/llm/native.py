@@ -26,6 +26,7 @@ ALL_LAYERS = 999
 TRUNCATIONS = ("top_k", "top_p", "min_p")
 CACHE_TYPES = {"f16": 1, "bf16": 30}  # ggml's names and numbers
 NO_ROOM = 1  # llama_decode's answer when the cache has too few free cells
+SOFT_PAUSE = 1  # omp_pause_soft
 log = logging.getLogger(__name__)
 _errors: deque[str] = deque(maxlen=8)
 # Sums of the numbers that llama.cpp tells only in its log.
@@ -65,13 +66,23 @@ def last_error() -> str:
 
 
 def _has_feature(name: str) -> bool:
-    """Return whether llama.cpp was built for a feature of the CPU."""
+    """Return whether llama.cpp was built with a feature, such as one of the CPU."""
     return f"{name} = 1".encode() in llama.llama_print_system_info()
 
 
 def separate_cache_type() -> str:
     """Return the type of number that this CPU multiplies fastest without flash attention."""
     return "bf16" if _has_feature("AVX512_BF16") else "f16"
+
+
+def release_threads() -> None:
+    """End the OpenMP workers of the calling thread, which start again when they are needed.
+
+    Once a process has more workers than cores, even idle ones, GNU OpenMP has them sleep at each
+    barrier. llama.cpp is then a third slower. torch shares the runtime.
+    """
+    if _has_feature("OPENMP"):
+        llama.llama_cpp._lib.omp_pause_resource_all(SOFT_PAUSE)
 
 
 def model_params() -> llama.llama_model_params:

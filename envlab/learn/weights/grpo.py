@@ -71,7 +71,7 @@ class GrpoLearner:
         """Make supervised passes over the distinct wins that the lesson has paid for."""
         passes, optimizer, rng = self._passes(lesson), lora.optimizer(), random.Random(lora.seed)
         found = store.episodes.distinct_wins(sampler.db, lesson.paid) if passes else []
-        with lora.off_the_gpu():
+        with lora.paused():
             wins = [replayed_traces(sampler, one.id) for one in found]
             self.base.unload()
         for done in range(passes):

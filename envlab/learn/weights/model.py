@@ -18,7 +18,7 @@ from envlab.core.errors import InputError
 from envlab.learn.settings import TrainSettings
 from envlab.learn.weights import attention, footprint, hardware
 from envlab.learn.weights.likelihood import log_probabilities, logits
-from envlab.llm import devices, lora, placement
+from envlab.llm import devices, lora, native, placement
 from envlab.llm.pull import Unquantised
 from envlab.llm.reply import Trace
 from envlab.rollout.policy import PolicySettings
@@ -63,8 +63,9 @@ class LoraModel:
         self._set(lora.read(path, self._tensors(), self.alpha, self.places))
 
     @contextmanager
-    def off_the_gpu(self) -> Iterator[None]:
-        """Leave the card to llama.cpp during the block. A model spread over several stays."""
+    def paused(self) -> Iterator[None]:
+        """Leave the cores and the card to llama.cpp. A model spread over several cards stays."""
+        native.release_threads()
         if not self.device.startswith("cuda"):
             yield
             return
@@ -76,7 +77,8 @@ class LoraModel:
             self.peft.to(self.device)
 
     def close(self) -> None:
-        """Give the memory back. torch would keep a card's for itself."""
+        """Give the threads and the memory back. torch would keep a card's for itself."""
+        native.release_threads()
         del self.peft, self.model
         gc.collect()
         torch.cuda.empty_cache()

@@ -48,7 +48,7 @@ class Trainer:
                 strengths.levels = json.loads((checkpoint / "strengths.json").read_text())
         for step in range(done + 1, steps + 1):
             began = time.monotonic()
-            with self.lora.off_the_gpu():
+            with self.lora.paused():
                 groups = self._play(step, strengths)
             loss, useful = update(self.lora, optimizer, groups, self.by_step)
             with self.lora.checkpoint(checkpoint := self.folder / f"checkpoint-{step}", optimizer):
