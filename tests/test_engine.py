@@ -237,11 +237,11 @@ def test_one_file_is_loaded_once_and_two_swap_when_memory_is_short(engine, monke
 def test_the_cache_shrinks_until_it_fits(engine, monkeypatch):
     opened, real = [], native.Context.__init__
 
-    def scarce(self, weights, cells, *rest):
+    def scarce(self, weights, cells, *rest, **named):
         opened.append(cells)
         if cells > 512:
             raise native.Full
-        real(self, weights, cells, *rest)
+        real(self, weights, cells, *rest, **named)
 
     monkeypatch.setattr(native.Context, "__init__", scarce)
     with closing(Engine(SMALL, engine)) as twin:
