@@ -1,6 +1,9 @@
 import shutil
-from contextlib import closing, suppress
+import signal
+import threading
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from unittest.mock import Mock
 
 import duckdb
 import pytest
@@ -15,6 +18,7 @@ from envlab.store.database import Database
 from tests.support import HAND, WIN, hook, one_row, until
 
 PATH = Path("s.duckdb")
+ENDLESS = "SELECT sum(hash(range)) FROM range(1000000000000)"
 
 
 @pytest.fixture
@@ -60,7 +64,52 @@ def test_a_query_can_only_read_the_session(db, sql):
 def test_an_endless_query_is_stopped(db, monkeypatch):
     monkeypatch.setattr(queries, "SECONDS", 0.1)
     with pytest.raises(InputError, match="limit"):
-        db.query("SELECT sum(hash(range)) FROM range(1000000000000)")
+        db.query(ENDLESS)
+
+
+@contextmanager
+def ctrl_c():
+    """Presses Ctrl-C during the block, which must end with `KeyboardInterrupt`."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    timer = threading.Timer(0.3, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            timer.start()
+            yield
+    finally:
+        timer.cancel()
+        signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.timeout(60, method="thread")
+def test_ctrl_c_ends_a_users_query_before_its_limit(db, monkeypatch):
+    monkeypatch.setattr(queries, "SECONDS", 600)
+    with ctrl_c():
+        db.query(ENDLESS)
+    assert db.query("SELECT 1 AS one") == [{"one": 1}]
+
+
+@pytest.mark.parametrize("method", ["rows", "execute"])
+def test_ctrl_c_inside_duckdb_is_a_keyboard_interrupt_and_the_session_goes_on(db, method):
+    db.execute("SET threads = 1")  # DuckDB then looks for signals all through a query
+    with ctrl_c():
+        getattr(db, method)(ENDLESS)
+    db.set("after", 1)
+    assert db.get("after") == 1
+
+
+def test_ctrl_c_as_a_transaction_begins_leaves_none_open(db, monkeypatch):
+    writer = db._writer
+
+    def begin():
+        writer.begin()
+        raise RuntimeError("Query interrupted")
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(db, "_writer", Mock(wraps=writer, begin=begin))
+        db.set("before", 1)
+    db.set("after", 1)
+    assert (db.get("before"), db.get("after")) == (None, 1)
 
 
 def test_a_failed_transaction_stores_nothing(db):

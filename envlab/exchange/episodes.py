@@ -9,6 +9,7 @@ from envlab.core.errors import InputError
 from envlab.exchange.written import Written, write_lines
 from envlab.store import Reader
 from envlab.store.exports import all_ids, column_types, documents, paged
+from envlab.store.interrupts import interruptible
 
 ROW_GROUP = 32_000_000  # bytes
 
@@ -18,6 +19,7 @@ def jsonl(read: Reader, path: Path) -> Written:
     return Written("episode", write_lines(path, paged(read, all_ids, documents)))
 
 
+@interruptible()
 def parquet(read: Reader, path: Path) -> Written:
     """Write an episode a row. It goes through JSONL, since a session can reach no file."""
     written = jsonl(read, lines := path.with_suffix(".jsonl"))

@@ -18,6 +18,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from envlab.core.errors import EnvlabError, InputError
 from envlab.store import queries
+from envlab.store.interrupts import interruptible
 
 log = logging.getLogger(__name__)
 P = ParamSpec("P")
@@ -62,6 +63,7 @@ class Busy(InputError):
 class Database:
     """An open session file. Threads may share it. Only the store gives it SQL."""
 
+    @interruptible()
     def __init__(self, path: Path, *, create: bool = False, read_only: bool = False) -> None:
         self.path, self.version = path, 0  # `version` counts commits, so screens know to redraw
         if "?" in str(path):  # DuckDB would read the rest as a URL's query, and misplace its log
@@ -90,13 +92,13 @@ class Database:
         """Store all of the block's writes, or none. Transactions nest."""
         if self.read_only:
             raise InputError(f"{self.path} or its folder is read-only. Work on a copy of it.")
-        with self._lock:
+        with self._lock, interruptible():
             if self._owner:
                 yield
                 return
-            self._writer.begin()
-            self._owner = threading.get_ident()
             try:
+                self._writer.begin()  # it may take effect though Ctrl-C interrupts it
+                self._owner = threading.get_ident()
                 yield
                 self._writer.commit()
                 self.version += 1
@@ -110,6 +112,7 @@ class Database:
             finally:
                 self._owner = 0
 
+    @interruptible()
     def rows(self, sql: str, *params: Any) -> list[dict[str, Any]]:
         """Return a query's rows. It waits for no other thread's transaction."""
         if self._owner == threading.get_ident():

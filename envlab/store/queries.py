@@ -4,8 +4,8 @@ import json
 import math
 import re
 import sys
-import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from decimal import Decimal
 from itertools import islice
 from typing import Any
@@ -52,25 +52,35 @@ def run(
     cursor: duckdb.DuckDBPyConnection, sql: str, limit: int | None, most: float
 ) -> list[dict[str, Any]]:
     """Return up to `limit` rows of a user's query, in `most` bytes, or raise `InputError`."""
-    timer, rows, size = threading.Timer(SECONDS, cursor.interrupt), [], 0
+    with ThreadPoolExecutor(1) as pool:  # a thread that is inside a long query misses Ctrl-C
+        answer = pool.submit(_answer, cursor, sql, limit, most)
+        try:
+            return answer.result(SECONDS)
+        except TimeoutError as error:
+            raise InputError(f"The query passed the limit of {SECONDS} s.") from error
+        finally:
+            while not answer.done():  # an interrupt between two statements has no effect
+                cursor.interrupt()
+                wait([answer], 0.1)
+
+
+def _answer(
+    cursor: duckdb.DuckDBPyConnection, sql: str, limit: int | None, most: float
+) -> list[dict[str, Any]]:
+    rows, size = [], 0
     try:
         _require_reading(cursor, sql)
         cursor.execute("BEGIN TRANSACTION READ ONLY")
-        timer.start()
         for row in map(json_value, islice(fetch(cursor.execute(sql)), limit)):
             rows.append(row)
             if (size := size + _size(row)) > most:
                 said = f"The answer is over {most / 10**9:g} GB, too much beside a run."
                 raise InputError(f"{said} Ask for less, or use `envlab export`.")
         return rows
-    except duckdb.InterruptException as error:
-        raise InputError(f"The query passed the limit of {SECONDS} s.") from error
     except duckdb.IOException:
         raise
     except (duckdb.Error, ValueError, OverflowError, RecursionError) as error:
         raise InputError(str(error).partition("\n\n")[0]) from error
-    finally:
-        timer.cancel()
 
 
 def _require_reading(cursor: duckdb.DuckDBPyConnection, sql: str) -> None:
