@@ -87,6 +87,13 @@ class Environment(ABC):
         """Return the current state as a map, for the lab alone. Change nothing."""
         return None
 
+    def fingerprint(self, task: str) -> str | None:
+        """Return a text that differs whenever this task's own data does, and holds no path.
+
+        With None, a change to any file of the data folder counts as a change to every task.
+        """
+        return None
+
     def check_task_data(self, task: str) -> None:  # noqa: B027
         """Raise `InputError` if a task's own data is broken. A run then goes on without it."""
 

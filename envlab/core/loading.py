@@ -39,6 +39,7 @@ RETURNS: dict[str, Any] = {
     "get_env_state": State,
     "save_state": State,
     "picture": Picture | None,
+    "fingerprint": str | None,
     **dict.fromkeys(("admissible", "solution", "solution_from_here"), list[Action] | None),
 }
 

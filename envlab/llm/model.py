@@ -14,6 +14,7 @@ from envlab.core.records import Tool
 from envlab.harness.files import Strict
 from envlab.llm.messages import Message
 from envlab.llm.reply import Reply
+from envlab.llm.server_url import ServerUrl
 from envlab.llm.truncation import Truncation
 
 Prompt = str | list[Message]  # plain text to go on with, or a chat
@@ -29,7 +30,7 @@ class ModelSettings(Strict):
     context: int = Field(4096, ge=256)
     threads: int | None = Field(None, ge=1)
     gpu_layers: int | None = Field(None, ge=0)  # by default, all that fit
-    url: str | None = Field(None, pattern=r"^https?://")
+    url: ServerUrl | None = None
     api_key_env: str | None = None
     timeout: float = Field(300, gt=0)
     top_k: int | None = Field(None, ge=0)  # these three by default as the model's maker set them

@@ -1,6 +1,5 @@
 """The models of one session: each loaded once, or in turns when they do not fit together."""
 
-import hashlib
 import logging
 import threading
 from pathlib import Path
@@ -115,7 +114,9 @@ class Models:
 def digest(role: ModelSettings) -> str:
     """Return the hash of a role's files, or of its name on a server, which hides its weights."""
     if role.url:
-        return hashlib.sha256(f"server {role.model}".encode()).hexdigest()[:16]
+        from envlab.llm import server_identity
+
+        return server_identity.digest(role)
     model = files.locate(role.model)
     if not role.lora:
         return files.digest(model)

@@ -61,6 +61,9 @@ class Proxy(Environment):
     def picture(self) -> Picture | None:
         return cast(Picture | None, self.call("picture"))
 
+    def fingerprint(self, task: str) -> str | None:
+        return cast(str | None, self.call("fingerprint", task))
+
     def check_task_data(self, task: str) -> None:
         self.call("check_task_data", task)
 
