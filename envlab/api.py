@@ -80,7 +80,11 @@ def score(
     held_out: bool = False,
 ) -> dict[str, Any]:
     """Play a session's bare tasks, and return the policy's success and its weaknesses."""
-    with session.Session(path, recipe, policy=policy, rigs=False) as opened:
+
+    def prepare(opened: session.Session) -> None:
+        opened.tasks_to_score(held_out)
+
+    with session.Session(path, recipe, policy=policy, rigs=False, prepare=prepare) as opened:
         with readable(Scheduler(opened)):
             opened.score(Job(), held_out)
         return as_dict(measurement(opened.db, held_out))
@@ -160,7 +164,8 @@ def read_session(path: str | Path, sql: str = "FROM episodes") -> "pandas.DataFr
     """Return the answer to a query, also while a run holds the session."""
     import pandas
 
-    return pandas.DataFrame(Client(Path(path)).read(store.Database.query, sql))
+    answer = Client(Path(path)).read(store.Database.answer, sql)
+    return pandas.DataFrame(answer.rows, columns=answer.columns)
 
 
 def _checked(action: Action) -> Action:

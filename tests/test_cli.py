@@ -8,7 +8,7 @@ import pytest
 
 from envlab import InputError, load_recipe
 from envlab.llm import files
-from envlab.recipe.recipe import recipes
+from envlab.recipe.loading import recipes
 from tests.needs import need_model
 from tests.support import HAND, ROOT, WIN, envlab, hook, lake_session, stage
 

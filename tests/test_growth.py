@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from envlab import InputError, Session, load_recipe, save_recipe
-from envlab.recipe.recipe import recipes
+from envlab.recipe.loading import recipes
 from envlab.tui.form import Form
 from tests.learners import evolve, learning_session
 from tests.needs import need_model

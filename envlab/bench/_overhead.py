@@ -10,7 +10,7 @@ import psutil
 from envlab.harness.library import contract
 from envlab.llm.model import Request
 from envlab.llm.reply import Reply
-from envlab.recipe.recipe import load_recipe
+from envlab.recipe.loading import load_recipe
 from envlab.rollout.job import Job
 from envlab.rollout.sampler import Results
 from envlab.session.session import Session

@@ -10,7 +10,8 @@ from pathlib import Path
 from envlab import store
 from envlab.harness.stack import Stack
 from envlab.llm.engine import Engine
-from envlab.recipe.recipe import Recipe, load_recipe
+from envlab.recipe.loading import load_recipe
+from envlab.recipe.recipe import Recipe
 from envlab.rigger.designers import strategies
 from envlab.rigger.designers.conversation import Conversation
 from envlab.rigger.rigger import Rigger

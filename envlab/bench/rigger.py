@@ -7,7 +7,7 @@ from pathlib import Path
 from envlab import store
 from envlab.core.rate import Rate
 from envlab.llm.models import Models
-from envlab.recipe.recipe import load_recipe
+from envlab.recipe.loading import load_recipe
 from envlab.rollout.job import Job
 from envlab.session.jobs import auto
 from envlab.session.session import Session

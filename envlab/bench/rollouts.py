@@ -16,7 +16,8 @@ from envlab.llm.model import Model
 from envlab.llm.models import Models
 from envlab.llm.native import Logits
 from envlab.llm.prefixes import Wanted
-from envlab.recipe.recipe import Recipe, load_recipe
+from envlab.recipe.loading import load_recipe
+from envlab.recipe.recipe import Recipe
 from envlab.rollout.job import Job
 from envlab.session import parts
 

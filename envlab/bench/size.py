@@ -38,7 +38,7 @@ def _measure(path: Path, size: float, say: Callable[[str], None]) -> dict[str, f
 
 
 def _grow(path: Path, size: float) -> None:
-    from envlab.recipe.recipe import load_recipe
+    from envlab.recipe.loading import load_recipe
     from envlab.session.session import Session
     from envlab.store import synthetic
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from envlab.learn.weights.traces import labelled_traces
 from envlab.llm.reply import Trace
-from envlab.recipe.recipe import load_recipe
+from envlab.recipe.loading import load_recipe
 from envlab.rollout.job import Job
 from envlab.session.session import Session
 from envlab.store import Arm

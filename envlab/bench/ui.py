@@ -18,7 +18,7 @@ import psutil
 
 from envlab.core.errors import EnvlabError
 from envlab.llm import files
-from envlab.recipe.recipe import load_recipe
+from envlab.recipe.loading import load_recipe
 from envlab.service.channel import send
 from envlab.service.messages import GetStatus, SetPace
 from envlab.service.status import Pace

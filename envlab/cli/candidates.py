@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from envlab.cli.common import bare_recipe, recipe_of, show, stored_recipe_of
+from envlab.cli.common import bare_recipe, recipe_of, say, show, stored_recipe_of
 from envlab.core.errors import InputError
 from envlab.core.text import counted
 
@@ -31,14 +31,19 @@ def import_candidates(
     file: Path, path: Path, task: str | None, wanted: Wanted, antidote: str | None, as_json: bool
 ) -> None:
     """Add the candidates, and print how many were new."""
+    from envlab.recipe import trust
     from envlab.service import sources
     from envlab.service.client import Client
     from envlab.service.messages import Bring
     from envlab.session import recent
 
     brought = sources.read(file, task)
+    notes = []
     if not path.exists():
-        added = _begin(path, _recipe(file, brought, wanted), brought, antidote)
+        recipe = _recipe(file, brought, wanted)
+        added = _begin(path, recipe, brought, antidote)
+        if recipe.origin.from_session and (reaches := trust.reaches(recipe.model_dump())):
+            notes.append(f"It has the recipe of {file}, so it {trust.sentence(reaches)}.")
     else:
         if wanted.recipe or wanted.data or wanted.changes:
             _require_same(path, _recipe(file, brought, wanted))
@@ -46,6 +51,8 @@ def import_candidates(
     recent.remember(path)
     lines = [f"Warning ({problem.code}): {problem.message}" for problem in brought.problems]
     lines.append(f"New in {path}: {counted(len(added), 'candidate')}.")
+    for note in notes:
+        say(note)
     lines.append(f"Get their verdicts with: envlab run {path}")
     result = {"db": str(path), "candidates": len(added), "problems": brought.problems}
     show(result, as_json, "\n".join(lines))
@@ -71,22 +78,26 @@ def _recipe(file: Path, brought: "Brought", wanted: Wanted) -> "Recipe":
 
 def _begin(path: Path, recipe: "Recipe", brought: "Brought", antidote: str | None) -> list[int]:
     """Make the session. It needs no model yet, and no file is left if a stack is refused."""
+    from envlab.recipe import resumption, trust
     from envlab.rigger.review import Review
     from envlab.session.ideas import ideas
-    from envlab.store import Database, meta
+    from envlab.store import Database
 
     with recipe.benchmarks() as benchmarks:
         found = ideas(brought, recipe, benchmarks, antidote)
+    trust.grant(recipe.model_dump())
     with closing(Database(path, create=True)) as db, db.transaction():
-        meta.RECIPE.set(db, recipe.model_dump(mode="json"))
+        resumption.save(db, recipe)
         return Review(db, 0, 1).bring(found)
 
 
 def _require_same(path: Path, recipe: "Recipe") -> None:
+    from envlab.recipe.recipe import is_placement
     from envlab.recipe.resumption import GROWING
 
-    keys = stored_recipe_of(path, None, None).contrast(recipe)
-    if changed := [key for key in keys if key not in GROWING]:
+    keys = stored_recipe_of(path, None, None).changes(recipe)
+    asked = {key for key in keys if recipe.origin.asks_for(key)} - {"tasks.rig", "tasks.ids"}
+    if changed := [key for key in keys if key in asked or not (key in GROWING or is_placement(key))]:
         raise InputError(
             f"{path} has another {', '.join(changed[:4])}. "
             "Leave out --recipe and --set, or name a new session file."

@@ -41,6 +41,11 @@ def say(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
+def say_warning(text: str) -> None:
+    """Print a warning on stderr."""
+    say(f"Warning: {text}")
+
+
 def counting() -> Callable[[str], None]:
     """Return a `say` that leaves out a line which only counts on, within seconds of the last."""
     last, due = "", 0.0
@@ -90,12 +95,10 @@ def stored_recipe_of(path: Path, data: Path | None, changes: Sequence[str] | Non
     from envlab.recipe.resumption import stored_recipe
     from envlab.recipe.writing import amended
     from envlab.service.client import Client
-    from envlab.store import meta
 
-    if (stored := Client(path).read(meta.RECIPE.get)) is None:
+    if (stored := Client(path).read(stored_recipe)) is None:
         raise InputError(f"{path} was never begun. Start it from its recipe.")
-    given = [*(changes or ()), *_data_change(data, "benchmark.")]
-    return amended(stored_recipe(stored, path), given)
+    return amended(stored, [*(changes or ()), *_data_change(data, "benchmark.")])
 
 
 def is_session(path: Path) -> bool:
@@ -105,7 +108,7 @@ def is_session(path: Path) -> bool:
 
 def recipe_of(name: str, data: Path | None, changes: Sequence[str] | None) -> "Recipe":
     """Load a recipe, with `--data` and `--set` applied."""
-    from envlab.recipe.recipe import load_recipe
+    from envlab.recipe.loading import load_recipe
 
     return load_recipe(name, [*(changes or ()), *_data_change(data, "benchmark.")])
 
@@ -113,7 +116,8 @@ def recipe_of(name: str, data: Path | None, changes: Sequence[str] | None) -> "R
 def benchmark_recipe(name: str, data: Path | None, changes: Sequence[str] | None) -> "Recipe":
     """Return a recipe for a benchmark or a recipe file. `changes` go to `[benchmark]`."""
     from envlab.harness.files import validate
-    from envlab.recipe.recipe import Recipe, change
+    from envlab.recipe.loading import change
+    from envlab.recipe.recipe import Recipe
 
     if name.endswith(".toml"):
         return recipe_of(name, data, [f"benchmark.{text}" for text in changes or ()])
@@ -123,7 +127,7 @@ def benchmark_recipe(name: str, data: Path | None, changes: Sequence[str] | None
 
 def bare_recipe(benchmark: str, data: Path | None, changes: Sequence[str] | None) -> "Recipe":
     """Return a recipe of defaults for a benchmark, with `--data` and `--set` applied."""
-    from envlab.recipe.recipe import changed
+    from envlab.recipe.loading import changed
 
     given = [*(changes or ()), *_data_change(data, "benchmark.")]
     return changed({"benchmark": {"name": benchmark}}, given, "--set")

@@ -21,7 +21,7 @@ from envlab.cli.common import (
     titled,
     with_policy,
 )
-from envlab.cli.sessions import TARGET, Approve, Db, finish, locate, unattended
+from envlab.cli.sessions import TARGET, Approve, Db, finish, locate, opened, unattended
 from envlab.core.errors import EnvlabError, InputError
 from envlab.core.text import counted
 
@@ -95,14 +95,17 @@ def _compare(
 ) -> None:
     from envlab.learn.results import comparison
     from envlab.recipe import requirements
-    from envlab.session.session import Session
     from envlab.views import tables
 
-    path, recipe = locate(target, db, data, changes, learning=True)
-    with Session(path, recipe) as session, unattended(session) as scheduler:
-        _leave_reviews(session, approve)
+    def prepare(session: "Session") -> None:
+        session.tasks_to_score(held_out=True)  # it refuses a mistake before a long download
         with progress_bar() as progress:
             requirements.fetch_models(session.playing, progress, learning=True)
+        session.prepare_rounds(rounds(session.recipe))
+        _leave_reviews(session, approve)
+
+    path, recipe = locate(target, db, data, changes, learning=True)
+    with opened(path, recipe, prepare=prepare) as session, unattended(session) as scheduler:
         scheduler.evolve(rounds(session.recipe))
         _finish(scheduler, approve)
         found = comparison(session.db)
@@ -133,19 +136,22 @@ def train(
     """Train a LoRA by imitation or GRPO, and write it as a GGUF."""
     from envlab.recipe import requirements
     from envlab.rollout.job import Job
-    from envlab.session.session import Session
     from envlab.store import Arm
 
-    path, recipe = locate(target, db, data, changes)
-    if recipe is None:
-        with Session(path) as session:
-            recipe = session.recipe
-    with progress_bar() as progress:  # it refuses what cannot be trained, before a session is begun
-        requirements.fetch_for_training(recipe, progress)
-    with Session(path, recipe) as session, unattended(session) as scheduler:
-        imitation, grpo = session.weight_learners()  # it refuses the rest, before hours of rigging
+    def prepare(session: "Session") -> None:
+        """Refuse what cannot be trained, before hours of rigging."""
+        with progress_bar() as progress:
+            requirements.fetch_for_training(session.playing, progress)
+        session.weight_learners()
+        session.take_learning_settings()
         if on != On.original:
             _leave_reviews(session, approve)
+
+    located = locate(target, db, data, changes)
+    with opened(*located, prepare=prepare) as session, unattended(session) as scheduler:
+        recipe = session.recipe
+        imitation, grpo = session.weight_learners()
+        if on != On.original:
             _finish(scheduler, approve)
         arms = session.arms(Job(listener=counting()))
         if not (lesson := arms.lesson(Arm(on), sys.maxsize)).stacks:

@@ -30,7 +30,7 @@ def recipe(
 ) -> None:
     """Print a recipe with its estimated time and memory, or save it. A session's, too."""
     from envlab.recipe import doctor, writing
-    from envlab.recipe.recipe import recipes
+    from envlab.recipe.loading import recipes
     from envlab.runtime.settings import installed
 
     changes = with_policy(changes, policy)

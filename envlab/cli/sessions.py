@@ -4,7 +4,7 @@ import gc
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
@@ -22,6 +22,7 @@ from envlab.cli.common import (
     progress_bar,
     recipe_of,
     say,
+    say_warning,
     show,
     stored_recipe_of,
     table,
@@ -90,10 +91,8 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run the rigger without a screen. The same --db again goes on where it stopped."""
-    from envlab.session.session import Session
-
     located = locate(target, db, data, with_policy(changes, policy))
-    with Session(*located) as session, unattended(session) as scheduler:
+    with opened(*located, prepare=lambda session: session.resume()) as session, unattended(session) as scheduler:
         finish(scheduler, approve)
         summary = session.summary()
     text = (
@@ -113,6 +112,37 @@ def sql(file: Path, query: str, as_json: Json = False) -> None:
     show(rows, as_json, table(rows))
 
 
+def trust(
+    file: Annotated[Path, typer.Argument(metavar="FILE.duckdb")], as_json: Json = False
+) -> None:
+    """Let a session from elsewhere run its Python files, and reach its servers with your keys."""
+    from envlab.recipe import trust
+
+    recipe = stored_recipe_of(expanded(file), None, None).model_dump()
+    reaches = trust.reaches(recipe)
+    trust.grant(recipe)
+    if not all(reach.is_trusted for reach in reaches):
+        raise InputError("Cannot write to envlab's state folder. Check $XDG_STATE_HOME.")
+    text = f"You now trust {file}. It {trust.sentence(reaches)}."
+    result = {"trusted": list(dict.fromkeys(reach.said for reach in reaches))}
+    show(result, as_json, text if reaches else f"{file} runs no file and names no server.")
+
+
+@contextmanager
+def opened(
+    path: Path,
+    recipe: "Recipe | None",
+    *,
+    prepare: "Callable[[Session], object]",
+    rigs: bool = True,
+) -> "Iterator[Session]":
+    """Open a session for a command, whose checks are in `prepare`."""
+    from envlab.session.session import Session
+
+    with Session(path, recipe, rigs=rigs, prepare=prepare, listener=say_warning) as session:
+        yield session
+
+
 @contextmanager
 def unattended(session: "Session", only_reads: bool = False) -> "Iterator[Scheduler]":
     """Work without a screen, while a lab may attach."""
@@ -123,14 +153,13 @@ def unattended(session: "Session", only_reads: bool = False) -> "Iterator[Schedu
     from envlab.session import recent
 
     recent.remember(session.path)
-    session.announcer.listener = lambda line: say(f"Warning: {line}")
     scheduler = Scheduler(session, Pace.RUN, counting())
     try:
         with serving(session.path, SessionService(scheduler), only_reads=only_reads):
             yield scheduler
         if trimmed := session.summary()["trimmed"]:
             said = f"{counted(trimmed, 'prompt')} had to be trimmed, as the view `trims` lists"
-            say(f"Warning: {said}. A larger policy.context would hold more of an episode.")
+            say_warning(f"{said}. A larger policy.context would hold more of an episode.")
     except KeyboardInterrupt:
         say("Stopped. Finished work is kept, and the same command goes on from it.")
         raise
@@ -181,23 +210,12 @@ def locate(
 
     recipe, path = recipe_of(target, data, changes), db or recent.default_path(target)
     wanted = {"learning": learning, "rigs": rigs}
-    if path.exists() and requirements.absent_models(recipe, **wanted):
-        recipe = _as_begun(recipe, path)  # it may have begun with another model
     if requirements.absent_models(recipe, **wanted):
         for problem in [] if path.exists() else requirements.problems(recipe, rigs=rigs):
             raise InputError(problem)  # before a long download
         with progress_bar() as progress:
             requirements.fetch_models(recipe, progress, **wanted)
     return path, recipe
-
-
-def _as_begun(recipe: "Recipe", path: Path) -> "Recipe":
-    from envlab.recipe.resumption import as_begun, stored_recipe
-    from envlab.service.client import Client
-    from envlab.store import meta
-
-    stored = Client(path).read(meta.RECIPE.get)
-    return as_begun(recipe, stored_recipe(stored, path)) if stored else recipe
 
 
 def _ask(card: "Card") -> "Decision | None":

@@ -2,14 +2,17 @@
 
 import json
 import math
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import MISSING, Field, fields, is_dataclass
 from functools import cache
+from pathlib import Path
 from types import UnionType
 from typing import Any, Literal, get_args, get_origin
 
 from envlab.core.errors import Cancelled, EnvlabError
+from envlab.core.local_code import is_library
 from envlab.core.records import Action
 
 SCALARS = (str, int, float, bool, type(None))
@@ -39,7 +42,22 @@ def blaming(
     except (but, Cancelled, KeyboardInterrupt):
         raise
     except BaseException as raised:
-        raise error(f"{type(raised).__name__}: {raised}".removesuffix(": ")) from raised
+        said = f"{type(raised).__name__}: {raised}".removesuffix(": ")
+        raise error(said + _raised_at(raised)) from raised
+
+
+def place(file: str, line: int | None) -> str:
+    """Return the words that follow a message about this line of a file."""
+    return f" ({Path(file).name}, line {line})"
+
+
+def _raised_at(error: BaseException) -> str:
+    """Name the last line of the user's own code that an error has come through."""
+    for frame, line in reversed(list(traceback.walk_tb(error.__traceback__))):
+        file = frame.f_code.co_filename
+        if not is_library(file) and not file.startswith("<"):
+            return place(file, line)
+    return ""
 
 
 def checked(value: Any, kind: Any) -> Any:

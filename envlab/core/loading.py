@@ -4,14 +4,17 @@ import importlib
 import inspect
 import logging
 from collections import Counter
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from envlab.core import local_code, wire
-from envlab.core.boundary import Misfit, blaming, checked, plain
+from envlab.core.boundary import Misfit, blaming, checked, place, plain
 from envlab.core.environment import Environment
 from envlab.core.errors import BenchmarkError, InputError
+from envlab.core.file_reads import FileReads
 from envlab.core.records import (
     About,
     Action,
@@ -27,6 +30,7 @@ from envlab.core.records import (
 log = logging.getLogger(__name__)
 MAX_ANSWER = 8_000_000  # bytes of JSON, for an observation and for a state
 BOUNDED = ("reset", "observe", "step", "get_env_state")
+BEFORE_PLAY = ("about", "tasks")
 RETURNS: dict[str, Any] = {
     "about": About,
     "tasks": list[Task],
@@ -41,6 +45,8 @@ RETURNS: dict[str, Any] = {
     "fingerprint": str | None,
     **dict.fromkeys(("admissible", "solution", "solution_from_here"), list[Action] | None),
 }
+# By the class of a user's file. Each instance has a class of its own.
+_reads: WeakKeyDictionary[type, FileReads] = WeakKeyDictionary()
 
 
 def load(address: str) -> type[Environment]:
@@ -50,7 +56,9 @@ def load(address: str) -> type[Environment]:
             module, name = address.split(":")
             adapter: type[Environment] = getattr(importlib.import_module(module), name)
             return adapter
-        names = local_code.run(Path(address), "user_adapter")
+        reads = FileReads(Path(address).parent)
+        with reads.watching(in_play=False):
+            names = local_code.run(Path(address), "user_adapter")
     found = [
         value
         for value in names.values()
@@ -60,6 +68,7 @@ def load(address: str) -> type[Environment]:
     ]
     if len(found) != 1:
         raise InputError(f"{address} must define one subclass of Environment, not {len(found)}.")
+    _reads[found[0]] = reads
     return found[0]
 
 
@@ -74,13 +83,15 @@ def create(adapter: type[Environment], data: str | None, options: dict[str, Any]
     if not takes_any and (unknown := sorted(set(options) - set(known))):
         listed = ", ".join(known) or "none"
         raise InputError(f"{adapter.__name__} has no option {unknown[0]!r}. Its options: {listed}.")
-    with blaming(BenchmarkError):
+    with blaming(BenchmarkError), _watching(adapter, in_play=False):
         return adapter(Path(data) if data else None, **options)
 
 
 def call(env: Environment, method: str, *args: Any) -> Any:
     """Call an adapter's method, check its result, and turn a failure into `BenchmarkError`."""
-    with blaming(BenchmarkError):
+    if method == "files_opened":
+        return _reads[type(env)].report() if type(env) in _reads else {}
+    with blaming(BenchmarkError), _watching(type(env), in_play=method not in BEFORE_PLAY):
         value = env.about if method == "about" else getattr(env, method)(*args)
     if method not in RETURNS:  # its result stays on the host
         return value
@@ -88,9 +99,9 @@ def call(env: Environment, method: str, *args: Any) -> Any:
         value = _checked(method, value)
         size = len(wire.encode(value))
     except Misfit as misfit:
-        raise BenchmarkError(f"{method}() returns a wrong value: {misfit}.") from misfit
+        raise BenchmarkError(f"{method}() returns a wrong value: {misfit}{_place(env, method)}.") from misfit
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
-        raise BenchmarkError(f"What {method}() returns is not plain data: {error}.") from error
+        raise BenchmarkError(f"What {method}() returns is not plain data: {error}{_place(env, method)}.") from error
     if method in BOUNDED and size > MAX_ANSWER:
         raise BenchmarkError(f"What {method}() returns is over {MAX_ANSWER // 10**6} MB.")
     return value
@@ -103,6 +114,20 @@ def close(env: Environment) -> None:
             env.close()
     except BenchmarkError as error:
         log.warning("%s did not close: %s", type(env).__name__, error)
+
+
+def _watching(adapter: type, *, in_play: bool) -> AbstractContextManager[None]:
+    reads = _reads.get(adapter)
+    return reads.watching(in_play=in_play) if reads else nullcontext()
+
+
+def _place(env: Environment, method: str) -> str:
+    """Say where the user has written a method. `Replayed` only hands on what two others return."""
+    for name in (method, {"reset": "start", "step": "act"}.get(method, method)):
+        code = getattr(getattr(env, name, None), "__code__", None)
+        if code and not local_code.is_library(code.co_filename):
+            return place(code.co_filename, code.co_firstlineno)
+    return ""
 
 
 def _checked(method: str, value: Any) -> Any:

@@ -2,17 +2,20 @@
 
 import ast
 import runpy
+import site
 import sys
+import sysconfig
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from importlib import invalidate_caches
 from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any
 
-# The source of each file beside a user's file, as it was when Python was let import it.
-_importable: dict[Path, bytes] = {}
+_imported: set[str] = set()  # the modules that users' files have imported
+_searched: list[str] = []  # the folders that were added to `sys.path`, the latest first
 _lock = threading.RLock()
 
 
@@ -33,48 +36,68 @@ def files(path: Path, root: Path | None = None, package: str = "") -> list[Path]
 def run(path: Path, name: str) -> dict[str, Any]:
     """Run a file under a module's name, and return its globals.
 
-    It imports the files beside it as they are now, whatever this process has imported before.
+    It imports the user's other files as they are now, whatever this process has imported before.
     """
     folder = str(path.parent)
     with _lock:
-        _forget_other_versions(files(path)[1:])
+        _forget(files(path)[1:], path.parent)
+        before = set(sys.modules)
         sys.path.insert(0, folder)
         try:
             return runpy.run_path(str(path), run_name=name)
         finally:
-            # Its functions may import later, but must not hide a library from envlab.
+            _imported.update(filter(_is_users_module, set(sys.modules) - before))
             sys.path.remove(folder)
-            if folder not in sys.path:
-                sys.path.append(folder)
+            _search_last(folder)
 
 
-def _forget_other_versions(beside: list[Path]) -> None:
-    """Drop the modules of an edited or another project, so that Python imports these afresh."""
-    sources = {file: file.read_bytes() for file in beside}
-    if sources.items() <= _importable.items():
-        return
-    for name, module in list(sys.modules.items()):
-        if _is_importable(module):
-            del sys.modules[name]
+@cache
+def is_library(file: str) -> bool:
+    """Return whether a file is part of Python, of an installed package or of envlab."""
+    if file.startswith("<"):
+        return file.startswith("<frozen")
+    return any(Path(file).is_relative_to(folder) for folder in _library_folders())
+
+
+@cache
+def _library_folders() -> list[Path]:
+    envlab = Path(__file__).parents[1]
+    adapters = envlab.with_name("adapters")  # in a checkout
+    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    folders += [entry for entry in sys.path if entry.endswith(("site-packages", "dist-packages"))]
+    return [envlab, adapters, *map(Path, folders)]
+
+
+def _search_last(folder: str) -> None:
+    """Let a file's functions import from its folder later, without hiding a library from envlab."""
+    others = [entry for entry in sys.path if entry not in _searched]
+    _searched[:] = [entry for entry in dict.fromkeys([folder, *_searched]) if entry not in others]
+    sys.path[:] = others + _searched
+
+
+def _forget(beside: list[Path], folder: Path) -> None:
+    """Drop the modules of users' files, so that Python reads them again."""
     for file in beside:
+        if file.is_relative_to(folder):
+            parts = file.relative_to(folder).with_suffix("").parts
+            _imported.update(".".join(parts[:end]) for end in range(1, len(parts) + 1))
         # Python would take its bytecode for current after an edit within the same second.
         with suppress(OSError):
             Path(cache_from_source(str(file))).unlink()
-    _importable.clear()
-    _importable.update(sources)
+    for name in list(filter(_is_users_module, _imported)):
+        del sys.modules[name]
+    _imported.clear()
     invalidate_caches()
 
 
-def _is_importable(module: object) -> bool:
-    """Return whether a module is one of the files of `_importable`, or a folder of them."""
-    spec = getattr(module, "__dict__", {}).get("__spec__")
-    if spec is None:
+def _is_users_module(name: str) -> bool:
+    if name.partition(".")[0] in ("envlab", "__main__"):
         return False
-    if spec.origin:
-        return Path(spec.origin) in _importable
-    folders = {str(file.parent) for file in _importable}
-    with suppress(KeyError):  # its parent package has been dropped
-        return not folders.isdisjoint(spec.submodule_search_locations or ())
+    attributes = getattr(sys.modules.get(name), "__dict__", {})
+    if file := attributes.get("__file__"):
+        return str(file).endswith(".py") and not is_library(file)
+    with suppress(KeyError):  # a package with no __init__.py asks its parent, which may be gone
+        return any(not is_library(folder) for folder in attributes.get("__path__", ()))
     return True
 
 

@@ -44,7 +44,7 @@ class Arms:
         if arm in (Arm.ORIGINAL, Arm.MIXED):
             return self._with_bare(lesson, 0.5)
         if lesson.stacks and self.settings.bare:
-            return self._with_bare(replace(lesson, bare=self.settings.bare), self.settings.bare)
+            return self._with_bare(lesson, self.settings.bare)
         return lesson
 
     def teach(self, arm: Arm, learner: Learner, budget: int) -> Learned:

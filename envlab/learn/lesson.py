@@ -24,7 +24,6 @@ class Lesson:
     tasks: list[Stack] = field(default_factory=list)  # the round's, bare
     labelled: dict[str, list[int]] = field(default_factory=dict)  # a teacher's episodes, by stack
     variants: dict[str, list[Stack]] = field(default_factory=dict)  # by stack, easiest first
-    bare: float = 0  # the share of the weights that `learn.bare` gave to bare tasks
 
     @property
     def quotas(self) -> list[int]:

@@ -15,13 +15,19 @@ from envlab.store.arms import Scored
 def score(
     sampler: Sampler, benchmark: str, task: Task, count: int, max_steps: int | None
 ) -> list[Scored]:
-    """Play a held-out task. A step limit of its own has seeds of its own, and so new episodes."""
-    if limit := [max_steps] if max_steps else []:
+    """Play a held-out task, with a step limit of its own if one is given."""
+    if max_steps:
         assert isinstance(sampler.runner, ThreadRunner)
         sampler = replace(sampler, runner=replace(sampler.runner, max_steps=max_steps))
-    seeds = [seed_of(sampler.seed, "evaluation", task.id, n, *limit) for n in range(count)]
+    seeds = seeds_of(sampler.seed, task, count, max_steps)
     stack = Stack(benchmark=benchmark, task=task.id)
     return _on_seeds(sampler, stack, task.kind, seeds, Purpose.EVALUATION, Links())
+
+
+def seeds_of(seed: int, task: Task, count: int, max_steps: int | None) -> list[int]:
+    """Return a held-out task's seeds. A step limit has seeds of its own, and so new episodes."""
+    limit = [max_steps] if max_steps else []
+    return [seed_of(seed, "evaluation", task.id, n, *limit) for n in range(count)]
 
 
 def score_training(

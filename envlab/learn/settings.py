@@ -26,15 +26,13 @@ class LearnSettings(Strict):
 
 
 class TrainSettings(Strict):
-    """Its `repr` names a stored run of GRPO, so a new field must stay out of that."""
-
     group: int = Field(8, ge=2, le=256)  # rollouts of one stack, compared with each other
     groups: int = Field(2, ge=1, le=256)  # in one step
     learning_rate: float = Field(3e-4, gt=0, le=1)
     rank: int = Field(8, ge=1, le=256)
     warm_start: int = Field(0, ge=0, le=100)  # passes over the winning episodes
-    layers: int | None = Field(None, ge=1, repr=False)  # the top ones that get a LoRA; or all
-    advantage: Literal["episode", "step"] | None = Field(None, repr=False)
+    layers: int | None = Field(None, ge=1)  # the top ones that get a LoRA; or all
+    advantage: Literal["episode", "step"] | None = None
 
     @property
     def episodes(self) -> int:

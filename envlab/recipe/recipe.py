@@ -1,22 +1,18 @@
-"""A TOML file that describes an experiment."""
+"""The settings of an experiment."""
 
 import random
-import tomllib
-from collections.abc import Iterator, Sequence
-from importlib.resources import files
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
-from pydantic import model_validator
+from pydantic import PrivateAttr, model_validator
 
-from envlab.core.errors import InputError
-from envlab.core.paths import expanded
 from envlab.core.records import Task
-from envlab.harness.files import Strict, read_text, suggest, validate
+from envlab.harness.files import Strict
 from envlab.harness.stack import Stack
 from envlab.learn.settings import ImitationSettings, LearnSettings, TrainSettings
-from envlab.llm import filenames
 from envlab.llm.model import ModelSettings
+from envlab.recipe import idle_keys, trust
+from envlab.recipe.origin import RecipeOrigin
 from envlab.recipe.selection import Eval, Tasks
 from envlab.rigger.settings import DesignerSettings, RiggerSettings, TeacherKind, TeacherSettings
 from envlab.rollout.cluster import ClusterSettings
@@ -30,8 +26,8 @@ PLACEMENT = {"description", "data", "runtime", "threads", "gpu_layers", "paralle
 PLACEMENT |= {"parallel_tasks", "url", "api_key_env", "cluster"}
 # Rigging does not depend on these, and what does is stored under their hash.
 LEARNING = {"learn", "skills", "train", "imitation", "eval"}
-MODEL_KEYS = ("model", "embedder")  # each a name, or else a file
-SHARED = ("model", "url", "api_key_env", "context", "threads", "gpu_layers", "timeout")
+# A designer that names no model takes these from the policy.
+SHARED = ("model", "template", "url", "api_key_env", "context", "threads", "gpu_layers", "timeout")
 
 
 class Recipe(Strict):
@@ -50,6 +46,7 @@ class Recipe(Strict):
     imitation: ImitationSettings = ImitationSettings()
     eval: Eval = Eval()
     cluster: ClusterSettings | None = None
+    _origin: RecipeOrigin = PrivateAttr(RecipeOrigin())
 
     @model_validator(mode="before")
     @classmethod
@@ -58,6 +55,9 @@ class Recipe(Strict):
             policy, designer = data.get("policy", {}), data.get("designer", {})
             if isinstance(policy, dict) and isinstance(designer, dict) and "model" not in designer:
                 shared = {key: policy[key] for key in SHARED if key in policy}
+                if designer.get("url", policy.get("url")) != policy.get("url"):
+                    for key in ("api_key_env", "template", "gpu_layers"):  # of the policy's place
+                        shared.pop(key, None)
                 if isinstance(shared.get("context"), int):
                     shared["context"] = max(shared["context"], 1024)
                 return {**data, "designer": shared | designer}
@@ -81,6 +81,16 @@ class Recipe(Strict):
         return self
 
     @property
+    def origin(self) -> RecipeOrigin:
+        return self._origin
+
+    def with_origin(self, origin: RecipeOrigin) -> "Recipe":
+        """Return an equal recipe that has come from elsewhere."""
+        copy = self.model_copy()
+        copy._origin = origin
+        return copy
+
+    @property
     def corrects(self) -> bool:
         """Whether Stages are cut from the policy's mistakes, in place of being designed."""
         return self.designer.kind == "teacher"
@@ -101,7 +111,11 @@ class Recipe(Strict):
         return [*roles, self.designer] if self.designer.uses_model else roles
 
     def benchmarks(self) -> Benchmarks:
-        """Return a new pool of the recipe's benchmarks, which the caller closes."""
+        """Return a new pool of the recipe's benchmarks, which the caller closes.
+
+        All play begins here, so here a session's recipe is refused unless the user trusts it.
+        """
+        trust.require(self.model_dump(), self.origin)
         return Benchmarks(self.benchmark, *self.chained)
 
     def training_tasks(self, benchmarks: Benchmarks) -> list[Task]:
@@ -130,84 +144,39 @@ class Recipe(Strict):
 
     def contrast(self, other: "Recipe") -> dict[str, tuple[Any, Any]]:
         """Return both values of each key that differs, but for where and how fast they run."""
-        mine, theirs = (dict(_flat(one.model_dump())) for one in (self, other))
-        values = {key: (mine.get(key), theirs.get(key)) for key in sorted(mine | theirs)}
-        return {key: pair for key, pair in values.items() if pair[0] != pair[1]}
+        changes = self.changes(other)
+        return {key: values for key, values in changes.items() if not is_placement(key)}
 
+    def changes(self, other: "Recipe") -> dict[str, tuple[Any, Any]]:
+        """Return both values of each key that differs, and has an effect in both recipes."""
+        mine = self.flat()
+        theirs = other.flat()
+        idle = {*self.idle_keys(), *other.idle_keys()}
+        return {
+            key: (mine.get(key), theirs.get(key))
+            for key in sorted(mine | theirs)
+            if mine.get(key) != theirs.get(key) and key not in idle
+        }
 
-def recipes() -> dict[str, Path]:
-    """Return the recipes' files by name: the built-in ones, and those in `sessions/`."""
-    folders = (Path(str(files("envlab.sessions"))), Path("sessions"))
-    return {path.stem: path for folder in folders for path in sorted(folder.glob("*.toml"))}
+    def idle_keys(self) -> dict[str, str]:
+        """Return why, for each key that can have no effect here."""
+        return idle_keys.of(self.model_dump())
 
-
-def load_recipe(name: str | Path, changes: Sequence[str] = ()) -> Recipe:
-    """Return a recipe by name or path, with `changes` such as `policy.temperature=1`."""
-    known = recipes()
-    path = known.get(str(name)) or expanded(name)
-    if not path.is_file():
-        hint = suggest(str(name), known) or f" There are: {', '.join(known)}."
-        raise InputError(f"There is no recipe {str(name)!r}.{hint}")
-    try:
-        data = tomllib.loads(read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from error
-    return changed(_anchor(data, path.parent), changes, path.name)
-
-
-def changed(data: dict[str, Any], changes: Sequence[str], origin: object) -> Recipe:
-    """Return the recipe of TOML data with `changes`, whose paths start at the working folder."""
-    return validate(Recipe, _anchor(change(data, changes), Path.cwd()), origin)
-
-
-def change(data: dict[str, Any], changes: Sequence[str]) -> dict[str, Any]:
-    """Apply `KEY=VALUE` changes to TOML data, and return it. `KEY-` removes a key."""
-    for text in changes:
-        key, equals, written = text.partition("=")
-        if not (equals or key.endswith("-")):
-            raise InputError(f"Expected KEY=VALUE, such as policy.temperature=1, not {text!r}.")
-        try:
-            value = tomllib.loads(f"value = {written}")["value"]
-        except tomllib.TOMLDecodeError:
-            value = written  # a word or a path needs no quotes
-        *tables, last = (key if equals else key[:-1]).strip().split(".")
-        table = data
-        for name in tables:
-            if not isinstance(table := table.setdefault(name, {}), dict):
-                raise InputError(f"Cannot set {key}: {name} is not a table.")
-        table[last] = value
-        if not equals:
-            del table[last]
-    return data
-
-
-def _anchor(data: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Make paths absolute, so that a session opens from any folder."""
-    chained = data.get("chained")
-    tables = [data.get(name) for name in ("benchmark", "policy", "designer", "teacher", "skills")]
-    for table in [*tables, *(chained if isinstance(chained, list) else [])]:
-        if not isinstance(table, dict):
-            continue
-        if isinstance(named := table.get("function"), str) and ":" in named:
-            file, _, name = named.rpartition(":")
-            table["function"] = f"{(folder / expanded(file)).resolve()}:{name}"
-        for key in ("name", "data", "adapter", "lora", "contract", *MODEL_KEYS):
-            if isinstance(value := table.get(key), str) and "url" not in table:
-                path = folder / expanded(value)
-                is_model = key in MODEL_KEYS and (
-                    path.is_file() or (path / "config.json").is_file()
-                )
-                if is_model and len(filenames.parts(path)) > 1:  # a link's name finds the others
-                    table[key] = str(path.parent.resolve() / path.name)
-                elif is_model or key in ("data", "lora") or value.endswith(".py"):
-                    table[key] = str(path.resolve())
-    return data
+    def flat(self) -> dict[str, Any]:
+        """Return each value under its whole key, such as `policy.model`."""
+        return dict(_flat(self.model_dump()))
 
 
 def _flat(data: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(data, dict | tuple) and (isinstance(data, dict) or prefix == "chained."):
-        for key, value in data.items() if isinstance(data, dict) else enumerate(data):
-            if key not in PLACEMENT or ".options." in prefix:
-                yield from _flat(value, f"{prefix}{key}.")
+    if isinstance(data, dict):
+        for key, value in data.items():
+            yield from _flat(value, f"{prefix}{key}.")
+    elif prefix == "chained.":
+        yield from _flat(dict(enumerate(data)), prefix)
     else:
         yield prefix[:-1], data
+
+
+def is_placement(key: str) -> bool:
+    """Return whether a key says where or how fast a session runs."""
+    return ".options." not in key and not PLACEMENT.isdisjoint(key.split("."))

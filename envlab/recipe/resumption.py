@@ -1,6 +1,6 @@
-"""Settles the recipe that a session goes on with, after envlab or the user has changed it."""
+"""Settles the recipe that a session goes on with, after the user has changed it."""
 
-from importlib.resources import files
+import os
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -8,63 +8,69 @@ from typing import Any
 from envlab import store
 from envlab.core.errors import InputError
 from envlab.harness.files import validate
-from envlab.recipe.recipe import Recipe, load_recipe
+from envlab.recipe import paths
+from envlab.recipe.origin import RecipeOrigin
+from envlab.recipe.recipe import Recipe
 from envlab.recipe.selection import Selection
 from envlab.store import Database, meta
 
 SELECTION = tuple(f"tasks.{key}" for key in (*Selection.model_fields, "rig"))
-GROWING = (*SELECTION, "tasks.seeds", "rigger.attempts")  # a session may get more of these
-OPTIONS = "benchmark.options."
-SMALL = ("policy.model=smollm2-1.7b", "policy.context=8192", "policy.style=chat")
-FRAMED = ("designer.kind=model", "rigger.objective=easier")
-# The changes that turn a built-in recipe into what it was in a release.
-FORMER = {
-    **dict.fromkeys(("spreadsheetbench", "swebench", "webarena"), SMALL),
-    "officeqa": (*SMALL, "benchmark.options.name_sources-"),
-    "alfworld-8gb": (*FRAMED, "policy.style=chat", "designer.context=4096"),
-    "alfworld-24gb": (
-        *FRAMED,
-        "policy.style=transcript",
-        "policy.context=4096",
-        "designer.context=4096",
-    ),
-    "alfworld-48gb": (*FRAMED, "policy.style=chat", "policy.context=8192", "designer.context=8192"),
-}
+SIZE = (*SELECTION, "rigger.attempts")  # a session may get more of these
+GROWING = (*SIZE, "tasks.seeds")
+# These keys only say where something is. Whether that is still the same is told by its content.
+ROLE_KEYS = {"model", "lora", "template", "function", "contract", "url"}
+BENCHMARK_KEYS = {"adapter", "data", "options"}
 
 
 def settled(db: Database | None, given: Recipe | None) -> Recipe:
     """Return the recipe to go on with: the given one, if it describes the stored experiment."""
-    data = db and meta.RECIPE.get(db)
-    if not (db and data):
+    stored = db and stored_recipe(db)
+    if not (db and stored):
         if given is None:
             raise InputError("This session was never begun. Start it from its recipe.")
         return given
-    stored, player = stored_recipe(data, db.path), store.episodes.player(db)
     if given is None:
         return stored
-    if given.benchmark.name == stored.benchmark.name and given.benchmark.data is None:
-        given = _with(given, stored, ["benchmark.data"])  # it need not be said again
+    same_benchmark = given.benchmark.name == stored.benchmark.name
+    if same_benchmark and given.benchmark.data is None:
+        given = _unless_asked(given, stored, ["benchmark.data"])  # it need not be said again
     iterations = store.iterations.every(db)
+    player = store.episodes.player(db)
     unplayed = not player or player.failed
-    if unplayed and all(one.imported for one in iterations):  # `import` made it
-        if iterations and given.benchmark.name != stored.benchmark.name:
+    if unplayed and all(iteration.imported for iteration in iterations):  # `import` made it
+        if iterations and not same_benchmark:
             raise refusal(db, ["benchmark.name"])
         return given
-    given = as_begun(given, stored)
-    if not given.policy.function:
-        given = _with(given, stored, ["policy.function"])
+    if stored.policy.revision < given.policy.revision:
+        given = _unless_asked(given, stored, ["policy.revision"])
+    if not given.policy.function and not given.origin.asks_for("policy.model", "policy.url"):
+        given = _unless_asked(given, stored, ["policy.function"])
     if first := meta.FIRST_RECIPE.get(db):  # it still resumes the session that has outgrown it
-        began = stored_recipe(first, db.path)
-        given = _with(given, stored, [k for k in GROWING if _get(given, k) == _get(began, k)])
-    free = [*GROWING]
-    names = {
-        one.policy.function.rpartition(":")[2] for one in (given, stored) if one.policy.function
-    }
-    if len(names) == 1 and not (player and player.model):  # it is named at last, or has moved
-        free.append("policy.function")
-    if changed := [key for key in stored.differences(given) if key not in free]:
-        raise refusal(db, changed)
+        began = validate(Recipe, first, db.path)
+        as_begun = [key for key in SIZE if attrgetter(key)(given) == attrgetter(key)(began)]
+        given = _unless_asked(given, stored, as_begun)
+    changed = stored.differences(given)
+    if fixed := [key for key in changed if key not in GROWING and not is_known_by_content(key)]:
+        raise refusal(db, fixed)
     return given
+
+
+def kept_values(given: Recipe, settled: Recipe) -> list[str]:
+    """Return a line that says where a session keeps values of its own, if it does."""
+    changes = given.changes(settled)
+    kept = [f"{key} = {own}" for key, (_, own) in changes.items() if key != "benchmark.data"]
+    if not kept:
+        return []
+    return [f"This session goes on with its own {', '.join(kept)}. --set overrides that."]
+
+
+def is_known_by_content(key: str) -> bool:
+    """Return whether a key names a file, a folder or a server, or is an adapter's option."""
+    table, *rest = key.split(".")
+    if table == "chained":
+        rest = rest[1:]  # its number
+    names = BENCHMARK_KEYS if table in ("benchmark", "chained") else ROLE_KEYS
+    return bool(rest) and rest[0] in names
 
 
 def refusal(db: Database, keys: list[str], why: str = "") -> InputError:
@@ -75,40 +81,39 @@ def refusal(db: Database, keys: list[str], why: str = "") -> InputError:
     )
 
 
-def stored_recipe(data: dict[str, Any], origin: Path) -> Recipe:
-    """Return a session's recipe. One that names no revision of the prompts has the first."""
-    return validate(Recipe, data | {"policy": {"revision": 1} | data.get("policy", {})}, origin)
+def stored_recipe(db: Database) -> Recipe | None:
+    """Return a session's recipe. If the session has moved, so have the files that it names."""
+    if (data := meta.RECIPE.get(db)) is None:
+        return None
+    if (then := meta.FOLDER.get(db)) and then != str(now := db.path.resolve().parent):
+        paths.replace(data, lambda path: _moved(path, Path(then), now))
+    return validate(Recipe, data, db.path).with_origin(RecipeOrigin(from_session=True))
 
 
-def as_begun(given: Recipe, stored: Recipe) -> Recipe:
-    """Return `given` with the stored value of each key that envlab has changed since."""
-    keys = ["policy.revision"] if stored.policy.revision < given.policy.revision else []
-    for name, changes in FORMER.items():
-        path = Path(str(files("envlab.sessions") / f"{name}.toml"))
-        if (now := load_recipe(path)).description == given.description:
-            was = load_recipe(path, changes)
-            keys += [
-                key
-                for key in now.differences(was)
-                if (_get(given, key), _get(stored, key)) == (_get(now, key), _get(was, key))
-            ]
-    return _with(given, stored, keys)
+def save(db: Database, recipe: Recipe) -> None:
+    """Store a session's recipe, and the folder from which its paths were found."""
+    values: dict[meta.Key[Any], Any] = {
+        meta.RECIPE: recipe.model_dump(mode="json"),
+        meta.FOLDER: str(db.path.resolve().parent),
+    }
+    for key, value in values.items():
+        if key.get(db) != value:
+            key.set(db, value)
 
 
-def _with(given: Recipe, stored: Recipe, keys: list[str]) -> Recipe:
-    """Return `given` with the stored values of these keys."""
+def _moved(path: str, then: Path, now: Path) -> str:
+    """Return the path that lies to the session as this one did, if anything is there."""
+    if not Path(path).is_absolute():
+        return path
+    beside = Path(os.path.normpath(now / os.path.relpath(path, then)))
+    return str(beside) if beside.exists() else path
+
+
+def _unless_asked(given: Recipe, stored: Recipe, keys: list[str]) -> Recipe:
+    """Return `given` with the stored values of those keys that no `--set` has named."""
     for key in keys:
-        table, name, *option = key.split(".")
-        value = _get(stored, key)
-        if option:
-            options = given.benchmark.options | {option[0]: value}
-            value = {k: v for k, v in options.items() if v is not None}
-        changed = getattr(given, table).model_copy(update={name: value})
-        given = given.model_copy(update={table: changed})
+        if not given.origin.asks_for(key):
+            table, name = key.split(".")
+            settings = getattr(given, table).model_copy(update={name: attrgetter(key)(stored)})
+            given = given.model_copy(update={table: settings})
     return given
-
-
-def _get(recipe: Recipe, key: str) -> Any:
-    if key.startswith(OPTIONS):
-        return recipe.benchmark.options.get(key.removeprefix(OPTIONS))
-    return attrgetter(key)(recipe)

@@ -35,6 +35,10 @@ class Selection(Strict):
         task, why = next(iter(aside.items()))
         raise InputError(f"No task of [{self.table}] can be played. {task}: {why}")
 
+    def require(self, benchmarks: Benchmarks, name: str, seed: int) -> None:
+        """Raise `InputError` if it names what the benchmark lacks. No task's data is read."""
+        self._named(benchmarks, name, seed)
+
     def set_aside(self, benchmarks: Benchmarks, name: str, seed: int) -> dict[str, str]:
         """Return why, for each task that is broken or that its data excludes.
 

@@ -1,6 +1,7 @@
-"""A recipe as TOML, without the keys that have their defaults."""
+"""A recipe as TOML, without the keys that have their defaults or no effect."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,16 @@ import tomlkit
 
 from envlab.core.errors import InputError
 from envlab.core.paths import expanded
-from envlab.recipe.recipe import SHARED, Recipe, changed
+from envlab.recipe.loading import changed
+from envlab.recipe.recipe import SHARED, Recipe
 
 
 def as_toml(recipe: Recipe) -> str:
     """Return the text of a file that loads as this recipe."""
-    return tomlkit.dumps(_data(recipe))
+    data = _data(recipe)
+    for table, _, key in (key.partition(".") for key in recipe.idle_keys()):
+        data.get(table, {}).pop(key, None)  # a file with such a key is refused
+    return tomlkit.dumps({name: table for name, table in data.items() if table != {}})
 
 
 def save_recipe(recipe: Recipe, path: str | Path) -> None:
@@ -30,7 +35,8 @@ def save_recipe(recipe: Recipe, path: str | Path) -> None:
 
 def amended(recipe: Recipe, changes: Sequence[str]) -> Recipe:
     """Return a recipe with `KEY=VALUE` changes. A designer that follows the policy still does."""
-    return changed(_data(recipe), changes, "The change")
+    new = changed(_data(recipe), changes, "The change")
+    return new.with_origin(replace(new.origin, from_session=recipe.origin.from_session))
 
 
 def _data(recipe: Recipe) -> dict[str, Any]:

@@ -89,7 +89,14 @@ class Review:
             self._decide(one, Approval.APPROVED, by)
             own = store.iterations.get(self.db, one.iteration)
             if own.round == 1 and own.depth < self.depth and not _later(self.db, [one])[0]:
-                self.begin(NewIteration(base=one.body, kind=own.kind, ordinal=own.depth + 1))
+                deeper = NewIteration(
+                    base=one.body,
+                    kind=own.kind,
+                    ordinal=own.depth + 1,
+                    version=own.version,
+                    designer=own.designer,
+                )
+                self.begin(deeper)
 
     def reject(self, number: int, reason: str = "", *, by: Decider = Decider.PERSON) -> None:
         """Reject a candidate, with a reason for the designer."""
@@ -180,8 +187,10 @@ class Review:
         return decided
 
     def _standing(self, iteration: int) -> Iteration:
-        """Return an iteration, unless it was withdrawn."""
+        """Return an iteration, unless it was withdrawn or is outdated."""
         own = store.iterations.get(self.db, iteration)
+        if own.outdated:
+            raise InputError("This rested on something that has changed since, so it is outdated.")
         if own.closed is Closure.WITHDRAWN:
             raise InputError("This rested on an approval that was undone, so it is withdrawn.")
         return own

@@ -16,26 +16,31 @@ class Examples:
 
     def __init__(self, benchmarks: Benchmarks, count: int, avoid: Collection[str] = ()) -> None:
         self.benchmarks, self.count, self.avoid = benchmarks, count, avoid
-        self._chosen: dict[tuple[str, str], tuple[str, ...]] = {}
+        self._chosen: dict[tuple[str, str], list[str]] = {}
         self._played: dict[tuple[str, str], str] = {}
         self._lock = threading.Lock()
 
     def __call__(self, benchmark: str, task: str) -> tuple[str, ...]:
+        chosen = self.tasks(benchmark, task)
         with self._lock:
-            if (benchmark, task) not in self._chosen:
-                self._chosen[benchmark, task] = self._choose(benchmark, task)
-            return self._chosen[benchmark, task]
+            for other in chosen:
+                if (benchmark, other) not in self._played:
+                    stack = Stack(benchmark=benchmark, task=other)
+                    self._played[benchmark, other] = self._play(stack)
+            return tuple(filter(None, (self._played[benchmark, other] for other in chosen)))
 
-    def _choose(self, benchmark: str, task: str) -> tuple[str, ...]:
+    def tasks(self, benchmark: str, task: str) -> list[str]:
+        """Return the tasks whose solutions are the examples for a task."""
+        if (benchmark, task) not in self._chosen:
+            self._chosen[benchmark, task] = self._choose(benchmark, task) if self.count else []
+        return self._chosen[benchmark, task]
+
+    def _choose(self, benchmark: str, task: str) -> list[str]:
         tasks = self.benchmarks.tasks(benchmark)
         others = [t for t in reversed(tasks.values()) if not t.held_out and t.id != task]
         others.sort(key=lambda t: (t.kind != tasks[task].kind, t.id in self.avoid))
-        sound = (t for t in others if not self.benchmarks.broken(benchmark, [t.id]))
-        for other in (chosen := list(islice(sound, self.count))):
-            if (benchmark, other.id) not in self._played:
-                stack = Stack(benchmark=benchmark, task=other.id)
-                self._played[benchmark, other.id] = self._play(stack)
-        return tuple(filter(None, (self._played[benchmark, other.id] for other in chosen)))
+        sound = (t.id for t in others if not self.benchmarks.broken(benchmark, [t.id]))
+        return list(islice(sound, self.count))
 
     def _play(self, stack: Stack) -> str:
         with self.benchmarks.lease(stack.benchmark) as env:

@@ -1,9 +1,9 @@
 """A user's policy function, named as `FILE.py:NAME`."""
 
-import runpy
 from pathlib import Path
 from typing import cast
 
+from envlab.core import local_code
 from envlab.core.boundary import blaming
 from envlab.core.errors import InputError
 from envlab.core.paths import expanded
@@ -21,7 +21,7 @@ def load(named: str) -> PolicyFunction:
     """Run the file, and return the function."""
     file, name = file_of(named), named.rpartition(":")[2]
     with blaming(lambda said: InputError(f"{file} raised {said}")):
-        function = runpy.run_path(str(file)).get(name)
+        function = local_code.run(file.resolve(), "user_policy").get(name)
     if not callable(function):
         raise InputError(f"{file} has no function {name}.")
     return cast(PolicyFunction, function)

@@ -9,7 +9,7 @@ from envlab.rollout.bank import Bank, SkillPolicy
 from envlab.rollout.examples import Examples
 from envlab.rollout.hinted import HintedPolicy
 from envlab.rollout.policy import ModelPolicy, PolicySettings
-from envlab.rollout.turn import FunctionPolicy, Policy, PolicyFunction
+from envlab.rollout.turn import FunctionPolicy, Policy
 from envlab.runtime.benchmarks import Benchmarks
 from envlab.store import Knowledge
 
@@ -26,16 +26,20 @@ class Policies:
         models: Models,
         benchmarks: Benchmarks,
         rigged: Collection[str],
-        function: PolicyFunction | None,
+        function: FunctionPolicy | None,
     ) -> None:
         self.settings, self.embedder, self.models = settings, embedder, models
         self.examples, self.function = Examples(benchmarks, settings.examples, rigged), function
         self.knowing = lru_cache(32)(self._make)
 
+    def example_tasks(self, benchmark: str, task: str) -> list[str]:
+        """Return the tasks whose solutions a task's prompt shows."""
+        return [] if self.function else self.examples.tasks(benchmark, task)
+
     def _make(self, knowledge: Knowledge) -> Policy:
         policy: Policy
         if self.function:
-            policy = FunctionPolicy(self.function)
+            policy = self.function
         else:
             weights = {"model": knowledge.unquantised, "lora": knowledge.lora}
             settings = self.settings.model_copy(update={k: v for k, v in weights.items() if v})

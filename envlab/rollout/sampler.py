@@ -33,6 +33,8 @@ class Sampler:
     seed: int
     job: Job
     knowledge: Knowledge = store.NOTHING
+    # What a stack is played on. A session that is thrown away needs no versions.
+    version: Callable[[Stack], str | None] = lambda stack: None
 
     @property
     def policy(self) -> Policy:
@@ -112,8 +114,13 @@ class Sampler:
         """Return the ids of this many training episodes, or fewer if the stack's own code fails."""
         with suppress(ComponentError):
             self.at_least(stack, wanted, Purpose.TRAINING, Links(round=round))
-        counted = _counted(self.played(stack), Purpose.TRAINING, Links(round=round))
-        return [one.id for one in counted if not one.error_source][:wanted]
+        played = self.played(stack)
+        counted = _counted(played, Purpose.TRAINING, Links(round=round))
+        # If more are stored, take those drawn first. The first to end would be the shortest.
+        drawn = {self.seed_for(stack, Purpose.TRAINING, n): n for n in range(len(played))}
+        sound = [episode for episode in counted if not episode.error_source]
+        sound.sort(key=lambda episode: drawn.get(episode.seed, len(played)))
+        return sorted(episode.id for episode in sound[:wanted])
 
     def play(self, stack: Stack, seeds: list[int]) -> Iterator[Rollout]:
         """Yield one rollout a seed, without storing it."""
@@ -127,6 +134,7 @@ class Sampler:
         """Store a rollout whose stack is stored, and return the episode's id."""
         episode = rollout.episode
         task = self.benchmarks.task(episode.stack.benchmark, episode.stack.task)
+        rollout = replace(rollout, version=self.version(episode.stack))
         number = store.episodes.save(self.db, rollout, task, purpose, links)
         if episode.error:
             log.warning(

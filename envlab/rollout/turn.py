@@ -67,9 +67,9 @@ class FunctionPolicy:
 
     model, parallel = None, 1
 
-    def __init__(self, function: PolicyFunction) -> None:
+    def __init__(self, function: PolicyFunction, hash: str) -> None:
         self.function = function
-        self.hash = getattr(function, "__qualname__", type(function).__qualname__)
+        self.hash = hash
 
     def act(self, turn: Turn, cancelled: threading.Event) -> tuple[Action, Reply]:
         with blaming(lambda said: ModelError(f"The policy raised {said}"), but=Cancelled):

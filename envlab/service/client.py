@@ -1,6 +1,6 @@
 """Connects to the process that owns a session, and starts one if there is none."""
 
-import json
+import pickle
 import subprocess
 import sys
 import tempfile
@@ -76,8 +76,8 @@ class Client:
                 start_new_session=True,
             )
             assert process.stdin and process.stdout
-            opening = [str(self.path), self.recipe and self.recipe.model_dump()]
-            print(json.dumps(opening), file=process.stdin, flush=True)
+            opening = pickle.dumps((self.path, self.recipe))  # JSON would lose the recipe's origin
+            print(opening.hex(), file=process.stdin, flush=True)
             if "ready\n" not in process.stdout:
                 self._stop()
                 log.seek(0)

@@ -198,7 +198,7 @@ class Grow(Record):
     changes: list[str]
 
     def handle(self, service: SessionService) -> bool:
-        service.session.grow(self.changes)
+        service.grow(self.changes)
         service.scheduler.wake.set()
         return True
 

@@ -1,7 +1,7 @@
 """The process that owns a session for the lab. It lives as long as its standard input."""
 
-import json
 import os
+import pickle
 import sys
 import threading
 from contextlib import suppress
@@ -9,7 +9,6 @@ from contextlib import suppress
 from envlab.core import log
 from envlab.core.errors import EnvlabError
 from envlab.core.streams import reserve_stdout
-from envlab.recipe.recipe import Recipe
 from envlab.service.channel import serving
 from envlab.service.scheduler import Scheduler
 from envlab.service.service import SessionService
@@ -18,9 +17,9 @@ from envlab.session.session import Session
 
 def main() -> None:
     output = reserve_stdout()
-    path, recipe = json.loads(sys.stdin.readline())
+    path, recipe = pickle.loads(bytes.fromhex(sys.stdin.readline()))
     try:
-        session = Session(path, recipe and Recipe.model_validate(recipe))
+        session = Session(path, recipe)
     except EnvlabError as error:
         sys.exit(str(error))
     scheduler = Scheduler(session)
@@ -39,7 +38,7 @@ def main() -> None:
             sys.stdin.read()
     scheduler.cancel()
     session.db.close()
-    session.benchmarks.close()
+    session.close_benchmarks()
     os._exit(0)  # the model may be in the middle of a batch, and holds nothing worth waiting for
 
 

@@ -43,8 +43,7 @@ class Scheduler:
 
     def evolve(self, rounds: int) -> None:
         """Rig, learn and score, until round `rounds` is scored."""
-        self.session.experiment(Job()).prepare(rounds)
-        self.session.announcer.announce(self.session.playing, held_out=True)
+        self.session.prepare_rounds(rounds)
         self.rounds, self.error = rounds, None
         self.set_pace(Pace.RUN)
 
@@ -132,6 +131,8 @@ class Scheduler:
             report(iteration)
 
         try:
+            if self.pace is not Pace.PAUSED or self._asked:  # a decision alone needs no model
+                self.session.resume()
             self.play_score()
             self._rig(approver, note)
             self.evaluation = Job(listener=self.listener)  # first, so that no cancel can miss it

@@ -84,6 +84,15 @@ class SessionService:
             self.session.jobs.cancel(iteration)
         self.review.undo_all(candidates)
 
+    def grow(self, changes: list[str]) -> None:
+        """Change the session's size, and stop the work that then has to be done again."""
+        rounds = store.arms.rounds(self.db)
+        self.session.grow(changes)
+        if store.arms.rounds(self.db) != rounds and self.scheduler.scoring is None:
+            self.scheduler.evaluation.cancelled.set()
+        for iteration in store.iterations.outdated(self.db):
+            self.session.jobs.cancel(iteration.id)
+
     def recipe_view(self) -> RecipeView:
         """Return the session's recipe, for a screen."""
         recipe = self.session.recipe
@@ -97,8 +106,8 @@ class SessionService:
 
     def scene(self, episodes: list[int], key: str | None, step: int | None) -> Scene | None:
         """Return a map, or None if the adapter draws none or cannot run here."""
-        source = self.session.benchmarks
         with suppress(EnvlabError):
+            source = self.session.benchmarks
             if not source.draws(self.session.recipe.benchmark.name):
                 return None
             first = None if key else store.episodes.load(self.db, episodes[0])

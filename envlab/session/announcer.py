@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from warnings import warn
 
 from envlab.recipe import warnings
 from envlab.recipe.recipe import Recipe
@@ -16,25 +15,36 @@ log = logging.getLogger(__name__)
 @dataclass
 class Announcer:
     db: Database
-    benchmarks: Benchmarks
     rigs: bool
-    listener: Callable[[str], None] = warn
+    listener: Callable[[str], None]
     _said: set[str] = field(default_factory=set)
 
-    def store(self, recipe: Recipe, held_out: bool) -> list[str]:
+    def store(self, recipe: Recipe, benchmarks: Benchmarks, held_out: bool) -> list[str]:
         """Find the warnings about `[tasks]` or `[eval]`, in place of earlier ones."""
-        lines = warnings.set_aside(recipe, self.benchmarks, held_out)
+        lines = warnings.set_aside(recipe, benchmarks, held_out)
         if not held_out:
-            lines += warnings.no_solutions(recipe, self.benchmarks, rigs=self.rigs)
-        table, stored = "eval" if held_out else "tasks", meta.WARNINGS.get(self.db) or {}
-        if stored.get(table, []) != lines:
-            meta.WARNINGS.set(self.db, stored | {table: lines})
+            lines += warnings.no_solutions(recipe, benchmarks, rigs=self.rigs)
+        self._keep("eval" if held_out else "tasks", lines)
         return lines
 
-    def announce(self, recipe: Recipe, held_out: bool) -> None:
+    def announce(self, recipe: Recipe, benchmarks: Benchmarks, held_out: bool) -> None:
         """Store them, and say the new ones."""
-        for line in self.store(recipe, held_out):
+        self.say(self.store(recipe, benchmarks, held_out))
+
+    def tell(self, subject: str, lines: list[str]) -> None:
+        """Store lines in place of the earlier ones on their subject, and say them."""
+        self._keep(subject, lines)
+        self.say(lines)
+
+    def say(self, lines: list[str]) -> None:
+        """Say those lines that have not been said."""
+        for line in lines:
             if line not in self._said:
                 self._said.add(line)
                 log.warning("%s", line)
                 self.listener(line)
+
+    def _keep(self, subject: str, lines: list[str]) -> None:
+        stored = meta.WARNINGS.get(self.db) or {}
+        if stored.get(subject, []) != lines:
+            meta.WARNINGS.set(self.db, stored | {subject: lines})

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from envlab import store
 from envlab.core.errors import InputError
@@ -10,9 +11,9 @@ from envlab.learn.arms import Arms
 from envlab.learn.lesson import Learner
 from envlab.learn.parallel import each
 from envlab.learn.rounds import next_corrections, next_iterations
-from envlab.learn.scoring import score
+from envlab.learn.scoring import score, seeds_of
 from envlab.recipe.recipe import Recipe
-from envlab.rigger.review import Review
+from envlab.session.standing import Standing
 from envlab.store import Arm
 from envlab.store.arms import Learned, Scored
 from envlab.store.iterations import NewIteration
@@ -23,7 +24,7 @@ class Experiment:
     recipe: Recipe
     arms: Arms
     learner: Learner
-    review: Review
+    standing: Standing
     width: Callable[[], int]  # how many tasks may be played at once
     unload: Callable[[], None]  # frees the models
 
@@ -34,20 +35,18 @@ class Experiment:
             raise InputError("`evolve` needs harnessed among eval.arms.")
         if rounds > 1 and recipe.rigger.rounds > 1:
             raise InputError("`evolve` makes its own rounds. Leave rigger.rounds at 1.")
-        arms.sampler.benchmarks.require(map(recipe.bare, self._held_out()))
-        for arm in recipe.eval.named if arms.round > 1 else ():
-            new = arm is not Arm.NONE and not store.arms.latest(arms.db, arm, arms.round - 1)
-            if new and (arm.control or recipe.corrects):
-                raise InputError(f"The {arm} control cannot join after the first round.")
+        if not recipe.learn.trains and (keys := _asked_keys(recipe, "train")):
+            raise InputError(f'--set {keys[0]} can have no effect here, since learn.by is "skills".')
         for arm in recipe.eval.named:
             if arm.control and arms.round == 1 and not arms.curriculum(arm).iterations:
-                self.review.begin(
-                    *(new.model_copy(update={"control": arm}) for new in self._tasks(1))
-                )
+                tasks = self._tasks(1)
+                self.standing.begin([new.model_copy(update={"control": arm}) for new in tasks])
+        self._drop_other_scores()
 
     def advance(self, rounds: int) -> bool:
         """Finish the round that has been rigged, and return whether another has begun."""
         arms, taking_part = self.arms, self._taking_part()
+        self._score_earlier_rounds()
         budget, last = arms.budget(taking_part), arms.round >= rounds
         learned = [arms.teach(arm, self.learner, budget) for arm in taking_part]
         due = arms.round % self.recipe.eval.every == 0 or store.arms.is_scored(arms.db, arms.round)
@@ -57,6 +56,31 @@ class Experiment:
             self._begin_round()
         return not last
 
+    def _drop_other_scores(self) -> None:
+        """A curve is of one set of tasks and seeds, so drop the rounds that were scored on others."""
+        db = self.arms.db
+        settings = self.recipe.eval
+        wanted = {
+            (task.id, seed)
+            for task in self._held_out()
+            for seed in seeds_of(self.recipe.seed, task, settings.seeds, settings.max_steps)
+        }
+        for round in store.arms.rounds(db):
+            if store.arms.scored_seeds(db, round) != wanted:
+                store.arms.drop_scores(db, round)
+
+    def _score_earlier_rounds(self) -> None:
+        """Score those that are due and have no scores, unless a LoRA of theirs has been deleted."""
+        db = self.arms.db
+        for round in range(self.recipe.eval.every, self.arms.round, self.recipe.eval.every):
+            if store.arms.is_scored(db, round):
+                continue
+            learned = store.arms.of_round(db, round)
+            loras = [Path(arm.knowledge.lora) for arm in learned if arm.knowledge.lora]
+            if learned and all(lora.exists() for lora in loras):
+                scores = self._scores(learned)
+                store.arms.save_round(db, round, list(zip(learned, scores, strict=True)))
+
     def _begin_round(self) -> None:
         arms, new = self.arms, list[NewIteration]()
         for old in (arms.curriculum(arm) for arm in self.recipe.eval.named if arm.rigged):
@@ -65,7 +89,7 @@ class Experiment:
             else:
                 new += next_iterations(old, arms.sampler)
         with arms.db.transaction():
-            self.review.begin(*new)
+            self.standing.begin(new)
             store.meta.ROUND.set(arms.db, arms.round + 1)
 
     def _tasks(self, round: int) -> list[NewIteration]:
@@ -105,3 +129,7 @@ class Experiment:
 
         by_task = each(play, tasks, self.width(), job, f"{label}{{}} held-out tasks scored")
         return [[one for task in arm for one in task] for arm in zip(*by_task, strict=True)]
+
+
+def _asked_keys(recipe: Recipe, table: str) -> list[str]:
+    return sorted(key for key in recipe.origin.asked if key.startswith(f"{table}."))

@@ -14,6 +14,7 @@ from envlab.learn.weights.grpo import GrpoLearner
 from envlab.learn.weights.imitation import ImitationLearner
 from envlab.llm.models import Models
 from envlab.recipe import requirements
+from envlab.recipe.origin import RecipeOrigin
 from envlab.recipe.recipe import Recipe
 from envlab.rigger.correction import Correction
 from envlab.rigger.designers.agent import AgentDesigner
@@ -28,11 +29,12 @@ from envlab.rollout.cluster import RayRunner
 from envlab.rollout.cores import Cores
 from envlab.rollout.examples import Examples
 from envlab.rollout.function import load
+from envlab.rollout.function_identity import name_of
 from envlab.rollout.policies import Policies
 from envlab.rollout.policy import ModelPolicy
 from envlab.rollout.runner import Runner, ThreadRunner
 from envlab.rollout.sampler import Sampler
-from envlab.rollout.turn import PolicyFunction
+from envlab.rollout.turn import FunctionPolicy, PolicyFunction
 from envlab.runtime.benchmarks import Benchmarks
 from envlab.store import Arm, Database, Iteration, Phase
 
@@ -41,12 +43,20 @@ TASK_WIDTH = 4  # rollouts that one task typically has in flight
 
 
 def runner(
-    recipe: Recipe, benchmarks: Benchmarks, models: Models, function: PolicyFunction | None = None
+    recipe: Recipe,
+    benchmarks: Benchmarks,
+    models: Models,
+    function: PolicyFunction | None = None,
+    hash_of: Callable[[PolicyFunction], str] = name_of,
 ) -> Runner:
-    """Build what plays episodes: threads here, or Ray. `function` acts in place of the model."""
+    """Build what plays episodes: threads here, or Ray.
+
+    `function` acts in place of the model. Where episodes are kept, `hash_of` tells it from others.
+    """
     function = function or policy_function(recipe)
+    own = FunctionPolicy(function, hash_of(function)) if function else None
     rigged = set() if function else {task.id for task in recipe.training_tasks(benchmarks)}
-    policies = Policies(recipe.policy, recipe.skills.embedder, models, benchmarks, rigged, function)
+    policies = Policies(recipe.policy, recipe.skills.embedder, models, benchmarks, rigged, own)
     if recipe.cluster and not function:
         limit = benchmarks.about(recipe.benchmark.name).parallel
         return RayRunner(recipe.cluster, policies, partial(_worker_runner, recipe), limit)
@@ -133,7 +143,7 @@ def skill_learner(recipe: Recipe, models: Models, db: Database) -> SkillLearner:
 
 
 def _worker_runner(recipe: Recipe) -> Runner:
-    local = recipe.model_copy(update={"cluster": None})
+    local = recipe.model_copy(update={"cluster": None}).with_origin(RecipeOrigin())  # it is trusted
     return runner(local, local.benchmarks(), Models(*local.roles()))
 
 

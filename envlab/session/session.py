@@ -4,15 +4,16 @@ import logging
 import platform
 import uuid
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
+from warnings import warn
 
 from envlab import store
 from envlab.core.errors import InputError
-from envlab.core.log import to_file
+from envlab.core.log import path_of, to_file
 from envlab.core.paths import expanded
 from envlab.core.records import Task
 from envlab.learn import scoring
@@ -23,24 +24,29 @@ from envlab.learn.weights.grpo import GrpoLearner, ImitationThenGrpo
 from envlab.learn.weights.imitation import ImitationLearner
 from envlab.llm.messages import declaration
 from envlab.llm.models import Models
-from envlab.recipe import resumption, writing
+from envlab.recipe import resumption, trust, writing
 from envlab.recipe.recipe import Recipe
 from envlab.rigger.correction import Correction
 from envlab.rigger.review import Decision, Review
 from envlab.rigger.rigger import Rigger
+from envlab.rollout import function_identity
 from envlab.rollout.job import Job
 from envlab.rollout.prompt import preamble
 from envlab.rollout.runner import Runner
 from envlab.rollout.sampler import Sampler
-from envlab.rollout.turn import FunctionPolicy, PolicyFunction
-from envlab.session import growth, parts
+from envlab.rollout.turn import PolicyFunction
+from envlab.runtime.benchmarks import Benchmarks
+from envlab.session import growth, parts, relearning
 from envlab.session.announcer import Announcer
 from envlab.session.experiment import Experiment
 from envlab.session.ideas import Brought, ideas
 from envlab.session.jobs import Approver, RiggerJobs, auto
 from envlab.session.readiness import Readiness
+from envlab.session.standing import Standing
+from envlab.session.versions import Versions
 from envlab.store import Database, Iteration, Record, meta
 from envlab.store.arms import Scored
+from envlab.store.iterations import NewIteration
 
 log = logging.getLogger(__name__)
 LIVE = (*resumption.GROWING, "eval.limit", "eval.seeds", "learn.rounds")  # of an open session
@@ -51,7 +57,8 @@ class Session:
     """Opens the session at `path`, or begins one there from `recipe`.
 
     Reading a session needs neither models nor data. With `rigs=False` it is opened only to be
-    scored, which needs no designer and no objective.
+    scored, which needs no designer and no objective. `prepare` holds a command's own checks: if
+    it raises, the file stays as it was. `listener` hears the warnings.
     """
 
     def __init__(
@@ -61,33 +68,41 @@ class Session:
         *,
         policy: PolicyFunction | None = None,
         rigs: bool = True,
+        prepare: Callable[["Session"], object] = lambda session: None,
+        listener: Callable[[str], None] = warn,
     ) -> None:
-        self.path, self.policy, db = expanded(path).resolve(), policy, None
-        given = recipe is not None
-        with ExitStack() as files, ExitStack() as running:
-            if self.path.exists() or recipe is None:
+        self.path = expanded(path).resolve()
+        self.policy = policy
+        self._function_hash: str | None = None  # once a function is about to play
+        is_new_file = not self.path.exists()
+        with ExitStack() as on_refusal, ExitStack() as files, ExitStack() as running:
+            db = None
+            if recipe is None or not is_new_file:
                 db = files.enter_context(closing(Database(self.path)))
-            self.recipe = recipe = resumption.settled(db, recipe)
+            self.recipe = resumption.settled(db, recipe)
+            self._before = (db and resumption.stored_recipe(db)) or self.recipe
             self.function = self._function(db)
-            self.benchmarks = running.enter_context(recipe.benchmarks())
-            roles = recipe.roles(bool(self.function), rigs)
+            self._pool = running.enter_context(ExitStack())
+            roles = self.recipe.roles(bool(self.function), rigs)
             self.models = running.enter_context(closing(Models(*roles)))
-            self._ready = Readiness(
-                recipe, self.benchmarks, self.models, self.function, bool(policy)
-            )
-            if new := given and not (db and store.iterations.every(db)):
-                self._ready.to_begin(rigs and recipe.tasks.rig)
-            self.db = db or files.enter_context(closing(Database(self.path, create=True)))
+            self._runners = running.enter_context(ExitStack())
+            is_unbegun = recipe is not None and not (db and store.iterations.every(db))
+            if is_unbegun:
+                self._ready.to_begin(rigs and self.recipe.tasks.rig)
+            if db is None:
+                db = files.enter_context(closing(Database(self.path, create=True)))
+                on_refusal.callback(_remove, self.path)
+            self.db = db
             files.enter_context(to_file(self.path))
-            attempts = 0 if recipe.corrects else recipe.rigger.attempts
-            self.review = Review(self.db, attempts, recipe.rigger.rounds)
-            self.jobs = RiggerJobs(self.db, self.review, self.rigger, self._width, recipe.corrects)
-            self.announcer = Announcer(self.db, self.benchmarks, rigs)
-            if not self.db.read_only:  # it can still be browsed
-                self._begin(given)
-                self.retry()
-                if new:  # so that the lab shows them before anything is started
-                    self.announcer.store(self.playing, held_out=False)
+            self.review = Review(db, self._attempts(self.recipe), self.recipe.rigger.rounds)
+            by_weakness = self.recipe.corrects
+            self.jobs = RiggerJobs(db, self.review, self.rigger, self._width, by_weakness)
+            self.announcer = Announcer(db, rigs, listener)
+            with nullcontext() if db.read_only else db.transaction():  # it can still be browsed
+                if not db.read_only:
+                    self._open(recipe, is_unbegun)
+                prepare(self)
+            on_refusal.pop_all()
             files.push(running.pop_all())
             self._held = files.pop_all()
 
@@ -99,8 +114,13 @@ class Session:
         report: Callable[[dict[str, Any]], None] = lambda iteration: None,
     ) -> dict[str, Any]:
         """Rig until all that is left waits for a person, and return the summary."""
+        self.resume()
         self.jobs.run(typed(approver), wanted, lambda iteration: report(as_dict(iteration)))
         return self.summary()
+
+    def resume(self) -> None:
+        """See that all which counts in the session is of the benchmark and the policy as they are."""
+        self.standing.versions.require_unchanged()
 
     def summary(self) -> dict[str, Any]:
         """Return the counts of tasks, candidates and episodes, and what errors stopped."""
@@ -109,7 +129,12 @@ class Session:
     def close(self) -> None:
         """Cancel all jobs, and release the models, the benchmarks and the file."""
         self.jobs.cancel()
-        self._held.close()
+        with self._held:
+            self._note_function_state()
+
+    def close_benchmarks(self) -> None:
+        """End the benchmarks' processes and containers, without waiting for the models."""
+        self._pool.close()
 
     def __enter__(self) -> Self:
         return self
@@ -130,22 +155,39 @@ class Session:
         if fixed := [text for text in changes if text.partition("=")[0].strip(" -") not in LIVE]:
             raise InputError(f"{fixed[0]} cannot be set here. These can: {', '.join(LIVE)}.")
         recipe = writing.amended(self.recipe, changes)
-        growth.grow(self.review, self.benchmarks, recipe)
+        with self.db.transaction():
+            self._change_recipe(self.recipe, recipe)
+            self.review.attempts = self._attempts(recipe)
+            if "standing" in vars(self):
+                self.standing.settle(recipe, self.recipe)
+            else:
+                growth.add_tasks(self.db, self.benchmarks, recipe, self._begin_iterations)
         self.recipe = recipe
         if "runner" in vars(self):  # or else its first use does it
-            self.announcer.announce(self.playing, held_out=False)
+            self.announcer.announce(self.playing, self.benchmarks, held_out=False)
 
     def bring(self, brought: Brought, antidote: str | None) -> list[int]:
         """Put stacks up for a verdict and a review, and return the new candidates."""
         return self.review.bring(ideas(brought, self.recipe, self.benchmarks, antidote))
 
-    def score(self, job: Job, held_out: bool) -> None:
-        """Play the bare tasks of `[tasks]` or of `[eval]` with the untaught policy."""
-        recipe, name, sampler = self.recipe, self.recipe.benchmark.name, self.sampler(job)
+    def tasks_to_score(self, held_out: bool) -> list[Task]:
+        """Return the tasks of `[tasks]` or of `[eval]`, or raise `InputError` if one cannot play."""
+        recipe = self.recipe
         tasks = (recipe.held_out_tasks if held_out else recipe.training_tasks)(self.benchmarks)
         self.benchmarks.require(map(recipe.bare, tasks))
+        self.resume()
+        self.standing.versions.prepare(map(recipe.bare, tasks))
+        return tasks
+
+    def score(self, job: Job, held_out: bool) -> None:
+        """Play the bare tasks of `[tasks]` or of `[eval]` with the untaught policy."""
+        tasks = self.tasks_to_score(held_out)
+        recipe = self.recipe
+        name = recipe.benchmark.name
+        sampler = self.sampler(job)
         if held_out:  # the runner has seen to the training tasks
-            self.announcer.announce(self.playing, held_out=True)
+            self.announcer.announce(self.playing, self.benchmarks, held_out=True)
+        store.measurements.keep_only(self.db, held_out, [task.id for task in tasks])
         seeds = recipe.eval.seeds if held_out else recipe.tasks.seeds
         first = {one.task: one.id for one in reversed(store.iterations.every(self.db))}
 
@@ -158,28 +200,62 @@ class Session:
 
     def sampler(self, job: Job) -> Sampler:
         """Return a sampler of the untaught policy, which reports to `job`."""
-        return Sampler(self.db, self.benchmarks, self.runner, self.recipe.seed, job)
+        self.resume()
+        version = self.standing.versions.of_played
+        return Sampler(self.db, self.benchmarks, self.runner, self.recipe.seed, job, version=version)
 
     def rigger(self, iteration: Iteration, job: Job) -> Rigger | Correction:
         """Return the rigger for an iteration's current phase."""
-        self._ready.to_rig(self.db, designs=not iteration.imported)
+        self._ready.to_rig(designs=not iteration.imported)
+        if iteration.version is None:  # it was added since the session was resumed
+            self.standing.give_versions()
         sampler = self.sampler(job).knowing(store.arms.knowledge(self.db, iteration.taught))
         return parts.rigger(self.recipe, self.models, iteration, sampler)
 
     def arms(self, job: Job) -> Arms:
         """Return the arms of the current round."""
+        sampler = self.sampler(job)
         tasks = self.recipe.round_tasks(self.benchmarks, store.iterations.current_round(self.db))
         bases = {base.hash: base for base in map(self.recipe.bare, tasks)}
         for one in store.iterations.every(self.db):  # every arm gets an imported stack's task
             if one.imported and one.approved and one.base not in bases:
                 bases[one.base] = store.stacks.load(self.db, one.base)
-        return Arms(self.recipe.learn, list(bases.values()), self.sampler(job))
+        return Arms(self.recipe.learn, list(bases.values()), sampler)
 
     def experiment(self, job: Job) -> Experiment:
         """Return the learning and scoring of the current round."""
-        arms, unload = self.arms(job), self.models.unload
         width = partial(self._scored_at_once, self.recipe.eval.seeds)
-        return Experiment(self.recipe, arms, self.learner, self.review, width, unload)
+        unload = self.models.unload
+        return Experiment(self.recipe, self.arms(job), self.learner, self.standing, width, unload)
+
+    def prepare_rounds(self, rounds: int) -> None:
+        """Refuse what would fail hours later, and redo what changed settings touch."""
+        with self.db.transaction():
+            self.tasks_to_score(held_out=True)
+            self.take_learning_settings()
+            self.experiment(Job()).prepare(rounds)
+            self.announcer.announce(self.playing, self.benchmarks, held_out=True)
+
+    def take_learning_settings(self) -> None:
+        """Go back to the first round if the arms have learned with other settings."""
+        self.resume()
+        self.announcer.tell("learning", relearning.settle(self.standing, self.recipe))
+
+    @cached_property
+    def benchmarks(self) -> Benchmarks:
+        """Its first use refuses a stored recipe that the user does not trust."""
+        benchmarks = self._pool.enter_context(self.recipe.benchmarks())
+        trust.grant(self.recipe.model_dump())
+        return benchmarks
+
+    @cached_property
+    def standing(self) -> Standing:
+        """Its first use sets aside what was played on another benchmark or policy."""
+        with self.db.transaction():
+            versions = Versions(self.db, self.recipe, self.benchmarks, self.runner.policies)
+            standing = Standing(self.db, self.review, versions)
+            self.announcer.tell("changes", standing.settle(self.recipe, self._before))
+        return standing
 
     @property
     def playing(self) -> Recipe:
@@ -190,15 +266,15 @@ class Session:
     @cached_property
     def runner(self) -> Runner:
         """Its first use checks the policy and the data, and records what exports need of them."""
-        self._ready.to_play(self.db)
-        self.announcer.announce(self.playing, held_out=False)
+        self._ready.to_play(self.path)
+        self.announcer.announce(self.playing, self.benchmarks, held_out=False)
         with self.benchmarks.lease(self.recipe.benchmark.name) as env:
             said, tools = env.about.instructions, tuple(env.tools())
         with_tools = preamble(said, tools, (), (), "transcript")
         declared = list(map(declaration, tools)) if self.recipe.policy.style == "tools" else []
         meta.BRIEFING.set(self.db, meta.Briefing(plain=said, with_tools=with_tools, tools=declared))
-        runner = parts.runner(self.recipe, self.benchmarks, self.models, self.policy)
-        return self._held.enter_context(closing(runner))
+        runner = parts.runner(self.recipe, self.benchmarks, self.models, self.policy, self._hash_of)
+        return self._runners.enter_context(closing(runner))
 
     @cached_property
     def learner(self) -> Learner:
@@ -216,6 +292,10 @@ class Session:
             raise InputError("Training plays the recipe's model here. Leave [cluster] out.")
         return parts.weight_learners(self.playing, self.models, self._width)
 
+    @cached_property
+    def _ready(self) -> Readiness:
+        return Readiness(self.recipe, self.benchmarks, self.models, self.function, bool(self.policy))
+
     def _width(self) -> int:
         return parts.tasks_at_once(self.recipe, self.models, self.benchmarks, self.runner)
 
@@ -226,21 +306,71 @@ class Session:
     def _function(self, db: Database | None) -> str | None:
         """Return the name of the function that is the policy, if it is no model."""
         if self.policy:
-            return FunctionPolicy(self.policy).hash
+            return function_identity.name_of(self.policy)
         if named := self.recipe.policy.function:
             return named.rpartition(":")[2]
         return player.function if db and (player := store.episodes.player(db)) else None
 
-    def _begin(self, given: bool) -> None:
-        recipe, system = self.recipe, f"Python {platform.python_version()}, {platform.platform()}"
+    def _hash_of(self, function: PolicyFunction) -> str:
+        """Return a function's name with the hash of its content."""
+        content = function_identity.digest(function)
+        self._function_hash = (meta.SAME_FUNCTION.get(self.db) or {}).get(content, content)
+        return f"{function_identity.name_of(function)}@{self._function_hash}"
+
+    def _note_function_state(self) -> None:
+        """A function that keeps a count or a cache is still the same after it has played."""
+        if self.policy and self._function_hash:
+            content = function_identity.digest(self.policy)
+            same = meta.SAME_FUNCTION.get(self.db) or {}
+            if same.get(content, content) != self._function_hash:
+                meta.SAME_FUNCTION.set(self.db, same | {content: self._function_hash})
+
+    def _open(self, given: Recipe | None, is_unbegun: bool) -> None:
+        """Store the recipe with all that follows from it, and take up what errors have stopped."""
+        recipe = self.recipe
+        system = f"Python {platform.python_version()}, {platform.platform()}"
         log.info("envlab %s on %s", version("envlab"), system)
         policy = self.function or recipe.policy.model
         log.info("Opened %s: %s with %s", self.path, recipe.benchmark.name, policy)
-        with self.db.transaction():
-            if not meta.ID.get(self.db):
-                meta.ID.set(self.db, uuid.uuid4().hex)
-            if given:
-                growth.grow(self.review, self.benchmarks, recipe)
+        if not meta.ID.get(self.db):
+            meta.ID.set(self.db, uuid.uuid4().hex)
+        self._change_recipe(self._before, recipe)
+        self.retry()
+        if given is None:
+            return
+        self.announcer.say(resumption.kept_values(given, recipe))
+        changed = self._before.changes(recipe)
+        if store.episodes.player(self.db) and any(map(resumption.is_known_by_content, changed)):
+            self.resume()  # or the session would show the old figures under the new recipe
+        elif is_unbegun or not changed.keys().isdisjoint(resumption.SELECTION):
+            growth.add_tasks(self.db, self.benchmarks, recipe, self._begin_iterations)
+        if is_unbegun:  # so that the lab shows them before anything is started
+            self.announcer.store(self.playing, self.benchmarks, held_out=False)
+
+    def _change_recipe(self, old: Recipe, new: Recipe) -> None:
+        changed = old.changes(new)
+        if any(key.startswith("eval.") for key in [*changed, *new.origin.asked]):
+            new.eval.require(self.benchmarks, new.benchmark.name, new.seed)
+        if not changed.keys().isdisjoint(resumption.SIZE):
+            growth.require_no_less(self.db, self.benchmarks, old, new)
+            first = meta.FIRST_RECIPE.get(self.db) or old.model_dump(mode="json")
+            meta.FIRST_RECIPE.set(self.db, first)
+        if "rigger.attempts" in changed:
+            growth.add_attempts(self.db, self._attempts(new))
+        resumption.save(self.db, new)
+
+    def _begin_iterations(self, wanted: list[NewIteration]) -> None:
+        self.review.begin(*wanted)
+
+    @staticmethod
+    def _attempts(recipe: Recipe) -> int:
+        return 0 if recipe.corrects else recipe.rigger.attempts
+
+
+def _remove(session: Path) -> None:
+    """Remove a session that was refused as it began."""
+    for path in (session, Path(f"{session}.wal"), path_of(session)):
+        path.unlink(missing_ok=True)
 
 
 def as_dict(record: Record) -> dict[str, Any]:

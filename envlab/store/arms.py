@@ -72,10 +72,28 @@ def knowledge(db: Database, number: int | None) -> Knowledge:
 def save_round(db: Database, round: int, scored: list[tuple[Learned, list[Scored]]]) -> None:
     """Replace a round's arms and scores in one write, so that none is shown half done."""
     with db.transaction():
-        db.execute("DELETE FROM score WHERE arm IN (SELECT id FROM arm WHERE round = ?)", round)
+        drop_scores(db, round)
         for learned, scores in scored:
             number = _save(db, learned)
             db.extend("score", [{"arm": number, **dict(score)} for score in scores])
+
+
+def drop_scores(db: Database, round: int) -> None:
+    """Make a round unscored. The episodes stay."""
+    db.execute("DELETE FROM score WHERE arm IN (SELECT id FROM arm WHERE round = ?)", round)
+
+
+def of_round(db: Database, round: int) -> list[Learned]:
+    """Return the arms as they were after a round."""
+    rows = db.rows("FROM arms WHERE round = ? ORDER BY id", round)
+    return [Learned(**(row | {"knowledge": knowledge(db, row["id"])})) for row in rows]
+
+
+def scored_seeds(db: Database, round: int) -> set[tuple[str, int]]:
+    """Return the task and the seed of each episode that a round's scores count."""
+    sql = """SELECT DISTINCT task, seed FROM episode
+             WHERE id IN (SELECT episode FROM scores WHERE round = ?)"""
+    return {(row["task"], row["seed"]) for row in db.rows(sql, round)}
 
 
 def rounds(db: Database) -> list[int]:

@@ -23,6 +23,7 @@ FILTERS = {
     },
     "weakness": "id IN (SELECT episode FROM sign WHERE weakness = ?)",
     "held_out": "held_out::VARCHAR = ?",
+    "outdated": "outdated::VARCHAR = ?",
     "skill": "list_contains(skills::VARCHAR[], ?)",
 }
 

@@ -17,14 +17,14 @@ from envlab.store.enums import Approval, Arm, Decider, Verdict
 from envlab.store.iterations import STANDING
 from envlab.store.support import Support
 
-APPROVED = "c.decision = 'approved' AND c.control IS NULL"
-WAITING = """c.verdict = 'accept' AND c.decision IS NULL AND c.control IS NULL
+APPROVED = "c.decision = 'approved' AND c.control IS NULL AND NOT c.outdated"
+WAITING = """c.verdict = 'accept' AND c.decision IS NULL AND c.control IS NULL AND NOT c.outdated
              AND c.iteration IN (SELECT id FROM iterations WHERE NOT approved AND closed IS NULL)"""
 
 MISTAKE = "mistake"  # the strategy of a teacher's Stages, which are reviewed by weakness
 IMPORTED = "imported"  # that of a stack which a person brought
 # Candidates that are equal in these make one review card.
-CARD = f"control, round, decision, waiting, if(way = '{MISTAKE}', weakness, id::VARCHAR)"
+CARD = f"outdated, control, round, decision, waiting, if(way = '{MISTAKE}', weakness, id::VARCHAR)"
 
 
 @dataclass(frozen=True)
@@ -184,7 +184,8 @@ def of_iteration(db: Database, iteration: int) -> list[Candidate]:
 
 def for_review(db: Database) -> list[Listed]:
     """Return all cards: those that wait for a person, oldest first, then the newest."""
-    return sorted(_cards(db, "true"), key=lambda c: (0, c.id) if c.waiting else (1, -c.id))
+    cards = _cards(db, "NOT c.outdated")
+    return sorted(cards, key=lambda card: (0, card.id) if card.waiting else (1, -card.id))
 
 
 def waiting(db: Database) -> list[Listed]:

@@ -5,11 +5,12 @@ import logging
 import math
 import os
 import re
+import shutil
+import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
@@ -17,15 +18,12 @@ import duckdb
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from envlab.core.errors import EnvlabError, InputError
-from envlab.store import queries
+from envlab.store import formats, queries
 from envlab.store.interrupts import interruptible
 
 log = logging.getLogger(__name__)
 P = ParamSpec("P")
 T = TypeVar("T")
-SCHEMA = files("envlab.store").joinpath("schema.sql").read_text()
-# Entry n takes format n + 1 to format n + 2.
-MIGRATIONS = [files("envlab.store").joinpath("format2.sql").read_text()]
 CONFIG: dict[str, Any] = {
     "storage_compatibility_version": "v1.4.0",
     "autoinstall_known_extensions": False,
@@ -39,6 +37,8 @@ BATCH, LONG_ROW = 1_000_000, 64_000  # characters of JSON
 # DuckDB merges and decompresses 2,048 rows at a time, whatever their size.
 FOR_LONG_ROWS = "SET max_vacuum_tasks = 0; SET disabled_compression_methods = 'zstd'"
 _adapter = cache(TypeAdapter)
+# Migrated copies of older files that may not be written, by the state of the original.
+_copies: dict[tuple[object, ...], tempfile.TemporaryDirectory[str]] = {}
 DISK_ERRORS = (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException)
 
 
@@ -191,7 +191,11 @@ class Database:
             self._writer.execute("INSERT INTO meta VALUES (?, ?)", [key, _storable(value)])
 
     def query(self, sql: str, limit: int | None = None) -> list[dict[str, Any]]:
-        """Run a user's query, read-only and within limits, and return JSON values.
+        """Return the rows of `answer`."""
+        return self.answer(sql, limit).rows
+
+    def answer(self, sql: str, limit: int | None = None) -> queries.Answer:
+        """Run a user's query, read-only and within limits.
 
         Writes wait for it: one that found the memory taken would put the database out of use.
         """
@@ -237,32 +241,39 @@ class Database:
             found = int(self.get("format"))
         except (duckdb.Error, TypeError) as error:
             raise InputError(f"{self.path} is not an envlab session, or is damaged.") from error
-        current = 1 + len(MIGRATIONS)
-        if found > current:
+        if found > formats.FORMAT:
             raise InputError(
                 f"{self.path} has format {found}, from a newer envlab. Upgrade envlab."
             )
-        migrations = "\n".join(MIGRATIONS[found - 1 :])
-        if migrations and self.read_only:
-            self._overlay()
-            self._writer.execute(migrations)
-        elif migrations:
-            with self.transaction():
-                self._writer.execute(migrations)
-                self.set("format", current)
-            self._writer.execute("CHECKPOINT")
+        if found == formats.FORMAT:
+            return
+        if self.read_only:
+            copy = _migrated_copy(self.path)  # while this connection keeps writers out
+            self._writer.close()
+            self._writer = _connect(copy, read_only=True)
+            return
+        with self.transaction():
+            formats.migrate(self._writer, found)
+        self._writer.execute("CHECKPOINT")
 
-    def _overlay(self) -> None:
-        """Read the file through views in memory, where a migration leaves the file as it is."""
-        names = self.values("SELECT table_name FROM information_schema.tables")
-        memory = duckdb.connect(config=CONFIG | {"enable_external_access": True})
-        self._writer.close()
-        self._writer, path = memory, str(self.path).replace("'", "''")
-        with _opening(self.path):
-            memory.execute(f"ATTACH '{path}' AS file (READ_ONLY)")
-        memory.execute("SET enable_external_access = false")
-        for name in (name.replace('"', '""') for name in names):
-            memory.execute(f'CREATE VIEW "{name}" AS FROM file."{name}"')
+
+def _migrated_copy(path: Path) -> Path:
+    """Return a copy of a session in the current format. It lasts as long as this process."""
+    originals = [file for file in (path, Path(f"{path}.wal")) if file.exists()]
+    state = (path.resolve(), *((file.stat().st_size, file.stat().st_mtime_ns) for file in originals))
+    if state not in _copies:
+        folder = tempfile.TemporaryDirectory(prefix="envlab-")
+        try:
+            for file in originals:
+                shutil.copyfile(file, Path(folder.name, file.name))
+        except OSError as error:
+            raise InputError(
+                f"{path} has an older format, and is read through a copy. "
+                f"Cannot write that to {tempfile.gettempdir()}: {error.strerror}."
+            ) from error
+        Database(Path(folder.name, path.name)).close()
+        _copies[state] = folder
+    return Path(_copies[state].name, path.name)
 
 
 def _create(path: Path) -> None:
@@ -275,7 +286,9 @@ def _create(path: Path) -> None:
     except OSError as error:
         raise InputError(f"Cannot create {path}: {error.strerror}.") from error
     with _connect(draft, False) as connection:
-        connection.execute(f"BEGIN; {SCHEMA} INSERT INTO meta VALUES ('format', '1'); COMMIT")
+        connection.begin()
+        formats.create(connection)
+        connection.commit()
     draft.replace(path)
 
 

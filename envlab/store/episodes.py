@@ -18,7 +18,7 @@ from envlab.store.enums import Arm, Purpose
 IMPORTED_POLICY, SOLUTION_POLICY = "imported", "solution"
 TEACHER_POLICY, RANDOM_POLICY = "teacher", "random walk"
 ENDING = ("outcome", "score", "metrics", "error_source", "error_code", "error")
-BASELINE = """purpose IN ('baseline', 'supervised')
+BASELINE = """purpose IN ('baseline', 'supervised') AND NOT outdated
               AND policy IS NOT DISTINCT FROM (SELECT policy FROM iteration WHERE id = $1)
               AND stack = (SELECT base FROM iteration WHERE id = $1)"""
 
@@ -32,6 +32,7 @@ class Rollout:
     model: str | None = None
     replies: list[Reply] = field(default_factory=list)
     seconds: float = 0.0
+    version: str | None = None  # of what it was played on, once a session has taken it
 
 
 class Links(Record):
@@ -55,6 +56,7 @@ class EpisodeSummary(Links):
     error_source: str | None
     error_code: str | None
     error: str | None
+    outdated: bool = False
 
 
 class Player(Record):
@@ -65,7 +67,7 @@ class Player(Record):
     @property
     def function(self) -> str | None:
         """The name of the Python function, if it is one."""
-        return None if self.model else self.policy
+        return None if self.model else self.policy.partition("@")[0]
 
 
 def save(
@@ -85,6 +87,7 @@ def save(
             stack=episode.stack.hash,
             policy=rollout.policy,
             model=rollout.model,
+            version=rollout.version,
             length=len(episode.steps),
             tokens=read + sum(reply.reply_tokens for reply in replies[-1:]),
             seconds=rollout.seconds,
@@ -143,14 +146,14 @@ def player(db: Database) -> Player | None:
     """Return the policy that has played this session: a model if any did, or else a function."""
     others = IMPORTED_POLICY, SOLUTION_POLICY, TEACHER_POLICY, RANDOM_POLICY
     sql = f"""SELECT policy, model, outcome = 'error' AS failed FROM episode
-              WHERE purpose <> 'manual' AND policy NOT IN {others}
+              WHERE purpose <> 'manual' AND policy NOT IN {others} AND NOT outdated
               ORDER BY failed, model IS NULL, id LIMIT 1"""
     return next(iter(db.records(Player, sql)), None)
 
 
 def played(db: Database, stack: str, policy: str) -> list[EpisodeSummary]:
-    """Return a policy's episodes on a stack, oldest first."""
-    return select(db, "stack = ? AND policy = ?", stack, policy)
+    """Return a policy's episodes on a stack that are not outdated, oldest first."""
+    return select(db, "stack = ? AND policy = ? AND NOT outdated", stack, policy)
 
 
 def of_candidate(db: Database, candidate: int, stack: str) -> list[EpisodeSummary]:
@@ -178,7 +181,7 @@ def of_rigging(
     db: Database, policy: str, bases: Sequence[str], iterations: Sequence[int]
 ) -> list[EpisodeSummary]:
     """Return a policy's baselines on `bases` and what `iterations` played, without errors."""
-    where = """outcome <> 'error' AND (
+    where = """outcome <> 'error' AND NOT outdated AND (
                purpose = 'baseline' AND policy = $1 AND list_contains($2::VARCHAR[], stack)
                OR (purpose = 'validation' AND policy = $1
                    OR purpose IN ('supervised', 'placebo', 'antidote', 'probe'))
@@ -200,6 +203,7 @@ def own_wins(db: Database, leg: Leg, control: Arm | None, most: int) -> list[lis
     """Return the shortest action lists with which an arm's rigging has won a task."""
     sql = """SELECT legs->0->'actions' AS actions FROM episode
              WHERE benchmark = ? AND task = ? AND outcome = 'won' AND purpose <> 'training'
+               AND NOT outdated
                AND iteration IN (SELECT id FROM iteration WHERE control IS NOT DISTINCT FROM ?)
              GROUP BY 1 ORDER BY json_array_length(actions), actions LIMIT ?"""
     found = db.values(sql, leg.benchmark, leg.task, control, most)

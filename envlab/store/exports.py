@@ -17,7 +17,8 @@ TEXTS = ("made", "shown", "data", "changes", "prompt_added", "reply")  # of a st
 OF_CANDIDATE = "FROM candidates c WHERE c.id = episodes.candidate"
 NO_CONTROL = f"""NOT EXISTS ({OF_CANDIDATE} AND control IS NOT NULL)
     AND policy IS DISTINCT FROM '{RANDOM_POLICY}'"""
-FOR_TRAINING = f"""NOT held_out AND outcome <> 'error' AND length > 0 AND {NO_CONTROL}
+FOR_TRAINING = f"""NOT held_out AND NOT outdated AND outcome <> 'error' AND length > 0
+    AND {NO_CONTROL}
     AND coalesce(policy, '') NOT IN {IMPORTED_POLICY, SOLUTION_POLICY, TEACHER_POLICY}
     AND NOT EXISTS ({OF_CANDIDATE} AND (decision = 'rejected' OR verdict = 'audit_failed'))"""
 

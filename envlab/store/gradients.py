@@ -31,11 +31,16 @@ def forget(db: Database, run: str) -> None:
     db.execute("DELETE FROM gradient WHERE run = ?", run)
 
 
+def take_up(db: Database, run: str) -> None:
+    """Count a run again, if it had become outdated."""
+    db.execute("UPDATE gradient SET outdated = false WHERE run = ? AND outdated", run)
+
+
 def current_runs(table: str, age: str) -> str:
     """Return SQL for each arm's run in each round: that of its LoRA, or else the newest."""
     return f"""SELECT arg_max(run, (starts_with(a.knowledge->>'lora', run || '/') IS TRUE, t.{age}))
                FROM {table} t LEFT JOIN arms a ON (a.name, a.round) = (t.arm, t.round)
-               GROUP BY t.arm, t.round"""
+               WHERE NOT t.outdated GROUP BY t.arm, t.round"""
 
 
 def current(db: Database) -> list[Gradient]:

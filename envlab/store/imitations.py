@@ -38,6 +38,11 @@ def forget(db: Database, run: str) -> None:
     db.execute("DELETE FROM imitation WHERE run = ?", run)
 
 
+def take_up(db: Database, run: str) -> None:
+    """Count a run again, if it had become outdated."""
+    db.execute("UPDATE imitation SET outdated = false WHERE run = ? AND outdated", run)
+
+
 def current(db: Database) -> list[ImitationRun]:
     """Return each arm's run in each round: the one that gave its LoRA, or else the newest."""
     sql = f"""SELECT run, arm, round, count(*) AS updates, sum(labels) AS labels, avg(loss) AS loss

@@ -10,7 +10,7 @@ from envlab.store.database import Database, Record
 from envlab.store.enums import Arm, Closure, Phase, Verdict
 
 ROUND = "CASE WHEN taught IS NULL THEN 1 ELSE round END"  # as `Iteration.round`
-STANDING = f"closed IS DISTINCT FROM '{Closure.WITHDRAWN}'"
+STANDING = f"NOT outdated AND closed IS DISTINCT FROM '{Closure.WITHDRAWN}'"
 
 
 class Iteration(Record):
@@ -28,6 +28,9 @@ class Iteration(Record):
     error: str | None
     control: Arm | None
     taught: int | None  # the id of the arm's row whose knowledge the policy has
+    version: str | None  # of its bare task, once the session has been resumed
+    designer: str | None  # the hash of the designer's and the teacher's files
+    outdated: bool
     attempts: int
     approved: bool
     phase: Phase
@@ -51,6 +54,8 @@ class NewIteration(Record):
     control: Arm | None = None
     taught: int | None = None
     closed: Closure | None = None
+    version: str | None = None
+    designer: str | None = None
 
 
 class Changes(TypedDict, total=False):
@@ -58,6 +63,10 @@ class Changes(TypedDict, total=False):
     baseline: Verdict
     closed: Closure | None
     error: str | None
+    version: str
+    designer: str
+    taught: int | None
+    max_attempts: int
 
 
 def begin(db: Database, new: NewIteration, max_attempts: int) -> int:
@@ -75,7 +84,8 @@ def update(db: Database, number: int, **changes: Unpack[Changes]) -> None:
 
 def allow(db: Database, attempts: int) -> None:
     """Raise the attempts of the current round's iterations that have a designer."""
-    sql = f"UPDATE iteration SET max_attempts = ? WHERE max_attempts > 0 AND {ROUND} = ?"
+    sql = f"""UPDATE iteration SET max_attempts = ?
+              WHERE max_attempts > 0 AND NOT outdated AND {ROUND} = ?"""
     db.execute(sql, attempts, current_round(db))
 
 
@@ -85,8 +95,13 @@ def get(db: Database, number: int) -> Iteration:
 
 
 def every(db: Database) -> list[Iteration]:
-    """Return all iterations, oldest first."""
-    return db.records(Iteration, "FROM iterations ORDER BY id")
+    """Return all iterations that are not outdated, oldest first."""
+    return db.records(Iteration, "FROM iterations WHERE NOT outdated ORDER BY id")
+
+
+def outdated(db: Database) -> list[Iteration]:
+    """Return the outdated iterations, oldest first."""
+    return db.records(Iteration, "FROM iterations WHERE outdated ORDER BY id")
 
 
 def unfinished(db: Database) -> list[Iteration]:

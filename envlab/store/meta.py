@@ -46,8 +46,19 @@ class Imported(Record):
 ID = Key("id", str)  # tells the session's LoRAs from those of a deleted one
 RECIPE = Key("recipe", dict[str, Any])
 FIRST_RECIPE = Key("first_recipe", dict[str, Any])  # of a session that has grown
-MODELS = Key("models", dict[str, str])  # the hash of each, by name
+LEARNED_WITH = Key("learned_with", dict[str, Any])  # the recipe when the arms last learned
+FOLDER = Key("folder", str)  # where the session lay when its recipe was stored
+INPUTS = Key("inputs", dict[str, str])  # the hash of all that it last played on, by name
+FILES_READ = Key("files_read", dict[str, dict[str, str]])  # by benchmark: each file's first hash
+SAME_FUNCTION = Key("same_function", dict[str, str])  # its hash before it played, by that after
+MODELS = Key("models", dict[str, str])  # what formats 1 and 2 recorded in place of `INPUTS`
 BRIEFING = Key("briefing", Briefing)
 IMPORTED = Key("imported", Imported)
 ROUND = Key("round", int)  # the latest that has begun, which may have no iterations
-WARNINGS = Key("warnings", dict[str, list[str]])  # by the recipe's table that they are about
+WARNINGS = Key("warnings", dict[str, list[str]])  # by subject
+
+
+def recipe_of_results(db: Database) -> dict[str, Any] | None:
+    """Return the recipe that the session's results are of. It may have changed since."""
+    has_learned = db.rows("SELECT 1 FROM arms LIMIT 1")
+    return (LEARNED_WITH.get(db) if has_learned else None) or RECIPE.get(db)

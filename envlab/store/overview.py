@@ -12,7 +12,8 @@ BASELINES = f"""SELECT i.id, count(*) FILTER (outcome = 'won') AS wins,
                       count(*) FILTER (outcome <> 'error') AS n,
                       list(outcome ORDER BY episode.id)[:{STRIP}] AS outcomes
                FROM iteration i JOIN episode USING (policy)
-               WHERE purpose IN ('baseline', 'supervised') AND stack = base GROUP BY ALL"""
+               WHERE purpose IN ('baseline', 'supervised') AND stack = base
+                 AND NOT episode.outdated GROUP BY ALL"""
 
 
 class Failure(Record):
@@ -63,15 +64,17 @@ def summary(db: Database) -> Summary:
     [counts] = db.rows(
         f"""FROM (SELECT count(DISTINCT task) AS tasks, count(*) FILTER (phase = 'done') AS done,
                          count(*) FILTER (phase NOT IN ('done', 'review') AND error IS NULL)
-                             AS ready, count(*) AS iterations FROM iterations),
+                             AS ready, count(*) AS iterations FROM iterations WHERE NOT outdated),
             (SELECT count(*) AS candidates, count(*) FILTER (verdict = 'accept') AS accepted,
                     count(*) FILTER ({APPROVED}) AS approved,
-                    count(*) FILTER ({WAITING}) AS waiting FROM candidates c),
+                    count(*) FILTER ({WAITING}) AS waiting FROM candidates c WHERE NOT outdated),
             (SELECT count(*) AS episodes, count(*) FILTER (outcome = 'won') AS won,
-                    count(*) FILTER (outcome = 'error') AS errors FROM episode),
-            (SELECT count(*) AS trimmed FROM trimming)"""
+                    count(*) FILTER (outcome = 'error') AS errors FROM episode WHERE NOT outdated),
+            (SELECT count(*) AS trimmed FROM trimming
+             WHERE episode IN (SELECT id FROM episode WHERE NOT outdated))"""
     )
-    failed = db.records(Failure, "FROM iteration WHERE error IS NOT NULL ORDER BY id")
+    stopped = "FROM iteration WHERE error IS NOT NULL AND NOT outdated ORDER BY id"
+    failed = db.records(Failure, stopped)
     return Summary(db=str(db.path), failed=failed, warnings=warnings(db), **counts)
 
 
@@ -88,7 +91,8 @@ def rates(db: Database) -> list[IterationRates]:
               FROM iterations i LEFT JOIN ({BASELINES}) b USING (id)
               LEFT JOIN (SELECT iteration AS id, count(*) AS n FROM episode GROUP BY 1) e USING (id)
               LEFT JOIN (SELECT iteration AS id, sum(wins) AS wins, sum(rollouts) AS n
-                         FROM candidates c WHERE {APPROVED} GROUP BY 1) a USING (id) ORDER BY id"""
+                         FROM candidates c WHERE {APPROVED} GROUP BY 1) a USING (id)
+              WHERE NOT i.outdated ORDER BY id"""
     return db.records(IterationRates, sql)
 
 
@@ -96,6 +100,7 @@ def weaknesses(db: Database) -> list[Weakness]:
     """Return the diagnosed weaknesses, those of the most tasks first."""
     sql = """SELECT weakness, count(DISTINCT task) AS tasks, arg_max(fact, id) AS fact
              FROM diagnoses WHERE iteration IN (SELECT id FROM iteration WHERE control IS NULL)
+               AND NOT outdated
              GROUP BY weakness ORDER BY tasks DESC, weakness"""
     return db.records(Weakness, sql)
 

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
 from typing import Any
@@ -23,11 +24,17 @@ TABLE_FUNCTIONS = re.compile(
 )
 
 
+@dataclass(frozen=True)
+class Answer:
+    """What a user's query gives."""
+
+    columns: list[str]
+    rows: list[dict[str, Any]]  # of JSON values
+
+
 def fetch(cursor: duckdb.DuckDBPyConnection) -> Iterator[dict[str, Any]]:
     """Yield the rows of the query that a cursor has run, with JSON columns parsed."""
-    names: list[str] = []
-    for column in cursor.description:
-        names.append(f"{column[0]}_{len(names)}" if column[0] in names else column[0])
+    names = _column_names(cursor)
     coded = [str(column[1]) == "JSON" for column in cursor.description]
     while rows := cursor.fetchmany(100):
         for row in rows:
@@ -50,7 +57,7 @@ def json_value(value: Any) -> Any:
 
 def run(
     cursor: duckdb.DuckDBPyConnection, sql: str, limit: int | None, most: float
-) -> list[dict[str, Any]]:
+) -> Answer:
     """Return up to `limit` rows of a user's query, in `most` bytes, or raise `InputError`."""
     with ThreadPoolExecutor(1) as pool:  # a thread that is inside a long query misses Ctrl-C
         answer = pool.submit(_answer, cursor, sql, limit, most)
@@ -66,7 +73,7 @@ def run(
 
 def _answer(
     cursor: duckdb.DuckDBPyConnection, sql: str, limit: int | None, most: float
-) -> list[dict[str, Any]]:
+) -> Answer:
     rows, size = [], 0
     try:
         _require_reading(cursor, sql)
@@ -76,11 +83,18 @@ def _answer(
             if (size := size + _size(row)) > most:
                 said = f"The answer is over {most / 10**9:g} GB, too much beside a run."
                 raise InputError(f"{said} Ask for less, or use `envlab export`.")
-        return rows
+        return Answer(_column_names(cursor), rows)
     except duckdb.IOException:
         raise
     except (duckdb.Error, ValueError, OverflowError, RecursionError) as error:
         raise InputError(str(error).partition("\n\n")[0]) from error
+
+
+def _column_names(cursor: duckdb.DuckDBPyConnection) -> list[str]:
+    names: list[str] = []
+    for name, *_ in cursor.description:
+        names.append(f"{name}_{len(names)}" if name in names else name)
+    return names
 
 
 def _require_reading(cursor: duckdb.DuckDBPyConnection, sql: str) -> None:

@@ -1,4 +1,5 @@
--- Format 1. Tables have singular names and are private; the views are what users may rely on.
+-- The current format. Tables have singular names and are private; the views are what users may
+-- rely on. A migration changes only tables: the views are then made anew from this file.
 
 CREATE TABLE meta (key VARCHAR, value JSON);
 
@@ -11,7 +12,10 @@ CREATE TABLE iteration (
     closed VARCHAR,    -- why it ended without an approval
     error VARCHAR,     -- what stopped it, until it is started again
     control VARCHAR,   -- a control designer's name. Its candidates get verdicts, never decisions
-    taught INTEGER     -- the row of `arm` whose knowledge the policy has
+    taught INTEGER,    -- the row of `arm` whose knowledge the policy has
+    version VARCHAR,   -- that of its bare task, as an episode has it
+    designer VARCHAR,  -- the hash of the designer's and the teacher's files
+    outdated BOOLEAN DEFAULT false  -- something that it rests on has changed
 );
 
 CREATE TABLE episode (
@@ -22,6 +26,8 @@ CREATE TABLE episode (
     round INTEGER,  -- of learning, for an episode that skills or a warm start are drawn from
     skills JSON,    -- the ids of those that the policy was given
     created TIMESTAMP DEFAULT now(),
+    version VARCHAR,  -- the hash of the benchmark, the tasks' data and the untaught policy
+    outdated BOOLEAN DEFAULT false,  -- it is of another version, or of an outdated iteration
     CHECK (NOT held_out OR purpose IN ('evaluation', 'manual'))
 );
 
@@ -33,9 +39,25 @@ CREATE TABLE step (
     prompt_tokens INTEGER, reply_tokens INTEGER, seconds DOUBLE
 );
 
+-- The tokens that the prompt of step n had no room for.
+CREATE TABLE trimming (episode INTEGER, n INTEGER, tokens INTEGER);
+
+-- What a teacher would do in the state before step n. `admissible` is what the policy chooses among.
+CREATE TABLE label (episode INTEGER, n INTEGER, action VARCHAR, sent JSON, admissible JSON);
+
+-- An episode that the policy's score counts, and a step at which a lost one shows a weakness.
+CREATE TABLE measurement (episode INTEGER, kind VARCHAR, seed INTEGER);
+CREATE TABLE sign (episode INTEGER, weakness VARCHAR, step INTEGER);
+
 CREATE TABLE call (
     id INTEGER, iteration INTEGER, attempt INTEGER, model VARCHAR, seed BIGINT, prompt VARCHAR,
     reply VARCHAR, prompt_tokens INTEGER, reply_tokens INTEGER, seconds DOUBLE
+);
+
+-- An agent designer's call with its result, or a line that it is told.
+CREATE TABLE message (
+    id INTEGER, iteration INTEGER, attempt INTEGER, author VARCHAR, call JSON, thought VARCHAR,
+    text VARCHAR, draft VARCHAR, position INTEGER, created TIMESTAMP DEFAULT now()
 );
 
 CREATE TABLE diagnosis (
@@ -50,6 +72,11 @@ CREATE TABLE candidate (
     at_least INTEGER DEFAULT 0,
     verdict VARCHAR, detail VARCHAR, trials JSON DEFAULT '[]', report JSON DEFAULT '{}',
     created TIMESTAMP DEFAULT now()
+);
+
+-- What a candidate is validated with. Without a candidate, it is the diagnosis's antidote.
+CREATE TABLE support (
+    id INTEGER, iteration INTEGER, candidate INTEGER, antidote VARCHAR, placebo VARCHAR, paths JSON
 );
 
 -- Only ever added to. A null decision undoes the one before.
@@ -71,28 +98,45 @@ CREATE TABLE arm (
     rigging INTEGER, training INTEGER, knowledge JSON
 );
 
+-- A row of `arm` that rested on something which was undone or has changed.
+CREATE TABLE withdrawal (arm INTEGER);
+
 -- The held-out episodes that the comparison counts. Arms with one policy share episodes.
 CREATE TABLE score (arm INTEGER, kind VARCHAR, seed INTEGER, episode INTEGER);
 
--- One step of GRPO. `run` names the LoRA's folder.
+-- One step of GRPO, and one update of imitation. `run` names the LoRA's folder.
 CREATE TABLE gradient (
     id INTEGER, run VARCHAR, arm VARCHAR, round INTEGER, step INTEGER, wins INTEGER, n INTEGER,
-    groups INTEGER, useful INTEGER, loss DOUBLE, seconds DOUBLE
+    groups INTEGER, useful INTEGER, loss DOUBLE, seconds DOUBLE, outdated BOOLEAN DEFAULT false
+);
+CREATE TABLE imitation (
+    run VARCHAR, arm VARCHAR, round INTEGER, step INTEGER, labels INTEGER, loss DOUBLE,
+    seconds DOUBLE, created TIMESTAMP DEFAULT now(), outdated BOOLEAN DEFAULT false
 );
 
 CREATE VIEW stacks AS FROM stack;
 CREATE VIEW episodes AS FROM episode;
 CREATE VIEW steps AS FROM step;
+CREATE VIEW trims AS FROM trimming;
+CREATE VIEW labels AS FROM label;
+CREATE VIEW signs AS FROM sign;
 CREATE VIEW calls AS FROM call;
+CREATE VIEW messages AS FROM message;
 CREATE VIEW decisions AS FROM decision;
-
 CREATE VIEW gradients AS FROM gradient;
+CREATE VIEW imitations AS FROM imitation;
+
+CREATE VIEW measurements AS
+SELECT m.episode, e.split, e.held_out, m.kind, e.task, m.seed, e.outcome, e.length
+FROM measurement m JOIN episode e ON e.id = m.episode;
 
 CREATE VIEW arms AS
-FROM arm QUALIFY row_number() OVER (PARTITION BY name, round ORDER BY id DESC) = 1;
+FROM arm WHERE id NOT IN (SELECT arm FROM withdrawal)
+QUALIFY row_number() OVER (PARTITION BY name, round ORDER BY id DESC) = 1;
 
 CREATE VIEW scores AS
-SELECT a.name AS arm, a.round, e.split, s.kind, e.task, s.seed, s.episode, e.outcome, e.length
+SELECT a.name AS arm, a.round, e.split, s.kind, e.task, s.seed, s.episode, e.outcome, e.length,
+       a.knowledge->>'lora' AS lora
 FROM score s JOIN arms a ON a.id = s.arm JOIN episode e ON e.id = s.episode;
 
 CREATE VIEW skills AS
@@ -102,18 +146,20 @@ FROM skill s
 LEFT JOIN stack t ON t.hash = s.stack
 LEFT JOIN (
     SELECT c.stack, max(c.id) AS candidate, arg_max(d.weakness, c.id) AS weakness
-    FROM candidate c LEFT JOIN diagnosis d USING (iteration) GROUP BY c.stack
+    FROM candidate c LEFT JOIN diagnosis d USING (iteration)
+    WHERE c.iteration IN (SELECT id FROM iteration WHERE NOT outdated) GROUP BY c.stack
 ) c ON c.stack = s.stack
 WHERE s.duplicate_of IS NULL;
 
 CREATE VIEW diagnoses AS
-SELECT d.*, i.task, i.round FROM diagnosis d JOIN iteration i ON i.id = d.iteration;
+SELECT d.*, i.task, i.round, i.outdated FROM diagnosis d JOIN iteration i ON i.id = d.iteration;
 
+-- In a test of aim, a candidate's own rate is that with the placebo.
 CREATE VIEW candidates AS
 SELECT c.id, i.task, i.round, i.control, c.attempt, c.verdict, d.decision, d.reason,
        coalesce(d.override, false) AS override,
        coalesce(e.wins, 0) AS wins, coalesce(e.rollouts, 0) AS rollouts,
-       c.* EXCLUDE (id, attempt, verdict)
+       c.* EXCLUDE (id, attempt, verdict), d.decided_by, i.outdated
 FROM candidate c
 JOIN iteration i ON i.id = c.iteration
 LEFT JOIN (
@@ -121,26 +167,29 @@ LEFT JOIN (
 ) d ON d.candidate = c.id
 LEFT JOIN (
     SELECT candidate, stack, count(*) FILTER (outcome = 'won') AS wins, count(*) AS rollouts
-    FROM episode WHERE purpose = 'validation' AND outcome <> 'error' GROUP BY ALL
+    FROM episode WHERE purpose IN ('validation', 'placebo') AND outcome <> 'error' GROUP BY ALL
 ) e ON e.candidate = c.id AND e.stack = c.stack;
 
 -- The rigger's state machine. The phase follows from the record, so the two cannot disagree.
+-- An imported candidate has an iteration of its own, with no designer.
 CREATE VIEW iterations AS
 SELECT i.*, coalesce(c.attempts, 0) AS attempts, coalesce(c.approved, false) AS approved,
     CASE
-        WHEN i.closed IS NOT NULL THEN 'done'
+        WHEN i.outdated OR i.closed IS NOT NULL THEN 'done'
         WHEN i.baseline IS NULL THEN 'observe'
         WHEN c.unjudged THEN 'validate'
         WHEN c.approved OR (c.waiting AND i.control IS NOT NULL) THEN 'done'
         WHEN c.waiting THEN 'review'
+        WHEN c.imported THEN 'done'
         WHEN i.id NOT IN (SELECT iteration FROM diagnosis) THEN 'diagnose'
         WHEN coalesce(c.attempts, 0) < i.max_attempts THEN 'write'
         ELSE 'done'
-    END AS phase
+    END AS phase,
+    coalesce(c.imported, false) AS imported
 FROM iteration i
 LEFT JOIN (
     SELECT iteration, max(attempt) AS attempts, bool_or(verdict IS NULL) AS unjudged,
-           bool_or(decision = 'approved') AS approved,
+           bool_or(decision = 'approved') AS approved, bool_or(way = 'imported') AS imported,
            bool_or(verdict = 'accept' AND decision IS NULL) AS waiting
     FROM candidates GROUP BY iteration
 ) c ON c.iteration = i.id;

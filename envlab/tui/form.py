@@ -6,7 +6,8 @@ from dataclasses import dataclass, fields
 from typing import get_args
 
 from envlab.core.errors import InputError
-from envlab.recipe.recipe import Recipe, load_recipe
+from envlab.recipe.loading import load_recipe
+from envlab.recipe.recipe import Recipe
 from envlab.rigger.settings import RiggerSettings
 
 OBJECTIVES = {

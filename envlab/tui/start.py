@@ -26,7 +26,8 @@ from envlab.core.text import counted
 from envlab.llm import discovery
 from envlab.llm.files import presets
 from envlab.recipe import requirements, writing
-from envlab.recipe.recipe import Recipe, load_recipe, recipes
+from envlab.recipe.loading import load_recipe, recipes
+from envlab.recipe.recipe import Recipe
 from envlab.runtime.settings import installed
 from envlab.service.client import Client
 from envlab.session import recent

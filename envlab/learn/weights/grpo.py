@@ -1,6 +1,5 @@
 """The GRPO learner: finds an arm's run, gives it a warm start, and trains what is left of it."""
 
-import hashlib
 import random
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from envlab import store
+from envlab.core.digests import digest
 from envlab.learn.lesson import Lesson
 from envlab.learn.weights.base import Base
 from envlab.learn.weights.imitation import ImitationLearner
@@ -47,6 +47,7 @@ class GrpoLearner:
         folder, done = self._folder(lesson, sampler), partial(store.gradients.steps_done, db)
         if done(folder.name) > steps and not (folder / f"step-{steps}.gguf").exists():
             folder = folder.with_name(f"{folder.name}-{steps}")  # a run cannot be wound back
+        store.gradients.take_up(db, folder.name)
         if (result := folder / f"step-{steps}.gguf").exists():
             return result
         from envlab.learn.weights.trainer import Trainer
@@ -84,13 +85,17 @@ class GrpoLearner:
     def _folder(self, lesson: Lesson, sampler: Sampler) -> Path:
         """Return a folder named by a hash of all that the run depends on, but its length."""
         paid = lesson.paid if self._passes(lesson) else []
-        stacks = [stack.hash for stack in lesson.stacks]
-        parts = repr(
-            (store.meta.ID.get(sampler.db), sampler.policy.hash, self.settings, stacks, paid)
+        key = digest(
+            store.meta.ID.get(sampler.db),
+            sampler.policy.hash,
+            self.settings.model_dump(exclude={"advantage"}),
+            self.by_step,
+            [(stack.hash, sampler.version(stack)) for stack in lesson.stacks],
+            lesson.weights,
+            bool(lesson.variants),
+            paid,
         )
-        if any(more := (self.settings.layers, self.by_step, bool(lesson.variants), lesson.bare)):
-            parts += repr(more)  # only where they are set, so that stored runs keep their names
-        name = f"{lesson.arm}-{lesson.round}-{hashlib.sha256(parts.encode()).hexdigest()[:8]}"
+        name = f"{lesson.arm}-{lesson.round}-{key[:8]}"
         return store.arms.loras(sampler.db) / name
 
     def _passes(self, lesson: Lesson) -> int:

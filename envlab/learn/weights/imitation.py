@@ -80,6 +80,7 @@ class ImitationLearner:
         )
         name = f"{arm or 'start'}-{round}-{hashlib.sha256(repr(parts).encode()).hexdigest()[:8]}"
         result = store.arms.loras(db) / name / f"imitation-{len(batches)}.gguf"
+        store.imitations.take_up(db, name)
         if not result.exists():
             self._fit(result, arm, round, batches, sampler)
         return Knowledge(lora=str(result))

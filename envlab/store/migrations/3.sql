@@ -1,0 +1,21 @@
+-- From format 2 to 3.
+
+ALTER TABLE episode ADD COLUMN version VARCHAR;
+ALTER TABLE episode ADD COLUMN outdated BOOLEAN DEFAULT false;
+ALTER TABLE iteration ADD COLUMN version VARCHAR;
+ALTER TABLE iteration ADD COLUMN designer VARCHAR;
+ALTER TABLE iteration ADD COLUMN outdated BOOLEAN DEFAULT false;
+ALTER TABLE gradient ADD COLUMN outdated BOOLEAN DEFAULT false;
+ALTER TABLE imitation ADD COLUMN outdated BOOLEAN DEFAULT false;
+
+-- A recipe that names no revision of the prompts has the first.
+UPDATE meta SET value = json_merge_patch(value, '{"policy": {"revision": 1}}')
+WHERE key IN ('recipe', 'first_recipe') AND (value->'policy'->>'revision') IS NULL;
+
+-- A designer on a server of its own was given the key of the policy's server.
+UPDATE meta SET value = json_merge_patch(value, '{"designer": {"api_key_env": null}}')
+WHERE key IN ('recipe', 'first_recipe')
+  AND (value->'designer'->>'api_key_env') = (value->'policy'->>'api_key_env')
+  AND (value->'designer'->>'url') IS DISTINCT FROM (value->'policy'->>'url');
+
+INSERT INTO meta SELECT 'learned_with', value FROM meta WHERE key = 'recipe' AND EXISTS (FROM arm);
