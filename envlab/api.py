@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from envlab.learn.measuring import measurement
 from envlab.learn.results import comparison
 from envlab.llm.models import Models
 from envlab.recipe.recipe import Recipe
+from envlab.recipe.resumption import SIZE
 from envlab.rollout.job import Job
 from envlab.rollout.turn import PolicyFunction, seed_of
 from envlab.runtime.benchmarks import Benchmarks
@@ -49,6 +51,8 @@ class Session(session.Session):
         policy: PolicyFunction | None = None,
     ) -> None:
         self._names_model = recipe is not None and policy is None
+        if recipe:  # the program that began a session still resumes it after it has grown
+            recipe = recipe.with_origin(replace(recipe.origin, asked=recipe.origin.asked - {*SIZE}))
         super().__init__(path, recipe, policy=policy)
         self._scheduler = Scheduler(self, Pace.RUN)
         self._held.enter_context(readable(self._scheduler))

@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 
 from envlab import InputError, Session, store
-from envlab.store import database
-from tests.support import ROOT, skater
+from envlab.store import database, formats
+from tests.learners import pupil
+from tests.needs import need_model
+from tests.support import ROOT
 
 FORMATS = [int(path.stem) for path in ROOT.glob("tests/formats/*.json")]
 
@@ -27,14 +29,12 @@ def unpacked(format):
     return json.loads(packed.with_name(f"{format}.json").read_text())
 
 
-@pytest.mark.parametrize("later", [[], ["ALTER TABLE call ADD COLUMN extra INTEGER"]])
 @pytest.mark.parametrize("format", FORMATS)
-def test_every_view_holds_what_it_held_and_the_work_goes_on(format, later, monkeypatch):
+def test_every_view_holds_what_it_held_and_the_work_goes_on(format):
     views = unpacked(format)
-    monkeypatch.setattr(database, "MIGRATIONS", [*database.MIGRATIONS, *later])
-    with Session("old.duckdb", policy=skater) as session:
+    with Session("old.duckdb", policy=pupil) as session:
         db = session.db
-        assert db.get("format") == 1 + len(database.MIGRATIONS)
+        assert db.get("format") == formats.FORMAT
         for view, kept in views.items():
             assert digest(db, view, kept["columns"]) == kept["digest"], view
         for row in db.rows("FROM episodes WHERE id % 10 = 1"):
@@ -62,7 +62,47 @@ def test_reading_alone_leaves_an_older_file_as_it_is(format):
 def test_a_migration_that_fails_changes_nothing(monkeypatch):
     views = unpacked(1)
     with monkeypatch.context() as later, pytest.raises(Exception, match="nowhere"):
-        later.setattr(database, "MIGRATIONS", ["DELETE FROM step", "FROM nowhere"])
+        later.setattr(formats, "MIGRATIONS", {2: "DELETE FROM step", 3: "FROM nowhere"})
         Session("old.duckdb")
     with Session("old.duckdb") as session:
         assert digest(session.db, "steps", views["steps"]["columns"]) == views["steps"]["digest"]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_migrated_file_has_the_schema_of_a_new_one(format):
+    unpacked(format)
+    columns = """SELECT table_name, column_name, data_type, ordinal_position
+                 FROM information_schema.columns ORDER BY ALL"""
+    with (
+        closing(database.Database(Path("old.duckdb"))) as old,
+        closing(database.Database(Path("new.duckdb"), create=True)) as new,
+    ):
+        assert old.rows(columns) == new.rows(columns)
+
+
+def test_an_older_session_plays_nothing_twice_and_lends_nothing_to_another_policy():
+    unpacked(2)
+    with Session("old.duckdb") as session:
+        stored = session.summary()
+    with (
+        Session("old.duckdb", policy=lambda turn: turn.admissible[0]) as session,
+        pytest.warns(UserWarning, match="the policy"),
+    ):
+        session.resume()
+        assert session.summary()["episodes"] == session.summary()["approved"] == 0
+    with Session("old.duckdb", policy=pupil) as session:
+        session.resume()
+        for count in ("approved", "waiting"):
+            assert session.summary()[count] == stored[count]
+
+
+def test_an_older_session_keeps_its_scores_under_the_new_hashes():
+    need_model("minilm")
+    unpacked(2)
+    with Session("old.duckdb", policy=pupil) as session:
+        before = store.arms.scores(session.db)
+        session.resume()
+        assert before and store.arms.scores(session.db) == before
+        assert not session.db.rows("FROM episodes WHERE outdated OR version = 'unrecorded'")
+        hashes = session.db.values("SELECT DISTINCT policy FROM iteration WHERE round = 1")
+        assert hashes == [session.runner.policies.knowing(store.NOTHING).hash]

@@ -51,13 +51,13 @@ def test_a_session_file_grows_with_set():
     assert "tasks.max_steps" in envlab("score", "lake.duckdb", "--set=tasks.max_steps=9", code=2)
 
 
-def test_new_tasks_join_the_controls_and_the_current_round():
+def test_new_tasks_join_the_controls_and_the_first_round():
     with learning_session("tasks.limit=1", 'eval.arms=["harnessed", "backplay"]') as session:
         evolve(session, 2)
         session.grow(["tasks.limit=2"])
         new = session.db.rows("FROM iterations WHERE task = 'train-1' ORDER BY id")
-        assert [(row["control"], row["round"]) for row in new] == [(None, 2), ("backplay", 2)]
-        assert len({row["taught"] for row in new} - {None}) == 2
+        assert [(row["control"], row["round"]) for row in new] == [(None, 1), ("backplay", 1)]
+        assert not session.db.rows("FROM scores")
         assert evolve(session, 2).round == 2
         with pytest.raises(InputError, match="cannot be set here"):
             session.grow(["policy.model=other"])

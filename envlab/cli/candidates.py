@@ -97,7 +97,9 @@ def _require_same(path: Path, recipe: "Recipe") -> None:
 
     keys = stored_recipe_of(path, None, None).changes(recipe)
     asked = {key for key in keys if recipe.origin.asks_for(key)} - {"tasks.rig", "tasks.ids"}
-    if changed := [key for key in keys if key in asked or not (key in GROWING or is_placement(key))]:
+    if changed := [
+        key for key in keys if key in asked or not (key in GROWING or is_placement(key))
+    ]:
         raise InputError(
             f"{path} has another {', '.join(changed[:4])}. "
             "Leave out --recipe and --set, or name a new session file."

@@ -92,7 +92,10 @@ def run(
 ) -> None:
     """Run the rigger without a screen. The same --db again goes on where it stopped."""
     located = locate(target, db, data, with_policy(changes, policy))
-    with opened(*located, prepare=lambda session: session.resume()) as session, unattended(session) as scheduler:
+    with (
+        opened(*located, prepare=lambda session: session.resume()) as session,
+        unattended(session) as scheduler,
+    ):
         finish(scheduler, approve)
         summary = session.summary()
     text = (

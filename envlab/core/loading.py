@@ -99,9 +99,13 @@ def call(env: Environment, method: str, *args: Any) -> Any:
         value = _checked(method, value)
         size = len(wire.encode(value))
     except Misfit as misfit:
-        raise BenchmarkError(f"{method}() returns a wrong value: {misfit}{_place(env, method)}.") from misfit
+        raise BenchmarkError(
+            f"{method}() returns a wrong value: {misfit}{_place(env, method)}."
+        ) from misfit
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
-        raise BenchmarkError(f"What {method}() returns is not plain data: {error}{_place(env, method)}.") from error
+        raise BenchmarkError(
+            f"What {method}() returns is not plain data: {error}{_place(env, method)}."
+        ) from error
     if method in BOUNDED and size > MAX_ANSWER:
         raise BenchmarkError(f"What {method}() returns is over {MAX_ANSWER // 10**6} MB.")
     return value

@@ -16,7 +16,13 @@ from envlab.recipe.origin import RecipeOrigin
 from envlab.recipe.recipe import Recipe
 
 DEFAULTS = Recipe.model_validate({"benchmark": {"name": ""}}).flat()
-SECRETS = ("api_key", "apikey", "access_token", "auth_token", "secret_key")  # ends of options' names
+SECRETS = (
+    "api_key",
+    "apikey",
+    "access_token",
+    "auth_token",
+    "secret_key",
+)  # ends of options' names
 
 
 def recipes() -> dict[str, Path]:
@@ -95,7 +101,9 @@ def _value(written: str) -> Any:
 def _is_known(key: str) -> bool:
     """Return whether recipes have such a key or table. Commands on a benchmark omit its table."""
     names = (f"{key}.", f"benchmark.{key}.")
-    return any(f"{known}.".startswith(names) for known in [*DEFAULTS, "chained", "benchmark.options"])
+    return any(
+        f"{known}.".startswith(names) for known in [*DEFAULTS, "chained", "benchmark.options"]
+    )
 
 
 def _values(data: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -123,7 +131,9 @@ def _refuse_idle(recipe: Recipe, keys: list[str], origin: str) -> None:
     values = recipe.flat()
     for key in keys:
         if key in idle and values[key] != DEFAULTS[key]:
-            raise InputError(f"{origin}: {key} can have no effect, since {idle[key]}. Leave it out.")
+            raise InputError(
+                f"{origin}: {key} can have no effect, since {idle[key]}. Leave it out."
+            )
 
 
 def _refuse_secrets(recipe: Recipe, origin: object) -> None:

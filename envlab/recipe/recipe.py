@@ -96,6 +96,11 @@ class Recipe(Strict):
         return self.designer.kind == "teacher"
 
     @property
+    def attempts(self) -> int:
+        """The candidates that a designer may write for one task."""
+        return 0 if self.corrects else self.rigger.attempts
+
+    @property
     def teachers(self) -> tuple[TeacherKind, ...]:
         """The teachers to ask, in order. A solver and a known solution need permission."""
         allowed = self.rigger.use_solutions

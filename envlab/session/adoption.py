@@ -1,40 +1,53 @@
-"""Formats 1 and 2 recorded no versions. Their episodes take those that they are next resumed on."""
+"""Formats 1 and 2 recorded no versions. Their work takes those that it is next resumed on."""
 
 from contextlib import suppress
 
 from envlab import store
 from envlab.core.errors import InputError
+from envlab.harness.files import validate
 from envlab.llm import files
 from envlab.recipe.recipe import Recipe
 from envlab.rollout.function import file_of
 from envlab.session.benchmark_version import OPTIONS
 from envlab.session.versions import POLICY, Versions
 from envlab.store import NOTHING, Database, meta
+from envlab.store.episodes import Player
+from envlab.store.versions import UNKNOWN, UNRECORDED
 
 
-def adopt(db: Database, before: Recipe, versions: Versions) -> list[str]:
-    """Return what differs from then, as far as such a session can tell.
+def adopt(db: Database, versions: Versions, current: dict[str, str]) -> list[str]:
+    """Give such work the `current` version of each stack, or else return what differs from then."""
+    if (known := meta.UNRECORDED.get(db)) is None:
+        return []
+    benchmark = versions.benchmark(versions.recipe.benchmark.name).digest
+    then = validate(Recipe, known.recipe, db.path)
+    if then.benchmark.options != versions.recipe.benchmark.options:
+        return [OPTIONS]
+    if known.benchmark not in (None, benchmark):
+        return []
+    player = store.episodes.player(db, UNRECORDED)
+    if player and not _is_same(db, player, then, versions):
+        meta.UNRECORDED.set(db, known.model_copy(update={"benchmark": benchmark}))
+        return [POLICY]
 
-    If nothing does, give its policies the hashes that they have now, so that their episodes count.
-    """
-    changed = []
-    if before.benchmark.options != versions.recipe.benchmark.options:
-        changed.append(OPTIONS)
-    if not _same_policy(db, before, versions):
-        changed.append(POLICY)
-    if changed:
-        return changed
-    for policy, arm in store.versions.unversioned_policies(db).items():
-        with suppress(InputError):  # a LoRA or the embedder is gone, so it cannot play anyway
-            now = versions.policies.knowing(store.arms.knowledge(db, arm))
-            store.versions.rename_policy(db, policy, now.hash)
+    if player:
+        store.versions.rename_policy(db, player.policy, versions.policy)
+    for policy, arm in store.versions.unrecorded_policies(db).items():
+        knowledge = store.arms.knowledge(db, arm)
+        if knowledge != NOTHING:
+            with suppress(InputError):  # a LoRA or the embedder is gone, so it cannot play anyway
+                store.versions.rename_policy(db, policy, versions.policies.knowing(knowledge).hash)
+    store.versions.give_episodes(db, current, instead_of=UNRECORDED)
+    for iteration in store.iterations.every(db) + store.iterations.outdated(db):
+        if iteration.version == UNRECORDED:
+            version = versions.of_task_under(iteration.base) or UNKNOWN
+            store.iterations.update(db, iteration.id, version=version)
+    meta.UNRECORDED.remove(db)
     return []
 
 
-def _same_policy(db: Database, stored: Recipe, versions: Versions) -> bool:
-    player = store.episodes.player(db)
-    if player is None:
-        return True
+def _is_same(db: Database, player: Player, then: Recipe, versions: Versions) -> bool:
+    """Return whether the policy is the one that played, as far as those formats can tell."""
     policy = versions.recipe.policy
     now = versions.policies.knowing(NOTHING)
     if now.model is None:
@@ -42,5 +55,5 @@ def _same_policy(db: Database, stored: Recipe, versions: Versions) -> bool:
         edited = known and policy.function and known != files.digest(file_of(policy.function))
         return player.function == now.hash.partition("@")[0] and not edited
     if policy.url:
-        return bool(player.model and stored.policy.url) and stored.policy.model == policy.model
+        return bool(player.model and then.policy.url) and then.policy.model == policy.model
     return player.model == now.model

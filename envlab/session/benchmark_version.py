@@ -82,7 +82,8 @@ class BenchmarkVersion:
         reads = self._reads()
         for file in self._inputs(reads.in_play):
             if file not in self._hashed:
-                self.first_read[self._shown(file)] = self._hash(file)
+                shown = self._shown(file)
+                self.first_read[shown] = self.parts[f"the file {shown}"] = self._hash(file)
         for file in reads.written:
             self.first_read.pop(self._shown(file), None)
             self._hashed.pop(file, None)
@@ -147,8 +148,8 @@ def _code_files(address: str) -> list[Path]:
     top = "envlab.adapters" if module.startswith("envlab.adapters.") else module.partition(".")[0]
     own, package = find_spec(module), find_spec(top)
     assert own and own.origin and package
-    root = Path(next(iter(package.submodule_search_locations or [Path(own.origin).parent])))
-    return local_code.files(Path(own.origin), root, top)
+    folders = package.submodule_search_locations
+    return local_code.files(Path(own.origin), Path(next(iter(folders))) if folders else None, top)
 
 
 def _is_path(text: str) -> bool:

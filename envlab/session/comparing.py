@@ -39,4 +39,6 @@ def _other_inputs(one: Reader, other: Reader) -> dict[str, tuple[str, str]]:
     mine = one(store.meta.INPUTS.get) or {}
     theirs = other(store.meta.INPUTS.get) or {}
     differing = [name for name in mine if theirs.get(name, mine[name]) != mine[name]]
-    return {name: (mine[name], theirs[name]) for name in differing if name not in (POLICY, DESIGNER)}
+    return {
+        name: (mine[name], theirs[name]) for name in differing if name not in (POLICY, DESIGNER)
+    }

@@ -36,7 +36,9 @@ class Experiment:
         if rounds > 1 and recipe.rigger.rounds > 1:
             raise InputError("`evolve` makes its own rounds. Leave rigger.rounds at 1.")
         if not recipe.learn.trains and (keys := _asked_keys(recipe, "train")):
-            raise InputError(f'--set {keys[0]} can have no effect here, since learn.by is "skills".')
+            raise InputError(
+                f'--set {keys[0]} can have no effect here, since learn.by is "skills".'
+            )
         for arm in recipe.eval.named:
             if arm.control and arms.round == 1 and not arms.curriculum(arm).iterations:
                 tasks = self._tasks(1)
@@ -57,7 +59,7 @@ class Experiment:
         return not last
 
     def _drop_other_scores(self) -> None:
-        """A curve is of one set of tasks and seeds, so drop the rounds that were scored on others."""
+        """A curve is of one set of tasks and seeds, so drop the scores that are of others."""
         db = self.arms.db
         settings = self.recipe.eval
         wanted = {

@@ -3,16 +3,36 @@
 from collections.abc import Callable
 
 from envlab import store
+from envlab.recipe import resumption
 from envlab.recipe.recipe import Recipe
-from envlab.recipe.resumption import SELECTION, refusal
+from envlab.recipe.resumption import SELECTION, SIZE, refusal
 from envlab.runtime.benchmarks import Benchmarks
-from envlab.store import Database
+from envlab.store import Database, meta
 from envlab.store.iterations import NewIteration
 
 ONLY_GROWS = "A session can get more tasks and attempts, but not fewer. "
 
 
-def require_no_less(db: Database, benchmarks: Benchmarks, old: Recipe, new: Recipe) -> None:
+def change_recipe(
+    db: Database, old: Recipe, new: Recipe, benchmarks: Callable[[], Benchmarks]
+) -> None:
+    """Check and store a recipe that `resumption.settled` has passed.
+
+    `benchmarks` is called only if a change needs them, so a session opens without its data.
+    """
+    changed = old.changes(new)
+    if any(key.startswith("eval.") for key in [*changed, *new.origin.asked]):
+        new.eval.require(benchmarks(), new.benchmark.name, new.seed)
+    if not changed.keys().isdisjoint(SIZE):
+        _require_no_less(db, benchmarks(), old, new)
+        meta.FIRST_RECIPE.set(db, meta.FIRST_RECIPE.get(db) or old.model_dump(mode="json"))
+    if "rigger.attempts" in changed:
+        store.versions.rewind(db)  # later rounds rest on the first
+        store.iterations.allow(db, new.attempts)
+    resumption.save(db, new)
+
+
+def _require_no_less(db: Database, benchmarks: Benchmarks, old: Recipe, new: Recipe) -> None:
     """Raise `InputError` if a recipe takes tasks or attempts away from a session."""
     if not (own := _own_tasks(db)):
         return
@@ -27,12 +47,6 @@ def require_no_less(db: Database, benchmarks: Benchmarks, old: Recipe, new: Reci
         if set(playable) - {task.id for task in tasks}:
             raise refusal(db, keys, ONLY_GROWS)
         benchmarks.require(map(new.bare, tasks))
-
-
-def add_attempts(db: Database, attempts: int) -> None:
-    """Give the first round's iterations more attempts. Later rounds rest on it."""
-    store.versions.rewind(db)
-    store.iterations.allow(db, attempts)
 
 
 def add_tasks(

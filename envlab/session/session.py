@@ -39,6 +39,7 @@ from envlab.runtime.benchmarks import Benchmarks
 from envlab.session import growth, parts, relearning
 from envlab.session.announcer import Announcer
 from envlab.session.experiment import Experiment
+from envlab.session.function_hash import FunctionHash
 from envlab.session.ideas import Brought, ideas
 from envlab.session.jobs import Approver, RiggerJobs, auto
 from envlab.session.readiness import Readiness
@@ -73,14 +74,12 @@ class Session:
     ) -> None:
         self.path = expanded(path).resolve()
         self.policy = policy
-        self._function_hash: str | None = None  # once a function is about to play
         is_new_file = not self.path.exists()
         with ExitStack() as on_refusal, ExitStack() as files, ExitStack() as running:
             db = None
             if recipe is None or not is_new_file:
                 db = files.enter_context(closing(Database(self.path)))
             self.recipe = resumption.settled(db, recipe)
-            self._before = (db and resumption.stored_recipe(db)) or self.recipe
             self.function = self._function(db)
             self._pool = running.enter_context(ExitStack())
             roles = self.recipe.roles(bool(self.function), rigs)
@@ -93,8 +92,9 @@ class Session:
                 db = files.enter_context(closing(Database(self.path, create=True)))
                 on_refusal.callback(_remove, self.path)
             self.db = db
+            self._function_hash = FunctionHash(db)
             files.enter_context(to_file(self.path))
-            self.review = Review(db, self._attempts(self.recipe), self.recipe.rigger.rounds)
+            self.review = Review(db, self.recipe.attempts, self.recipe.rigger.rounds)
             by_weakness = self.recipe.corrects
             self.jobs = RiggerJobs(db, self.review, self.rigger, self._width, by_weakness)
             self.announcer = Announcer(db, rigs, listener)
@@ -119,7 +119,7 @@ class Session:
         return self.summary()
 
     def resume(self) -> None:
-        """See that all which counts in the session is of the benchmark and the policy as they are."""
+        """See that all which counts here is of the benchmark and the policy as they are now."""
         self.standing.versions.require_unchanged()
 
     def summary(self) -> dict[str, Any]:
@@ -130,7 +130,8 @@ class Session:
         """Cancel all jobs, and release the models, the benchmarks and the file."""
         self.jobs.cancel()
         with self._held:
-            self._note_function_state()
+            if self.policy:
+                self._function_hash.note_state(self.policy)
 
     def close_benchmarks(self) -> None:
         """End the benchmarks' processes and containers, without waiting for the models."""
@@ -156,10 +157,10 @@ class Session:
             raise InputError(f"{fixed[0]} cannot be set here. These can: {', '.join(LIVE)}.")
         recipe = writing.amended(self.recipe, changes)
         with self.db.transaction():
-            self._change_recipe(self.recipe, recipe)
-            self.review.attempts = self._attempts(recipe)
+            growth.change_recipe(self.db, self.recipe, recipe, lambda: self.benchmarks)
+            self.review.attempts = recipe.attempts
             if "standing" in vars(self):
-                self.standing.settle(recipe, self.recipe)
+                self.standing.settle(recipe)
             else:
                 growth.add_tasks(self.db, self.benchmarks, recipe, self._begin_iterations)
         self.recipe = recipe
@@ -171,12 +172,12 @@ class Session:
         return self.review.bring(ideas(brought, self.recipe, self.benchmarks, antidote))
 
     def tasks_to_score(self, held_out: bool) -> list[Task]:
-        """Return the tasks of `[tasks]` or of `[eval]`, or raise `InputError` if one cannot play."""
+        """Return the tasks of `[tasks]` or of `[eval]`, after all checks on them."""
         recipe = self.recipe
         tasks = (recipe.held_out_tasks if held_out else recipe.training_tasks)(self.benchmarks)
         self.benchmarks.require(map(recipe.bare, tasks))
         self.resume()
-        self.standing.versions.prepare(map(recipe.bare, tasks))
+        self.standing.versions.record([recipe.bare(task) for task in tasks])
         return tasks
 
     def score(self, job: Job, held_out: bool) -> None:
@@ -202,7 +203,9 @@ class Session:
         """Return a sampler of the untaught policy, which reports to `job`."""
         self.resume()
         version = self.standing.versions.of_played
-        return Sampler(self.db, self.benchmarks, self.runner, self.recipe.seed, job, version=version)
+        return Sampler(
+            self.db, self.benchmarks, self.runner, self.recipe.seed, job, version=version
+        )
 
     def rigger(self, iteration: Iteration, job: Job) -> Rigger | Correction:
         """Return the rigger for an iteration's current phase."""
@@ -254,7 +257,7 @@ class Session:
         with self.db.transaction():
             versions = Versions(self.db, self.recipe, self.benchmarks, self.runner.policies)
             standing = Standing(self.db, self.review, versions)
-            self.announcer.tell("changes", standing.settle(self.recipe, self._before))
+            self.announcer.tell("changes", standing.settle(self.recipe))
         return standing
 
     @property
@@ -273,7 +276,9 @@ class Session:
         with_tools = preamble(said, tools, (), (), "transcript")
         declared = list(map(declaration, tools)) if self.recipe.policy.style == "tools" else []
         meta.BRIEFING.set(self.db, meta.Briefing(plain=said, with_tools=with_tools, tools=declared))
-        runner = parts.runner(self.recipe, self.benchmarks, self.models, self.policy, self._hash_of)
+        runner = parts.runner(
+            self.recipe, self.benchmarks, self.models, self.policy, self._function_hash.of
+        )
         return self._runners.enter_context(closing(runner))
 
     @cached_property
@@ -294,7 +299,9 @@ class Session:
 
     @cached_property
     def _ready(self) -> Readiness:
-        return Readiness(self.recipe, self.benchmarks, self.models, self.function, bool(self.policy))
+        return Readiness(
+            self.recipe, self.benchmarks, self.models, self.function, bool(self.policy)
+        )
 
     def _width(self) -> int:
         return parts.tasks_at_once(self.recipe, self.models, self.benchmarks, self.runner)
@@ -311,20 +318,6 @@ class Session:
             return named.rpartition(":")[2]
         return player.function if db and (player := store.episodes.player(db)) else None
 
-    def _hash_of(self, function: PolicyFunction) -> str:
-        """Return a function's name with the hash of its content."""
-        content = function_identity.digest(function)
-        self._function_hash = (meta.SAME_FUNCTION.get(self.db) or {}).get(content, content)
-        return f"{function_identity.name_of(function)}@{self._function_hash}"
-
-    def _note_function_state(self) -> None:
-        """A function that keeps a count or a cache is still the same after it has played."""
-        if self.policy and self._function_hash:
-            content = function_identity.digest(self.policy)
-            same = meta.SAME_FUNCTION.get(self.db) or {}
-            if same.get(content, content) != self._function_hash:
-                meta.SAME_FUNCTION.set(self.db, same | {content: self._function_hash})
-
     def _open(self, given: Recipe | None, is_unbegun: bool) -> None:
         """Store the recipe with all that follows from it, and take up what errors have stopped."""
         recipe = self.recipe
@@ -334,12 +327,13 @@ class Session:
         log.info("Opened %s: %s with %s", self.path, recipe.benchmark.name, policy)
         if not meta.ID.get(self.db):
             meta.ID.set(self.db, uuid.uuid4().hex)
-        self._change_recipe(self._before, recipe)
+        before = resumption.stored_recipe(self.db) or recipe
+        growth.change_recipe(self.db, before, recipe, lambda: self.benchmarks)
         self.retry()
         if given is None:
             return
         self.announcer.say(resumption.kept_values(given, recipe))
-        changed = self._before.changes(recipe)
+        changed = before.changes(recipe)
         if store.episodes.player(self.db) and any(map(resumption.is_known_by_content, changed)):
             self.resume()  # or the session would show the old figures under the new recipe
         elif is_unbegun or not changed.keys().isdisjoint(resumption.SELECTION):
@@ -347,24 +341,8 @@ class Session:
         if is_unbegun:  # so that the lab shows them before anything is started
             self.announcer.store(self.playing, self.benchmarks, held_out=False)
 
-    def _change_recipe(self, old: Recipe, new: Recipe) -> None:
-        changed = old.changes(new)
-        if any(key.startswith("eval.") for key in [*changed, *new.origin.asked]):
-            new.eval.require(self.benchmarks, new.benchmark.name, new.seed)
-        if not changed.keys().isdisjoint(resumption.SIZE):
-            growth.require_no_less(self.db, self.benchmarks, old, new)
-            first = meta.FIRST_RECIPE.get(self.db) or old.model_dump(mode="json")
-            meta.FIRST_RECIPE.set(self.db, first)
-        if "rigger.attempts" in changed:
-            growth.add_attempts(self.db, self._attempts(new))
-        resumption.save(self.db, new)
-
     def _begin_iterations(self, wanted: list[NewIteration]) -> None:
         self.review.begin(*wanted)
-
-    @staticmethod
-    def _attempts(recipe: Recipe) -> int:
-        return 0 if recipe.corrects else recipe.rigger.attempts
 
 
 def _remove(session: Path) -> None:

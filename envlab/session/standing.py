@@ -13,7 +13,7 @@ from envlab.recipe.recipe import Recipe
 from envlab.rigger.review import Idea, Review
 from envlab.session import adoption, growth
 from envlab.session.versions import Versions
-from envlab.store import Approval, Closure, Database, Iteration, meta
+from envlab.store import Approval, Closure, Database, Iteration
 from envlab.store.candidates import IMPORTED, Proposal
 from envlab.store.iterations import NewIteration
 from envlab.store.versions import UNKNOWN
@@ -28,16 +28,14 @@ class Standing:
     versions: Versions
     _unfit: set[int] = field(default_factory=set)  # iterations with an episode of another version
 
-    def settle(self, recipe: Recipe, before: Recipe) -> list[str]:
-        """Do all that follows from the changes since the session last played, and return a notice.
-
-        `before` is the recipe that the session was opened with.
-        """
+    def settle(self, recipe: Recipe) -> list[str]:
+        """Do all that follows from the changes since the session last played, and say what."""
         db = self.db
         with db.transaction():
             stacks = store.versions.played_stacks(db)
             current = self.versions.of_playable(stacks)
-            changed = self._changed_inputs(self.versions.inputs(stacks[key] for key in current), before)
+            changed = self.versions.record([stacks[key] for key in current])
+            changed += [n for n in adoption.adopt(db, self.versions, current) if n not in changed]
             store.versions.give_episodes(db, {} if changed else current)
             self.give_versions(played_on_these=not changed)
             self._unfit = store.versions.iterations_on_other_versions(db, current.values())
@@ -60,7 +58,7 @@ class Standing:
 
     def begin(self, wanted: list[NewIteration]) -> None:
         """Begin iterations. Where an outdated one has done the same work, take that up."""
-        self.versions.prepare(new.base for new in wanted)
+        self.versions.record([new.base for new in wanted])
         with self.db.transaction():
             outdated = grouped(store.iterations.outdated(self.db), lambda old: old.task)
             for new in wanted:
@@ -78,18 +76,10 @@ class Standing:
             for iteration in store.iterations.every(self.db):
                 if iteration.version is None:
                     is_current = played_on_these or iteration.policy is None
-                    version = self._version_of(iteration) if is_current else None
+                    version = self.versions.of_task_under(iteration.base) if is_current else None
                     store.iterations.update(self.db, iteration.id, version=version or UNKNOWN)
                 if designer and iteration.designer is None:
                     store.iterations.update(self.db, iteration.id, designer=designer)
-
-    def _changed_inputs(self, inputs: dict[str, str], before: Recipe) -> list[str]:
-        """Record the inputs, and return the names of those that were others before."""
-        recorded = meta.INPUTS.get(self.db)
-        meta.INPUTS.set(self.db, (recorded or {}) | inputs)
-        if recorded is None:
-            return adoption.adopt(self.db, before, self.versions)
-        return [name for name, now in inputs.items() if recorded.get(name, now) != now]
 
     def _set_aside(self, recipe: Recipe) -> list[Iteration]:
         """Mark the iterations that no longer hold as outdated, and return them."""
@@ -117,15 +107,12 @@ class Standing:
 
     def _holds(self, iteration: Iteration) -> bool:
         """Return whether all that an iteration has played on is as it was."""
-        if iteration.id in self._unfit or iteration.version != self._version_of(iteration):
+        if iteration.id in self._unfit or iteration.version != self.versions.of_task_under(
+            iteration.base
+        ):
             return False
         designers = {iteration.designer, self.versions.designer} - {None}
         return iteration.imported or len(designers) < 2
-
-    def _version_of(self, iteration: Iteration) -> str | None:
-        """Return the version of an iteration's bare task, or None if that task is gone."""
-        task = store.stacks.load(self.db, iteration.base).bare()
-        return self.versions.of(task) if self.versions.is_playable(task) else None
 
     def _same_work(self, new: NewIteration, outdated: list[Iteration]) -> list[Iteration]:
         """Return the latest iteration that `new` would repeat, with the deeper ones upon it."""
@@ -175,7 +162,9 @@ class Standing:
             candidate = store.candidates.of_iteration(db, iteration.id)[0]
             variants = [store.stacks.load(db, key) for key in candidate.variants]
             stack = variants[candidate.first]
-            if stack.hash in store.candidates.imported(db) or not self.versions.is_for_training(stack):
+            if stack.hash in store.candidates.imported(db) or not self.versions.is_for_training(
+                stack
+            ):
                 continue
             if can_stand(iteration):
                 self._take_up([iteration], None)
@@ -194,5 +183,6 @@ def _notice(changed: list[str], episodes: int, approvals: int) -> str:
         outdated += f" and {counted(approvals, 'approval')}"
     return (
         f"Changed since this session last played: {named}. What rested on that is played afresh. "
-        f"The earlier {outdated} stay in the file as outdated, and count again if you change it back."
+        f"The earlier {outdated} stay in the file as outdated, "
+        "and count again if you change it back."
     )

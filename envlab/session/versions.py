@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from envlab import store
 from envlab.core.digests import digest
 from envlab.core.errors import InputError
 from envlab.core.groups import grouped
@@ -52,19 +53,34 @@ class Versions:
         examples = self.policies.example_tasks(stack.benchmark, stack.task)
         return digest(self.policy, parts, [self._of_task(stack.benchmark, t) for t in examples])
 
+    def of_task_under(self, stack: str) -> str | None:
+        """Return the version of a stored stack's bare task, or None if that task is gone."""
+        task = store.stacks.load(self.db, stack).bare()
+        return self.of(task) if self.is_playable(task) else None
+
     def of_playable(self, stacks: dict[str, Stack]) -> dict[str, str]:
         """Return the versions of those stacks whose tasks are still there."""
         playable = {key: stack for key, stack in stacks.items() if self.is_playable(stack)}
-        self.prepare(playable.values())
+        self._read_fingerprints(playable.values())
         return {key: self.of(stack) for key, stack in playable.items()}
 
-    def prepare(self, stacks: Iterable[Stack]) -> None:
+    def record(self, stacks: list[Stack]) -> list[str]:
+        """Store what these stacks rest on, and return the names of what was otherwise before."""
+        self._read_fingerprints(stacks)
+        inputs = self._inputs(stacks)
+        with self.db.transaction():
+            before = meta.INPUTS.get(self.db) or {}
+            if not inputs.items() <= before.items():
+                meta.INPUTS.set(self.db, before | inputs)
+        return [name for name, now in inputs.items() if before.get(name, now) != now]
+
+    def _read_fingerprints(self, stacks: Iterable[Stack]) -> None:
         """Read the fingerprints of many stacks' tasks at once."""
         parts = (part for stack in stacks for part in stack.walk())
         for name, own in grouped(parts, lambda part: part.benchmark).items():
-            self._benchmark(name).read_fingerprints(part.task for part in own)
+            self.benchmark(name).read_fingerprints(part.task for part in own)
 
-    def inputs(self, stacks: Iterable[Stack]) -> dict[str, str]:
+    def _inputs(self, stacks: Iterable[Stack]) -> dict[str, str]:
         """Return a hash for each thing that these stacks' versions rest on, by a name for users."""
         found = {POLICY: self.policy}
         if self.designer:
@@ -72,20 +88,21 @@ class Versions:
         names = [self.recipe.benchmark.name, *(other.name for other in self.recipe.chained)]
         for name in names:
             of_whom = "" if name == names[0] else f" of {name}"
-            found |= {part + of_whom: key for part, key in self._benchmark(name).parts.items()}
+            found |= {part + of_whom: key for part, key in self.benchmark(name).parts.items()}
         for part in (part for stack in stacks for part in stack.walk()):
-            if fingerprint := self._benchmark(part.benchmark).fingerprint(part.task):
-                found[task_input(part.task)] = fingerprint
+            if fingerprint := self.benchmark(part.benchmark).fingerprint(part.task):
+                found[f"the data of {part.task}"] = fingerprint
         return found
 
     def of_played(self, stack: Stack) -> str:
         """Return the version of an episode that has just ended, unless a file changed meanwhile."""
         for name in {part.benchmark for part in stack.walk()}:
-            benchmark = self._benchmark(name)
+            benchmark = self.benchmark(name)
             if benchmark.note_reads():
                 with self.db.transaction():
                     known = meta.FILES_READ.get(self.db) or {}
                     meta.FILES_READ.set(self.db, known | {name: dict(benchmark.first_read)})
+                    self.record([])
         self.require_unchanged(data_too=False)
         return self.of(stack)
 
@@ -110,18 +127,14 @@ class Versions:
         return self.is_playable(stack) and not any(task.held_out for task in tasks)
 
     def _of_task(self, name: str, task: str) -> list[object]:
-        benchmark = self._benchmark(name)
+        benchmark = self.benchmark(name)
         known = self.benchmarks.task(name, task)
         return [benchmark.digest, task, known.split, known.held_out, benchmark.fingerprint(task)]
 
-    def _benchmark(self, name: str) -> BenchmarkVersion:
+    def benchmark(self, name: str) -> BenchmarkVersion:
+        """Return a benchmark as it was when this session first asked for it."""
         with self._lock:
             if name not in self._benchmarks:
                 first_read = self._first_read.get(name, {})
                 self._benchmarks[name] = BenchmarkVersion(name, self.benchmarks, first_read)
             return self._benchmarks[name]
-
-
-def task_input(task: str) -> str:
-    """Return the name under which `Versions.inputs` has a task's own data."""
-    return f"the data of {task}"

@@ -260,7 +260,10 @@ class Database:
 def _migrated_copy(path: Path) -> Path:
     """Return a copy of a session in the current format. It lasts as long as this process."""
     originals = [file for file in (path, Path(f"{path}.wal")) if file.exists()]
-    state = (path.resolve(), *((file.stat().st_size, file.stat().st_mtime_ns) for file in originals))
+    state = (
+        path.resolve(),
+        *((file.stat().st_size, file.stat().st_mtime_ns) for file in originals),
+    )
     if state not in _copies:
         folder = tempfile.TemporaryDirectory(prefix="envlab-")
         try:

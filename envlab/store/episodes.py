@@ -142,13 +142,14 @@ def count(db: Database, *purposes: Purpose) -> int:
     return int(db.values(sql, list(purposes or Purpose))[0])
 
 
-def player(db: Database) -> Player | None:
-    """Return the policy that has played this session: a model if any did, or else a function."""
+def player(db: Database, version: str | None = None) -> Player | None:
+    """Return the policy that has played this session, or else the episodes of one version."""
     others = IMPORTED_POLICY, SOLUTION_POLICY, TEACHER_POLICY, RANDOM_POLICY
     sql = f"""SELECT policy, model, outcome = 'error' AS failed FROM episode
-              WHERE purpose <> 'manual' AND policy NOT IN {others} AND NOT outdated
+              WHERE purpose <> 'manual' AND policy NOT IN {others}
+                AND if($1::VARCHAR IS NULL, NOT outdated, version = $1)
               ORDER BY failed, model IS NULL, id LIMIT 1"""
-    return next(iter(db.records(Player, sql)), None)
+    return next(iter(db.records(Player, sql, version)), None)
 
 
 def played(db: Database, stack: str, policy: str) -> list[EpisodeSummary]:

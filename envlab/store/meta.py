@@ -24,6 +24,10 @@ class Key(Generic[T]):
         """Store the value in place of any earlier one."""
         db.set(self.name, value)
 
+    def remove(self, db: Database) -> None:
+        """Remove the value, if there is one."""
+        db.execute("DELETE FROM meta WHERE key = ?", self.name)
+
 
 class Briefing(Record):
     """The benchmark's instructions, so that chats can be exported without the benchmark."""
@@ -43,6 +47,13 @@ class Imported(Record):
     skills: tuple[str, ...] = ()
 
 
+class Unrecorded(Record):
+    """What is known of the episodes from formats 1 and 2, until they are given versions."""
+
+    recipe: dict[str, Any]
+    benchmark: str | None = None  # its hash when the session was first resumed
+
+
 ID = Key("id", str)  # tells the session's LoRAs from those of a deleted one
 RECIPE = Key("recipe", dict[str, Any])
 FIRST_RECIPE = Key("first_recipe", dict[str, Any])  # of a session that has grown
@@ -51,6 +62,7 @@ FOLDER = Key("folder", str)  # where the session lay when its recipe was stored
 INPUTS = Key("inputs", dict[str, str])  # the hash of all that it last played on, by name
 FILES_READ = Key("files_read", dict[str, dict[str, str]])  # by benchmark: each file's first hash
 SAME_FUNCTION = Key("same_function", dict[str, str])  # its hash before it played, by that after
+UNRECORDED = Key("unrecorded", Unrecorded)
 MODELS = Key("models", dict[str, str])  # what formats 1 and 2 recorded in place of `INPUTS`
 BRIEFING = Key("briefing", Briefing)
 IMPORTED = Key("imported", Imported)

@@ -55,9 +55,7 @@ def json_value(value: Any) -> Any:
     return value if value is None or isinstance(value, int | str) else str(value)
 
 
-def run(
-    cursor: duckdb.DuckDBPyConnection, sql: str, limit: int | None, most: float
-) -> Answer:
+def run(cursor: duckdb.DuckDBPyConnection, sql: str, limit: int | None, most: float) -> Answer:
     """Return up to `limit` rows of a user's query, in `most` bytes, or raise `InputError`."""
     with ThreadPoolExecutor(1) as pool:  # a thread that is inside a long query misses Ctrl-C
         answer = pool.submit(_answer, cursor, sql, limit, most)
@@ -71,9 +69,7 @@ def run(
                 wait([answer], 0.1)
 
 
-def _answer(
-    cursor: duckdb.DuckDBPyConnection, sql: str, limit: int | None, most: float
-) -> Answer:
+def _answer(cursor: duckdb.DuckDBPyConnection, sql: str, limit: int | None, most: float) -> Answer:
     rows, size = [], 0
     try:
         _require_reading(cursor, sql)

@@ -7,7 +7,8 @@ from envlab.store import arms, meta, skills
 from envlab.store.database import Database, Record
 from envlab.store.episodes import IMPORTED_POLICY, RANDOM_POLICY
 
-UNKNOWN = "unknown"  # the version of what was played on something that nobody recorded
+UNRECORDED = "unrecorded"  # the version of all that formats 1 and 2 have stored
+UNKNOWN = "unknown"  # that of what can no longer be told
 PLAYED_HERE = f"policy IS DISTINCT FROM '{IMPORTED_POLICY}'"
 OTHER_VERSION = "NOT list_contains($1::VARCHAR[], version)"
 
@@ -24,34 +25,31 @@ def played_stacks(db: Database) -> dict[str, Stack]:
     return {stored.hash: stored.body for stored in db.records(StoredStack, sql)}
 
 
-def unversioned_policies(db: Database) -> dict[str, int | None]:
+def give_episodes(db: Database, versions: dict[str, str], instead_of: str | None = None) -> None:
+    """Give each episode that has the version `instead_of` that of its stack, or else `UNKNOWN`."""
+    sql = f"""UPDATE episode SET version = coalesce(map($1::VARCHAR[], $2::VARCHAR[])[stack], $3)
+              WHERE version IS NOT DISTINCT FROM $4::VARCHAR AND {PLAYED_HERE}"""
+    db.execute(sql, list(versions), list(versions.values()), UNKNOWN, instead_of)
+
+
+def unrecorded_policies(db: Database) -> dict[str, int | None]:
     """Return the hashes under which a session of an older format has its policies.
 
     Each comes with the row of `arm` whose knowledge that policy has, if it has any.
     """
     sql = f"""SELECT policy, taught AS arm FROM iteration
-              WHERE version IS NULL AND policy <> '{RANDOM_POLICY}'
-              UNION SELECT policy, arm FROM score JOIN episode e ON e.id = score.episode
-              WHERE version IS NULL
-              UNION SELECT policy, NULL FROM measurement m JOIN episode e ON e.id = m.episode
-              WHERE version IS NULL"""
-    return {row["policy"]: row["arm"] for row in db.rows(sql)}
-
-
-def give_episodes(db: Database, versions: dict[str, str]) -> None:
-    """Give each episode that has no version that of its stack, or else `UNKNOWN`."""
-    sql = f"""UPDATE episode
-              SET version = coalesce($2::VARCHAR[][list_position($1::VARCHAR[], stack)], $3)
-              WHERE version IS NULL AND {PLAYED_HERE}"""
-    db.execute(sql, list(versions), list(versions.values()), UNKNOWN)
+              WHERE version = $1 AND policy <> '{RANDOM_POLICY}'
+              UNION SELECT policy, arm FROM score JOIN episode ON id = score.episode
+              WHERE version = $1"""
+    return {row["policy"]: row["arm"] for row in db.rows(sql, UNRECORDED)}
 
 
 def rename_policy(db: Database, old: str, new: str) -> None:
-    """Give the unversioned episodes and iterations of a policy its present hash."""
+    """Give the unrecorded episodes and iterations of a policy its present hash."""
     with db.transaction():
         for table in ("episode", "iteration"):
-            sql = f"UPDATE {table} SET policy = ? WHERE policy = ? AND version IS NULL"
-            db.execute(sql, new, old)
+            sql = f"UPDATE {table} SET policy = ? WHERE policy = ? AND version = ?"
+            db.execute(sql, new, old, UNRECORDED)
 
 
 def iterations_on_other_versions(db: Database, current: Collection[str]) -> set[int]:

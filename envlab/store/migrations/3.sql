@@ -8,6 +8,10 @@ ALTER TABLE iteration ADD COLUMN outdated BOOLEAN DEFAULT false;
 ALTER TABLE gradient ADD COLUMN outdated BOOLEAN DEFAULT false;
 ALTER TABLE imitation ADD COLUMN outdated BOOLEAN DEFAULT false;
 
+-- What they were played on is settled when the session is next resumed.
+UPDATE episode SET version = 'unrecorded' WHERE policy IS DISTINCT FROM 'imported';
+UPDATE iteration SET version = 'unrecorded';
+
 -- A recipe that names no revision of the prompts has the first.
 UPDATE meta SET value = json_merge_patch(value, '{"policy": {"revision": 1}}')
 WHERE key IN ('recipe', 'first_recipe') AND (value->'policy'->>'revision') IS NULL;
@@ -19,3 +23,4 @@ WHERE key IN ('recipe', 'first_recipe')
   AND (value->'designer'->>'url') IS DISTINCT FROM (value->'policy'->>'url');
 
 INSERT INTO meta SELECT 'learned_with', value FROM meta WHERE key = 'recipe' AND EXISTS (FROM arm);
+INSERT INTO meta SELECT 'unrecorded', json_object('recipe', value) FROM meta WHERE key = 'recipe';
