@@ -16,7 +16,7 @@ from envlab.llm.engine import Engine
 from envlab.llm.messages import as_json, exchange, message
 from envlab.llm.model import ModelSettings, Request
 from envlab.llm.models import Models
-from envlab.llm.template import Template
+from envlab.llm.template import Template, TemplateSource
 from envlab.llm.truncation import NO_TRUNCATION, Truncation
 from envlab.rollout.policy import ModelPolicy, PolicySettings
 from tests import tiny
@@ -58,6 +58,10 @@ WRITES = {
         f" to=functions.run<|channel|>commentary json<|message|>{JSON_LS}",
     ),
 }
+
+
+def template_of(source):
+    return Template(TemplateSource("test", source), {"bos_token": "<s>", "eos_token": "</s>"})
 
 
 @pytest.fixture(scope="module", params=tiny.FAMILIES)
@@ -188,24 +192,24 @@ def test_truncation(truncation, kept):
     ],
 )
 def test_other_templates(name, end, call):
-    form = ChatFormat(Template(tiny.template(name), "<s>", "</s>"), [end, "<eos>"])
+    form = ChatFormat(template_of(tiny.template(name)), [end, "<eos>"])
     assert (form.end, form.calls_tools) == (end, bool(call))
     if call:
         assert form.call(LS) == call and Calls(TOOLS, form.call, list).read(call) == LS
-        assert call in form.render([*HELLO, *exchange(0, LS, "Done.")], TOOLS, False)
+        assert call in form.render([*HELLO, *exchange(0, LS, "Done.")], TOOLS)
 
 
 def test_calls_are_spelled_out_for_a_template_that_asks_for_them_but_cannot_write_them():
     source = "{{ tools }} in <tool_call>.{% for m in messages %}{{ m.content }}.{% endfor %}"
-    form = ChatFormat(Template(source, "", ""), [])
+    form = ChatFormat(template_of(source), [])
     assert form.calls_tools and form.call(LS) == WRITES["qwen3"][-1]
-    text = form.render([*HELLO, *exchange(0, LS, "Done")], TOOLS, False)
+    text = form.render([*HELLO, *exchange(0, LS, "Done")], TOOLS)
     assert text.endswith(f"Hello.{form.call(LS)}.Done.")
 
 
 def test_a_template_may_use_the_generation_tag():
     source = "a {%- generation %}{{ add_generation_prompt }}{% endgeneration -%} b"
-    assert Template(source, "", "").render(HELLO) == "aTrueb"
+    assert template_of(source).render(HELLO) == "aTrueb"
 
 
 def test_granite_reads_what_transformers_would_give_it_and_calls_the_right_tool():

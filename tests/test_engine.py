@@ -193,17 +193,6 @@ def test_outside_text_cannot_end_a_chat_turn(engine):
     assert sly.count(engine.vocabulary.eos) == plain.count(engine.vocabulary.eos)
 
 
-def test_a_template_that_refuses_a_system_role_gets_it_in_the_first_turn(engine):
-    vocabulary = type(engine.vocabulary)(engine.weights)
-    vocabulary.source = (
-        "{% for m in messages %}"
-        "{{ raise_exception('no') if m.role == 'system' else m.content }}{% endfor %}"
-    )
-    assert (
-        vocabulary.encode([{"role": "system", "content": "Rules."}, *HELLO])[0] == "Rules.\n\nHello"
-    )
-
-
 def test_a_prompt_past_its_limit_says_by_how_much(engine):
     with pytest.raises(Overflow) as raised:
         engine.complete(Request(ROOM, CHOICES, longest=10))

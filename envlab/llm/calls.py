@@ -10,15 +10,15 @@ from typing import Any
 
 from envlab.core.errors import ModelError
 from envlab.core.records import Action, Parameter, Tool
-from envlab.llm.chat_format import MARK
+from envlab.llm.escapes import Escapes
+from envlab.llm.template import MARK
 
 Write = Callable[[Action], str]  # a call as the model's template writes it
 Split = Callable[[str], list[str | int]]  # a text as its special tokens and what lies between
 SAMPLE = re.compile(r"SampleValue(\d\d)|73519(\d\d)")
 INTEGER = r"-?(?:0|[1-9][0-9]{0,17})"
 NUMBER = INTEGER + r"(?:\.[0-9]{1,17})?(?:[eE][-+]?[0-9]{1,2})?"
-# No surrogate: one alone cannot be stored.
-JSON_TEXT = r'(?:[^"\\\x00-\x1f]|\\["\\\x2fbfnrt]|\\u[0-9a-ce-fA-CE-F][0-9a-fA-F]{3})*'
+QUOTES = ("'", '"', "`")
 MOST_OPTIONAL = 5  # beyond that, a call has none, one or all of them
 
 
@@ -29,11 +29,14 @@ class Argument:
     parameter: Parameter
     after: str
     choices: dict[str, Any]  # by their spelling
-    escaped: bool  # whether a text is spelled as in JSON, or else stands as it is
+    escapes: Escapes
 
     @property
     def is_raw_text(self) -> bool:
-        return self.parameter.type == "string" and not (self.choices or self.escaped)
+        """Whether it is a text that ends at the first closing mark, which has no escape."""
+        if self.parameter.type != "string" or self.choices:
+            return False
+        return self.after[:1] not in self.escapes.spellings
 
     @property
     def closer(self) -> str:
@@ -47,16 +50,20 @@ class Argument:
             return "|".join(map(re.escape, self.choices))
         if self.is_raw_text:
             return f"(?:(?!{re.escape(self.closer)}).)*"
-        return {"string": JSON_TEXT, "integer": INTEGER, "number": NUMBER}[self.parameter.type]
+        if self.parameter.type == "string":
+            return self.escapes.pattern
+        return INTEGER if self.parameter.type == "integer" else NUMBER
 
     @property
     def shortest(self) -> str:
         return next(iter(self.choices), "" if self.parameter.type == "string" else "0")
 
     def value(self, text: str) -> Any:
-        if self.choices or self.is_raw_text:
-            return self.choices.get(text, text)
-        return json.loads(f'"{text}"' if self.parameter.type == "string" else text)
+        if self.choices:
+            return self.choices[text]
+        if self.parameter.type == "string":
+            return self.escapes.read(text)
+        return json.loads(text)
 
 
 @dataclass(frozen=True)
@@ -68,23 +75,27 @@ class Form:
     arguments: list[Argument]
 
     def read(self, text: str) -> Action | None:
-        rest = "".join(f"({one.pattern}){re.escape(one.after)}" for one in self.arguments)
+        rest = "".join(
+            f"({argument.pattern}){re.escape(argument.after)}" for argument in self.arguments
+        )
         if not (found := re.fullmatch(re.escape(self.opening) + rest, text, re.DOTALL)):
             return None
         given = zip(self.arguments, found.groups(), strict=True)
-        return Action(self.tool, {one.parameter.name: one.value(value) for one, value in given})
+        return Action(
+            self.tool, {argument.parameter.name: argument.value(value) for argument, value in given}
+        )
 
     def endings(self) -> Iterator[str]:
         """Yield the shortest way on from the end of each value."""
-        for n, one in enumerate(self.arguments):
-            yield one.after + "".join(a.shortest + a.after for a in self.arguments[n + 1 :])
+        for n, argument in enumerate(self.arguments):
+            yield argument.after + "".join(a.shortest + a.after for a in self.arguments[n + 1 :])
 
 
 class Calls:
     def __init__(self, tools: Sequence[Tool], write: Write, split: Split) -> None:
-        self._write, self._split = write, split
-        self._escaped = r"a\nb" in write(Action("tool", {"text": "a\nb"}))
-        self._capitals = "True" in write(Action("tool", {"flag": True}))
+        self._write = write
+        self._split = split
+        self._escapes = Escapes.of(lambda text: write(Action("tool", {"text": text})))
         self.forms = [self._form(tool.name, given) for tool in tools for given in _subsets(tool)]
 
     @cached_property
@@ -122,12 +133,14 @@ class Calls:
 
     def _argument(self, parameter: Parameter, after: str) -> Argument:
         values = parameter.choices or ((True, False) if parameter.type == "boolean" else ())
-        return Argument(parameter, after, {self._spelled(v): v for v in values}, self._escaped)
+        return Argument(parameter, after, {self._spelled(v): v for v in values}, self._escapes)
 
     def _spelled(self, value: Any) -> str:
         if isinstance(value, str):
-            return json.dumps(value, ensure_ascii=False)[1:-1] if self._escaped else value
-        return str(value) if self._capitals else json.dumps(value)
+            return self._escapes.spell(value)
+        if isinstance(value, bool) and "True" in self._write(Action("tool", {"flag": True})):
+            return str(value)
+        return json.dumps(value)
 
     def _fixed(self, text: str) -> str:
         return " ".join(
@@ -135,20 +148,24 @@ class Calls:
             for part in self._split(text)
         )
 
-    def _rule(self, one: Argument, rules: dict[str, str]) -> str:
+    def _rule(self, argument: Argument, rules: dict[str, str]) -> str:
         """Return the grammar of an argument, and add the rules that it needs."""
-        if one.choices:
-            options = (self._fixed(choice + one.after) for choice in one.choices)
+        if argument.choices:
+            options = (self._fixed(choice + argument.after) for choice in argument.choices)
             return f"({' | '.join(options)})"
-        if not one.is_raw_text:
-            return f"/{one.pattern}/ {self._fixed(one.after)}"
-        parts = self._split(one.closer)
+        if not argument.is_raw_text:
+            # The quote belongs to the pattern, since it may also begin an escape, as in SQL.
+            quote = argument.after[0] if argument.after.startswith(QUOTES) else ""
+            return f"/{argument.pattern}{quote}/ {self._fixed(argument.after.removeprefix(quote))}"
+        parts = self._split(argument.closer)
         text = parts[0] if isinstance(parts[0], str) else ""
-        rule = f"text{list(rules).index(one.closer) if one.closer in rules else len(rules)}"
+        rule = (
+            f"text{list(rules).index(argument.closer) if argument.closer in rules else len(rules)}"
+        )
         # A special token ends the text by itself. Otherwise its first closing mark does.
         lazy = "" if isinstance(parts[-1], int) else "[lazy]"
-        rules[one.closer] = f"{rule}{lazy}: /(?s:.*)/ {self._fixed(text)}"
-        return f"{rule} {self._fixed(one.after.removeprefix(text))}"
+        rules[argument.closer] = f"{rule}{lazy}: /(?s:.*)/ {self._fixed(text)}"
+        return f"{rule} {self._fixed(argument.after.removeprefix(text))}"
 
 
 def _subsets(tool: Tool) -> Iterator[list[Parameter]]:

@@ -8,15 +8,19 @@ from functools import cached_property, lru_cache
 from itertools import takewhile
 
 from envlab.core.errors import ModelError
-from envlab.core.records import Action, Parameter, Tool
+from envlab.core.records import Action, Tool
+from envlab.llm import conventions
+from envlab.llm.calls import Calls
+from envlab.llm.conventions import Conventions
 from envlab.llm.messages import Message, as_json, exchange, message
 from envlab.llm.model import THINK_CLOSE, THINK_OPEN
-from envlab.llm.template import Template
+from envlab.llm.template import MARK, Template
 
-MARK = r"<[^<>\s]+>|\[/?[A-Z_]+\]"
-QUESTION, THOUGHT, ANSWER = message("user", "Question?"), "SampleThought", "SampleAnswer"
-TOOL = Tool("sample_tool", "A tool.", (Parameter("text"),))
-ACTION = Action(TOOL.name, {"text": "SampleText"})
+TOOL = conventions.TOOL
+QUESTION = message("user", "Question?")
+THOUGHT = "SampleThought"
+ANSWER = "SampleAnswer"
+ACTION = Action(TOOL.name, {"text": "SampleText", "where": "SamplePlace"})
 NO_THOUGHT = re.compile(rf"\s*({THINK_OPEN})?\s*{THINK_CLOSE}\s*")
 
 
@@ -33,25 +37,45 @@ class Thinking:
 
 
 class ChatFormat:
-    """`ends` are the texts of the tokens that end a model's turn."""
+    """`ends` are the texts of the tokens known to end a turn, and `controls` of all control tokens.
 
-    def __init__(self, template: Template, ends: Collection[str]) -> None:
+    Nothing is rendered until the template has kept all of some sample chats. One that cannot
+    raises `InputError`.
+    """
+
+    def __init__(
+        self, template: Template, ends: Collection[str], controls: Collection[str] = ()
+    ) -> None:
         self.template = template
-        self._ends = re.compile("|".join(map(re.escape, filter(None, ends))) or "(?!)")
+        self._ends = _any_of(ends)
+        self._controls = _any_of(controls)
         self._call = lru_cache(4096)(self._call_of)
         self.cue = lru_cache(self._cue)
 
-    def render(self, messages: list[Message], tools: Sequence[Tool], think: bool) -> str:
+    def render(
+        self,
+        messages: list[Message],
+        tools: Sequence[Tool] = (),
+        *,
+        think: bool = False,
+        opens_reply: bool = True,
+    ) -> str:
         """Return a chat as text, up to where the model's reply begins."""
-        if tools and not self._renders_calls:
-            messages = [self._spelled_out(one) for one in messages]
-        return self.template.render(messages, tools, think=think)
+        chosen = self.conventions(with_tools=bool(tools))
+        return chosen.render(self.template, messages, tools, think=think, opens_reply=opens_reply)
 
-    def opens_thought(self, think: bool) -> bool:
+    def conventions(self, *, with_tools: bool) -> Conventions:
+        """Return how the template wants a chat."""
+        if with_tools and self._tool_conventions:
+            return self._tool_conventions
+        return self._chat_conventions
+
+    def opens_thought(self, think: bool, with_tools: bool) -> bool:
         """Return whether the prompt ends inside a thought. Some templates always open one."""
-        if self.cue(think).rstrip().endswith(THINK_OPEN):
+        cue = self.cue(think, with_tools)
+        if cue.rstrip().endswith(THINK_OPEN):
             return True
-        return not self.thinking.opening.strip() and self.cue(think) == self.cue(True)
+        return not self.thinking.opening.strip() and cue == self.cue(True, with_tools)
 
     @cached_property
     def lead(self) -> str:
@@ -61,8 +85,9 @@ class ChatFormat:
 
     @cached_property
     def end(self) -> str | None:
-        """The token that ends a reply of text."""
-        found = self._ends.search(self._turn(message("assistant", ANSWER)).partition(ANSWER)[2])
+        """The token that ends a reply of text. A GGUF may not know it as one that ends a turn."""
+        after = self._turn(message("assistant", ANSWER)).partition(ANSWER)[2]
+        found = self._ends.search(after) or self._controls.search(after)
         return found[0] if found else None
 
     @cached_property
@@ -77,17 +102,18 @@ class ChatFormat:
             closing, found, _ = rest.partition(reply)
             if found and closing.strip():
                 return Thinking(opening, closing)
-        empty = re.search(rf"{THINK_CLOSE}\s*\Z", self.cue(False))
+        empty = re.search(rf"{THINK_CLOSE}\s*\Z", self.cue(False, False))
         return Thinking(THINK_OPEN, empty[0] if empty else f"{THINK_CLOSE}\n\n")
 
     @cached_property
     def calls_tools(self) -> bool:
-        """Whether the template shows tools, a call of one, and its result."""
+        """Whether the template shows tools, calls and results, and its call can be read back."""
+        if not self._tool_conventions:
+            return False
         try:
-            declared = self.template.render([QUESTION], [TOOL])
-            if TOOL.name not in declared or not (self._renders_calls or "<tool_call>" in declared):
-                return False
-            return ANSWER in self.render([QUESTION, *exchange(0, ACTION, ANSWER)], [TOOL], False)
+            written = self.call(ACTION)
+            calls = Calls([TOOL], self.call, lambda text: [text])
+            return TOOL.name in written and calls.read(written) == ACTION
         except ModelError:
             return False
 
@@ -95,45 +121,49 @@ class ChatFormat:
         """Return a call as the model writes it, without the token that ends its turn."""
         return self._call(as_json(action))
 
-    def _call_of(self, text: str) -> str:
-        action = Action(**json.loads(text))
-        if not self._renders_calls:
-            return _tagged(action.name, action.kwargs)
-        return self._ends.split(self._turn(exchange(0, action, "")[0], [TOOL]))[0].rstrip()
-
-    def _cue(self, think: bool) -> str:
-        """Return what a prompt ends with to ask for the reply. A later prompt may not repeat it."""
-        closed = self.template.render([QUESTION], think=think, opens_reply=False)
-        return _after(closed, self.template.render([QUESTION], think=think))
+    @cached_property
+    def _chat_conventions(self) -> Conventions:
+        return conventions.for_chat(self.template)
 
     @cached_property
-    def _renders_calls(self) -> bool:
-        return ACTION.kwargs["text"] in self._turn(exchange(0, ACTION, "")[0], [TOOL])
+    def _tool_conventions(self) -> Conventions | None:
+        return conventions.for_tools(self.template)
+
+    def _call_of(self, text: str) -> str:
+        action = Action(**json.loads(text))
+        if not self._tool_conventions or self._tool_conventions.tagged_calls:
+            return conventions.tagged(action.name, action.kwargs)
+        turn = self._turn(exchange(0, action, "")[0], [TOOL])
+        if not turn:
+            raise ModelError(
+                f'The template cannot write a call of {action.name}. Use style = "chat".'
+            )
+        return self._ends.split(turn)[0].rstrip()
+
+    def _cue(self, think: bool, with_tools: bool) -> str:
+        """Return what a prompt ends with to ask for the reply. A later prompt may not repeat it."""
+        tools = [TOOL] if with_tools else []
+        closed = self.render([QUESTION], tools, think=think, opens_reply=False)
+        return _after(closed, self.render([QUESTION], tools, think=think))
 
     def _turn(self, reply: Message, tools: Sequence[Tool] = (), think: bool = False) -> str:
         """Return what a reply adds to the prompt that asks for it, if the template takes it."""
         try:
-            asked = self.template.render([QUESTION], tools, think=think)
-            whole = self.template.render([QUESTION, reply], tools, think=think, opens_reply=False)
+            asked = self.render([QUESTION], tools, think=think)
+            whole = self.render([QUESTION, reply], tools, think=think, opens_reply=False)
         except ModelError:
             return ""
         added = _after(*(text.partition(QUESTION["content"])[2] for text in (asked, whole)))
         return added[empty.end() :] if (empty := NO_THOUGHT.match(added)) else added
 
-    @staticmethod
-    def _spelled_out(one: Message) -> Message:
-        calls = (_tagged(**call["function"]) for call in one.get("tool_calls", ()))
-        return message(one["role"], one["content"] + "".join(calls))
 
-
-def _tagged(name: str, arguments: object) -> str:
-    """Return the call that a template such as SmolLM3's asks for, but cannot write itself."""
-    call = json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False)
-    return f"<tool_call>\n{call}\n</tool_call>"
+def _any_of(texts: Collection[str]) -> re.Pattern[str]:
+    longest_first = sorted(filter(None, texts), key=len, reverse=True)
+    return re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
 
 
 def _after(start: str, text: str) -> str:
     """Return `text` without what it shares with `start`. No mark is cut in two."""
-    ours, theirs = (re.findall(f"(?s){MARK}|.", one) for one in (text, start))
+    ours, theirs = (re.findall(f"(?s){MARK}|.", whole) for whole in (text, start))
     shared = list(takewhile(lambda pair: pair[0] == pair[1], zip(ours, theirs, strict=False)))
     return "".join(ours[len(shared) :])

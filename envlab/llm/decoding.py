@@ -45,7 +45,12 @@ class Decoding:
         self.tokens, self.start = array("i", tokens), len(tokens)
         if request.longest and self.start > request.longest:
             raise Overflow(self.start - request.longest)
-        cue = vocabulary.following(vocabulary.format.cue(think), True) if self.chat else ()
+        cue: Sequence[int] = ()
+        if self.chat:
+            cue = vocabulary.following(vocabulary.format.cue(think, bool(request.tools)), True)
+        self.ends = vocabulary.ends
+        if self.chat and not request.tools:
+            self.ends = self.ends | {vocabulary.end_of_turn}
         self.settled = self.start - max(1, len(cue))  # the tokens that the next turn will repeat
         rng = np.random.default_rng(request.seed)
         self.sampling = Sampling(request.temperature, request.truncation, rng)
@@ -68,8 +73,8 @@ class Decoding:
         if request.schema is not None:
             return (yield from self._json(request.schema))
         self._force(request.opening)
-        ends = self.vocabulary.ends
-        return request.opening + (yield from self._free(request.max_tokens, request.stop, ends))
+        text = yield from self._free(request.max_tokens, request.stop, self.ends)
+        return request.opening + text
 
     @property
     def raw(self) -> str:
@@ -112,7 +117,8 @@ class Decoding:
 
     def _think(self) -> Decoder[None]:
         tokens = self.request.think
-        opened = self.chat and self.vocabulary.format.opens_thought(tokens > 0)
+        with_tools = bool(self.request.tools)
+        opened = self.chat and self.vocabulary.format.opens_thought(tokens > 0, with_tools)
         if not (tokens or opened):
             return
         marks = self.vocabulary.format.thinking if self.chat else IN_TRANSCRIPT
@@ -237,6 +243,6 @@ class Decoding:
     def _write(self, tokens: Sequence[int]) -> None:
         vocabulary = self.vocabulary
         self.tokens.extend(tokens)
-        self.written += b"".join(vocabulary.piece(t) for t in tokens if t not in vocabulary.ends)
+        self.written += b"".join(vocabulary.piece(t) for t in tokens if t not in self.ends)
         if self.request.on_text:
             self.request.on_text(self.raw)

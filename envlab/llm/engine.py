@@ -20,6 +20,7 @@ from envlab.llm.model import ModelSettings, Request
 from envlab.llm.native import Context, Full, Logits, Weights, release_threads
 from envlab.llm.prefixes import Prefixes, Wanted
 from envlab.llm.reply import Reply
+from envlab.llm.template import TemplateSource
 from envlab.llm.vocabulary import Vocabulary
 
 NO_MEMORY = "A context of {} tokens does not fit in memory. Lower `context`."
@@ -63,13 +64,18 @@ class Engine:
         self.owns_weights = twin is None
         threads = devices.threads(settings.threads)
         layout = layout or memory.plan([settings]).layouts[settings]
+        replacement = TemplateSource.read(Path(settings.template)) if settings.template else None
         if twin:
-            self.weights, self.vocabulary = twin.weights, twin.vocabulary
+            self.weights = twin.weights
             if not self._open_context(layout, threads):
                 raise ModelError(NO_MEMORY.format(layout.context))
         else:
             self._load(files.locate(settings.model), layout, threads)
-            self.vocabulary = Vocabulary(self.weights)
+        template = replacement or self.weights.template
+        if twin and twin.vocabulary.source == template:
+            self.vocabulary = twin.vocabulary
+        else:
+            self.vocabulary = Vocabulary(self.weights, template)
         if settings.lora:
             try:
                 self.native.attach(self.weights, Path(settings.lora))

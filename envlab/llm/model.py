@@ -27,6 +27,7 @@ REFITS = 4
 class ModelSettings(Strict):
     model: str = "smollm2-360m"  # a preset, a hub name or a .gguf; with `url`, the server's name
     lora: str | None = None  # a GGUF made for that model
+    template: str | None = None  # a Jinja file, in place of the model's chat template
     context: int = Field(4096, ge=256)
     threads: int | None = Field(None, ge=1)
     gpu_layers: int | None = Field(None, ge=0)  # by default, all that fit
@@ -47,9 +48,11 @@ class ModelSettings(Strict):
         return False
 
     @model_validator(mode="after")
-    def _lora_is_local(self) -> Self:
+    def _files_are_local(self) -> Self:
         if self.lora and self.url:
             raise ValueError("lora does not go with url: give the LoRA to the server")
+        if self.template and self.url:
+            raise ValueError("template does not go with url: give the template to the server")
         return self
 
 

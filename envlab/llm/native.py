@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envlab.core.errors import InputError, ModelError
+from envlab.llm.template import TemplateSource
 from envlab.llm.truncation import Truncation
 
 Logits = NDArray[np.float32]
@@ -24,6 +25,15 @@ SEPARATE_SLICE = 128
 SHORT_RUN = 4  # tokens. Such runs cost less together, since each slice reads all the weights
 ALL_LAYERS = 999
 TRUNCATIONS = ("top_k", "top_p", "min_p")
+# The special tokens, by their names in a template and in a GGUF, which misspells one.
+SPECIAL_TOKENS = {
+    "bos_token": "bos",
+    "eos_token": "eos",
+    "unk_token": "unknown",
+    "sep_token": "seperator",
+    "pad_token": "padding",
+    "mask_token": "mask",
+}
 CACHE_TYPES = {"f16": 1, "bf16": 30}  # ggml's names and numbers
 NO_ROOM = 1  # llama_decode's answer when the cache has too few free cells
 SOFT_PAUSE = 1  # omp_pause_soft
@@ -102,6 +112,21 @@ def quantise(source: Path, target: Path, quant: str) -> None:
         raise InputError(f"Could not quantise the model to {quant}. {last_error()}")
 
 
+def quantise_rows(rows: NDArray[np.float32], kind: int) -> NDArray[np.uint8] | None:
+    """Return rows in one of ggml's types, or None if that type needs an importance matrix."""
+    start()
+    ggml = llama.llama_cpp._lib
+    ggml.ggml_quantize_requires_imatrix.restype = ctypes.c_bool
+    if ggml.ggml_quantize_requires_imatrix(kind):
+        return None
+    rows = np.ascontiguousarray(rows)
+    out = np.empty(rows.nbytes, np.uint8)
+    pointers = (array.ctypes.data_as(ctypes.c_void_p) for array in (rows, out))
+    first_and_shape = map(ctypes.c_int64, (0, *rows.shape))
+    size = ggml.ggml_quantize_chunk(kind, *pointers, *first_and_shape, None)
+    return out[:size].reshape(len(rows), -1)
+
+
 @dataclass(frozen=True)
 class Run:
     """Tokens to append to a sequence."""
@@ -143,11 +168,23 @@ class Weights:
         self.rewindable = not (self.recurrent or self.window)
         top_k, top_p, min_p = (self._number(f"general.sampling.{name}") for name in TRUNCATIONS)
         self.truncation = Truncation(None if top_k is None else max(0, int(top_k)), top_p, min_p)
-        template = llama.llama_model_chat_template(model, None)
-        self.template = template.decode() if template else None
+        self.template = TemplateSource(str(path), self._template(None), self._template(b"tool_use"))
+
+    def special_tokens(self) -> dict[str, int]:
+        """Return those that the file names. For the others, llama.cpp's own answer is a guess."""
+        found = {}
+        for name, key in SPECIAL_TOKENS.items():
+            token = self._number(f"tokenizer.ggml.{key}_token_id")
+            if token is not None:
+                found[name] = int(token)
+        return found
 
     def close(self) -> None:
         llama.llama_model_free(self.model)
+
+    def _template(self, name: bytes | None) -> str | None:
+        text = llama.llama_model_chat_template(self.model, name)
+        return text.decode(errors="replace") if text else None
 
     def _number(self, key: str) -> float | None:
         out = ctypes.create_string_buffer(64)

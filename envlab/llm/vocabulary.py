@@ -13,32 +13,34 @@ from llguidance import LLMatcher, LLTokenizer
 from llguidance.llamacpp import lltokenizer_from_vocab
 from numpy.typing import NDArray
 
-from envlab.core.errors import ModelError
 from envlab.core.records import Action, Tool
 from envlab.llm.calls import Calls
-from envlab.llm.chat_format import MARK, ChatFormat
+from envlab.llm.chat_format import ChatFormat
 from envlab.llm.model import Prompt
 from envlab.llm.native import Weights
 from envlab.llm.sampling import Mask
-from envlab.llm.template import Template
+from envlab.llm.template import MARK, Template, TemplateSource
 
 ZERO_WIDTH = "\u200b"
 SPECIAL = llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_USER_DEFINED
 
 
 class Vocabulary:
-    def __init__(self, weights: Weights) -> None:
+    def __init__(self, weights: Weights, source: TemplateSource) -> None:
         vocab = llama.llama_model_get_vocab(weights.model)
         assert vocab
-        self.vocab, self.source = vocab, weights.template
+        self.vocab = vocab
+        self.source = source
+        self._named = weights.special_tokens()
         self.piece = lru_cache(20_000)(self._piece)
         self.size = llama.llama_vocab_n_tokens(vocab)
         self.bos, self.eos = llama.llama_vocab_bos(vocab), llama.llama_vocab_eos(vocab)
         special = [t for t in range(self.size) if llama.llama_vocab_get_attr(vocab, t) & SPECIAL]
         self.ends = {t for t in special if llama.llama_vocab_is_eog(vocab, t)} | {self.eos}
         control = {t for t in special if llama.llama_vocab_is_control(vocab, t)}
+        self._control = control
         # llama.cpp finds a user-defined token, such as <tool_call>, even in plain text.
-        in_template = set(re.findall(MARK, self.source or ""))
+        in_template = set(re.findall(MARK, f"{source.default} {source.tool_use}"))
         defined = {t for t in special if t not in control and self.text([t]) in in_template}
         self.marks = sorted(control | defined | self.ends)  # the tokens that give a chat its form
         self._marks, self._defined = self._pattern(self.marks), self._pattern(defined)
@@ -70,9 +72,10 @@ class Vocabulary:
         if isinstance(prompt, str):
             text = _broken(self._defined, prompt)
         else:
-            text = self.format.render(self.inert(prompt), tools, think)
+            text = self.format.render(self.inert(prompt), tools, think=think)
         tokens = self.tokenize(text, special=not isinstance(prompt, str))
-        if llama.llama_vocab_get_add_bos(self.vocab) and tokens[:1] != [self.bos]:
+        # Makers of GGUFs often take the BOS out of the template, since llama.cpp adds one.
+        if llama.llama_vocab_get_add_bos(self.vocab) and not self._begins_with_bos(tokens):
             tokens.insert(0, self.bos)
         return text, tokens
 
@@ -90,10 +93,10 @@ class Vocabulary:
 
     @cached_property
     def format(self) -> ChatFormat:
-        if self.source is None:
-            raise ModelError('This GGUF has no chat template. Use style = "transcript".')
-        bos, eos = (self.text([t]) if t >= 0 else "" for t in (self.bos, self.eos))
-        return ChatFormat(Template(self.source, bos, eos), [self.text([t]) for t in self.ends])
+        named = {name: self.text([t]) for name, t in self._named.items() if 0 <= t < self.size}
+        ends = [self.text([token]) for token in self.ends]
+        controls = [self.text([token]) for token in self._control]
+        return ChatFormat(Template(self.source, named), ends, controls)
 
     @cached_property
     def end_of_turn(self) -> int:
@@ -115,6 +118,11 @@ class Vocabulary:
         return [
             t for t in ([quote] if in_string else [brace, bracket, quote, comma]) if allowed[t]
         ][:1]
+
+    def _begins_with_bos(self, tokens: list[int]) -> bool:
+        """A template may leave white space before it."""
+        visible = (token for token in tokens if token == self.bos or self.piece(token).strip())
+        return bool(next(visible, None) == self.bos)
 
     def _text_mask(self, marks: frozenset[int]) -> Mask:
         """Return the mask of free text, in which only these of the chat's marks may occur."""
