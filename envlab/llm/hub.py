@@ -34,7 +34,7 @@ def listing(repo: str) -> list[str]:
     """Return the names of a repository's files."""
     from huggingface_hub import model_info
 
-    with _fetching(repo):
+    with _fetching(repo, repo):
         return [file.rfilename for file in model_info(repo).siblings or ()]
 
 
@@ -51,17 +51,35 @@ def download(repo: str, file: str, progress: Progress, folder: Path | None = Non
         def display(self, *_: Any, **__: Any) -> None:
             progress(f"{repo}/{file}", int(self.n), int(self.total or 0))
 
-    with _fetching(f"{repo}/{file}"):
+        # Given these two, a Xet download opens no second bar for the bytes that it has received.
+        def update_transfer(self, received: int) -> None:
+            pass
+
+        def set_transfer_postfix_str(self, text: str, refresh: bool = True) -> None:
+            pass
+
+    with _fetching(repo, f"{repo}/{file}"):
         return Path(hf_hub_download(repo, file, local_dir=folder, tqdm_class=Bar))
 
 
 @contextmanager
-def _fetching(what: str) -> Iterator[None]:
+def _fetching(repo: str, what: str) -> Iterator[None]:
     from huggingface_hub import constants
 
     constants.HF_HUB_DISABLE_TELEMETRY = True
     try:
         yield
     except Exception as error:  # the hub, its HTTP client and the disk share no base class
-        said = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise InputError(f"Could not download {what}: {said}") from error
+        raise InputError(f"Could not download {what}: {_explained(repo, error)}") from error
+
+
+def _explained(repo: str, error: Exception) -> str:
+    """The hub's errors begin with a status code, and give the reason further down."""
+    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+
+    log_in = "log in with `hf auth login`, or set $HF_TOKEN."
+    if isinstance(error, GatedRepoError):
+        return f"it is gated. Ask for access on the hub's page of {repo}, and {log_in}"
+    if isinstance(error, RepositoryNotFoundError):
+        return f"the hub shows no such repository. Check its name. If it is private, {log_in}"
+    return " ".join(str(error).split())[:500] or type(error).__name__
