@@ -13,12 +13,6 @@ UNUSED = ("pooler.", "embeddings.position_ids")
 SPECIAL = {"bos": "[CLS]", "sep": "[SEP]", "unk": "[UNK]", "pad": "[PAD]", "mask": "[MASK]"}
 
 
-def fits(config: dict[str, Any], tokenizer: dict[str, Any]) -> bool:
-    """Return whether it is a BERT that folds case, as llama.cpp's WordPiece always does."""
-    folded = (tokenizer.get("normalizer") or {}).get("lowercase")
-    return config.get("architectures") == ["BertModel"] and bool(folded)
-
-
 def write(folder: Path, target: Path, config: dict[str, Any], tokenizer: dict[str, Any]) -> None:
     """Write the folder's encoder to `target`."""
     writer = gguf.GGUFWriter(target, "bert")

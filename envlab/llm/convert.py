@@ -1,6 +1,5 @@
-"""Safetensors as a GGUF, with no torch: for SmolLM2 and MiniLM, whose hashes sessions hold."""
+"""The presets SmolLM2 and MiniLM as GGUFs, with no torch. It is right for no other model."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -9,40 +8,17 @@ import numpy as np
 from gguf.utility import SafetensorsLocal
 from numpy.typing import NDArray
 
-from envlab.core.errors import InputError
 from envlab.llm import bert
-
-# llama.cpp names its pre-tokenizers; these are the layouts of tokenizer.json that we can name.
-PRE_TOKENIZERS = {("Digits", "ByteLevel"): "smollm", ("ByteLevel",): "gpt-2"}
+from envlab.llm.model_folder import is_encoder, read_object
 
 
-def knows(folder: Path) -> bool:
-    """Return whether the JSON files describe a model that this converter gets right."""
-    config, tokenizer = _described(folder)
-    plain = config.get("model_type") == "llama" and not config.get("rope_scaling")
-    return is_bert(folder) or (plain and "rope_theta" in config and bool(_pre_tokenizer(tokenizer)))
-
-
-def fits(folder: Path) -> bool:
-    """Return whether it also takes the weights: one file, and for a Llama, in bfloat16."""
-    if not (knows(folder) and (weights := folder / "model.safetensors").exists()):
-        return False
-    return is_bert(folder) or all(
-        t.dtype == "BF16" for t in SafetensorsLocal(weights).tensors.values()
-    )
-
-
-def is_bert(folder: Path) -> bool:
-    """Return whether the folder holds a BERT encoder that this converter gets right."""
-    return bert.fits(*_described(folder))
-
-
-def convert(folder: Path, target: Path) -> None:
-    """Write the folder's model to `target`, unquantised."""
-    if is_bert(folder):
-        bert.write(folder, target, *_described(folder))
+def convert(source: Path, target: Path) -> None:
+    """Write the model of one of those presets to `target`, unquantised."""
+    if is_encoder(source):
+        config = read_object(source / "config.json")
+        bert.write(source, target, config, read_object(source / "tokenizer.json"))
     else:
-        _write(folder, target)
+        _write(source, target)
 
 
 def rotary(weights: NDArray[Any], heads: int) -> NDArray[Any]:
@@ -51,7 +27,7 @@ def rotary(weights: NDArray[Any], heads: int) -> NDArray[Any]:
 
 
 def _write(folder: Path, target: Path) -> None:
-    config = _json(folder / "config.json")
+    config = read_object(folder / "config.json")
     heads, kv_heads = config["num_attention_heads"], config["num_key_value_heads"]
     writer = gguf.GGUFWriter(target, "llama", use_temp_file=True)
     writer.add_block_count(config["num_hidden_layers"])
@@ -82,14 +58,14 @@ def _write(folder: Path, target: Path) -> None:
 
 
 def _add_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]) -> None:
-    tokenizer = _json(folder / "tokenizer.json")
+    tokenizer = read_object(folder / "tokenizer.json")
     added = {token["id"]: token for token in tokenizer["added_tokens"]}
     texts = {number: text for text, number in tokenizer["model"]["vocab"].items()}
     texts |= {number: token["content"] for number, token in added.items()}
     numbers = range(config["vocab_size"])
     kinds = gguf.TokenType
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre(_pre_tokenizer(tokenizer) or "")
+    writer.add_tokenizer_pre("smollm")
     writer.add_token_list([texts.get(number, f"[PAD{number}]") for number in numbers])
     writer.add_token_types([kinds.CONTROL if n in added else kinds.NORMAL for n in numbers])
     merges = tokenizer["model"]["merges"]
@@ -97,23 +73,4 @@ def _add_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    if template := _json(folder / "tokenizer_config.json").get("chat_template"):
-        writer.add_chat_template(template)
-
-
-def _pre_tokenizer(tokenizer: dict[str, Any]) -> str | None:
-    first = tokenizer.get("pre_tokenizer") or {}
-    return PRE_TOKENIZERS.get(
-        tuple(part.get("type") for part in first.get("pretokenizers", [first]))
-    )
-
-
-def _described(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-    return _json(folder / "config.json"), _json(folder / "tokenizer.json")
-
-
-def _json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes())) if path.exists() else {}
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{path} is not a JSON object: {error}.") from error
+    writer.add_chat_template(read_object(folder / "tokenizer_config.json")["chat_template"])

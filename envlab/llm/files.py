@@ -1,6 +1,7 @@
 """From a model's name to a GGUF file on disk: presets, hub names, files and folders."""
 
 import hashlib
+import json
 import os
 import re
 import tomllib
@@ -16,7 +17,7 @@ from platformdirs import user_cache_path
 from envlab.core.errors import InputError
 from envlab.core.paths import expanded
 from envlab.harness.files import Strict, read_text, suggest, validate
-from envlab.llm import filenames, hub
+from envlab.llm import drafts, filenames, hub, model_folder
 
 HUB_NAME = re.compile(r"([\w-][\w.-]*/[\w-][\w.-]*)(?:/([\w./-]+\.gguf)|:(\w[\w.-]*))?")
 Quant = Literal["BF16", "F16", "Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0"]
@@ -34,7 +35,7 @@ class Preset(Strict):
 
     @property
     def folder(self) -> Path:
-        return user_cache_path("envlab") / "models" / self.repo.replace("/", "--")
+        return models_folder() / self.repo.replace("/", "--")
 
     @property
     def path(self) -> Path:
@@ -67,10 +68,16 @@ class Folder:
         return self.converted(self.quant)
 
     def converted(self, quant: str) -> Path:
-        """Return where a conversion is kept. Changed weights get another."""
-        state = repr([_state(file) for file in sorted(self.safetensors.glob("*.safetensors"))])
-        key = hashlib.sha256(state.encode()).hexdigest()[:16]
-        return user_cache_path("envlab") / "models" / key / f"{self.safetensors.name}-{quant}.gguf"
+        """Return where a conversion is kept, which follows from the content of the files alone."""
+        names = model_folder.contents(self.safetensors)
+        content = json.dumps({name: digest(self.safetensors / name) for name in names})
+        key = hashlib.sha256(content.encode()).hexdigest()[:16]
+        return models_folder() / key / f"model-{quant}.gguf"
+
+
+def models_folder() -> Path:
+    """Return where downloads and conversions are kept."""
+    return user_cache_path("envlab") / "models"
 
 
 def presets() -> dict[str, Preset]:
@@ -138,8 +145,11 @@ def digest(path: Path) -> str:
     def compute() -> str:
         total = hashlib.sha256()
         for part in filenames.parts(path):
-            with part.open("rb") as file:
-                hashlib.file_digest(file, lambda: total)
+            try:
+                with part.open("rb") as file:
+                    hashlib.file_digest(file, lambda: total)
+            except OSError as error:
+                raise InputError(f"Cannot read {part}: {error.strerror}.") from error
         return total.hexdigest()[:16]
 
     return remembered("digest", path, compute)
@@ -149,13 +159,16 @@ def remembered(what: str, path: Path, compute: Callable[[], str]) -> str:
     """Return `compute()`, cached on disk until one of the model's files changes."""
     key = " ".join([what, *map(_state, filenames.parts(path))])
     note = user_cache_path("envlab") / "hashes" / hashlib.sha256(os.fsencode(key)).hexdigest()
-    note.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{note}.lock"):  # rollouts that start together all ask at once
+    # Rollouts that start together all ask at once.
+    with drafts.writing(note.parent), FileLock(f"{note}.lock"):
         if not (note.exists() and note.stat().st_size):
-            note.write_text(compute())
+            draft = note.with_suffix(".new")
+            draft.write_text(compute())
+            draft.replace(note)
         return note.read_text()
 
 
 def _state(path: Path) -> str:
+    """With the time of the last change, since a copy can keep the time of the last write."""
     stat = path.stat()
-    return f"{path.resolve()} {stat.st_size} {stat.st_mtime_ns}"
+    return f"{path.resolve()} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"

@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from envlab.core.errors import InputError
-from envlab.llm import filenames, files
+from envlab.llm import drafts, filenames, files, weight_samples
 from envlab.llm.placement import Place
 
 Tensors = Mapping[str, NDArray[np.float32]]  # by PEFT's names
 Places = Mapping[str, Place]  # by llama.cpp's
 BASE = "envlab.base"
+BASE_SAMPLES = "envlab.base_samples"  # a merged fine-tune has the norms of its base
 
 
 def write(path: Path, tensors: Tensors, alpha: float, places: Places, base: Path) -> None:
@@ -25,13 +26,15 @@ def write(path: Path, tensors: Tensors, alpha: float, places: Places, base: Path
     writer.add_string(gguf.Keys.Adapter.TYPE, "lora")
     writer.add_float32(gguf.Keys.Adapter.LORA_ALPHA, alpha)
     writer.add_string(BASE, fingerprint(base))
+    writer.add_string(BASE_SAMPLES, _samples(base))
     for name, source, rows in _placed(places):
         writer.add_tensor(name, np.ascontiguousarray(tensors[source][rows]))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    draft.replace(path)
+    with drafts.writing(path.parent):
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+        draft.replace(path)
 
 
 def read(path: Path, like: Tensors, alpha: float, places: Places) -> Tensors:
@@ -52,22 +55,51 @@ def read(path: Path, like: Tensors, alpha: float, places: Places) -> Tensors:
 
 def check(path: Path, base: Path) -> None:
     """Raise `InputError` if the file is no LoRA, or names another base model."""
+    if not path.exists():
+        raise InputError(f"The LoRA {path} does not exist.")
+    if path.is_dir() or path.suffix == ".safetensors":
+        raise InputError(
+            f"`lora` takes a GGUF file, and {path} is none. Merge a PEFT adapter into its model "
+            "and name that folder under `model`, or make a GGUF of it with llama.cpp's "
+            "convert_lora_to_gguf.py."
+        )
     fields = _reader(path).fields
     if gguf.Keys.Adapter.TYPE not in fields:
         raise InputError(f"{path} is not a LoRA. Name a model under `model`, not under `lora`.")
-    if BASE in fields and fields[BASE].contents() != fingerprint(base):
-        raise InputError(f"{path.name} was trained on another model than {base.name}.")
+    same = BASE not in fields or fields[BASE].contents() == fingerprint(base)
+    if same and BASE_SAMPLES in fields:
+        same = _matches(fields[BASE_SAMPLES].contents(), base)
+    if not same:
+        raise InputError(
+            f"{path.name} was trained on another model than {base.name}. "
+            "Name that model under `model`."
+        )
 
 
 def fingerprint(model: Path) -> str:
     """Return a hash of the model's norms, which is the same for each quantisation."""
 
     def compute() -> str:
-        tensors = (t for part in filenames.parts(model) for t in _reader(part).tensors)
+        tensors = (tensor for part in _parts(model) for tensor in part.tensors)
         norms = sorted((t.name, t.data) for t in tensors if "_norm." in t.name)
         return hashlib.sha256(b"".join(data.tobytes() for _, data in norms)).hexdigest()[:16]
 
     return files.remembered("fingerprint", model, compute)
+
+
+def _samples(model: Path) -> str:
+    return files.remembered("samples", model, lambda: weight_samples.take(_parts(model)))
+
+
+def _matches(samples: str, model: Path) -> bool:
+    def compute() -> str:
+        return str(weight_samples.match(samples, _parts(model)))
+
+    return files.remembered(f"matches {samples}", model, compute) == "True"
+
+
+def _parts(model: Path) -> list[gguf.GGUFReader]:
+    return [_reader(part) for part in filenames.parts(model)]
 
 
 def _reader(path: Path) -> gguf.GGUFReader:

@@ -1,11 +1,13 @@
 """The models of one session: each loaded once, or in turns when they do not fit together."""
 
+import hashlib
 import logging
 import threading
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from envlab.core.errors import Cancelled, InputError, ModelError
+from envlab.core.errors import Cancelled, ModelError
+from envlab.harness.files import read_text
 from envlab.llm import files
 from envlab.llm.model import Model, ModelSettings, Vector
 
@@ -47,9 +49,11 @@ class Models:
 
     def hashes(self) -> dict[str, str]:
         """Return each role's hash, by the names of its files."""
-        return {
-            " + ".join(filter(None, [role.model, role.lora])): digest(role) for role in self.roles
-        }
+        hashes = {}
+        for role in self.roles:
+            names = filter(None, [role.model, role.template, role.lora])
+            hashes[" + ".join(names)] = digest(role)
+        return hashes
 
     def get(self, role: ModelSettings) -> Model:
         """Return a role's model, loading it if need be."""
@@ -118,11 +122,13 @@ def digest(role: ModelSettings) -> str:
 
         return server_identity.digest(role)
     model = files.locate(role.model)
-    if not role.lora:
-        return files.digest(model)
-    from envlab.llm import lora
+    parts = [files.digest(model)]
+    if role.template:
+        text = read_text(Path(role.template))
+        parts.append(hashlib.sha256(text.encode()).hexdigest()[:16])
+    if role.lora:
+        from envlab.llm import lora
 
-    if not (path := Path(role.lora)).is_file():
-        raise InputError(f"The LoRA {path} does not exist.")
-    lora.check(path, model)
-    return f"{files.digest(model)}+{files.digest(path)}"
+        lora.check(Path(role.lora), model)
+        parts.append(files.digest(Path(role.lora)))
+    return "+".join(parts)

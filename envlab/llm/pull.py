@@ -1,19 +1,21 @@
 """Downloads a model, and converts it if it comes as safetensors."""
 
-import json
-import re
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import get_args
 
 from envlab.core.environment import Progress
 from envlab.core.errors import InputError
-from envlab.llm import filenames, files, hub, llama_converter
+from envlab.llm import drafts, filenames, files, hub, llama_converter, model_folder
 from envlab.llm.files import Folder, Preset, Quant
 
-WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
-DESCRIPTIONS = re.compile(r"[^/]+\.(json|jinja|txt|model)|1_Pooling/config\.json")
+# envlab's own converter takes these, so that the demo runs without torch.
+WITHOUT_TORCH = (
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "HuggingFaceTB/SmolLM2-360M-Instruct",
+    "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+    "sentence-transformers/all-MiniLM-L6-v2",
+)
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ def pull(name: str, progress: Progress) -> Path:
     found = files.source(name)
     if (safetensors := download(name, progress)) and not isinstance(found, Path):
         quant = (isinstance(found, Preset) and found.tag) or found.quant
-        _convert(safetensors, found.converted(quant), quant.upper(), progress)
+        _convert(found, safetensors, quant.upper(), progress)
     return files.locate(name)
 
 
@@ -47,8 +49,6 @@ def download(name: str, progress: Progress) -> Path | None:
 
 def unquantised(name: str, progress: Progress) -> Unquantised:
     """Return what training needs of a model, fetched and converted if need be."""
-    from envlab.llm import convert
-
     found = files.source(name)
     if isinstance(found, Folder):
         folder = found.safetensors
@@ -59,11 +59,11 @@ def unquantised(name: str, progress: Progress) -> Unquantised:
             f"envlab cannot train {name}, which is a GGUF. Name the model's safetensors: "
             "a preset, a hub repository or a folder."
         )
-    if convert.is_bert(folder):
+    if model_folder.is_encoder(folder):
         raise InputError(f"envlab cannot train {name}, which is no causal language model.")
-    quant = "F16" if convert.fits(folder) else "BF16"
+    quant = "F16" if _needs_no_torch(found) else "BF16"
     if not (whole := found.converted(quant)).exists():
-        _convert(folder, whole, quant, progress)
+        _convert(found, folder, quant, progress)
     return Unquantised(folder, whole)
 
 
@@ -83,7 +83,7 @@ def _published(preset: Preset) -> str | None:
     ggufs = list(filter(filenames.is_model, map(PurePosixPath, names)))
     if preset.tag and (found := filenames.tagged(ggufs, preset.tag)):
         return str(found)
-    if not any(map(WEIGHTS.fullmatch, names)):
+    if not model_folder.has_weights(names):
         held = ", ".join(path.name for path in ggufs[:12]) or "neither GGUFs nor safetensors"
         raise InputError(
             f"Name a GGUF of {preset.repo} by its tag, as in {preset.repo}:Q4_K_M. It holds {held}."
@@ -97,45 +97,55 @@ def _cached(repo: str) -> Path | None:
     """Return a repository's folder in the hub's cache, if it holds all of the model."""
     if not (folder := hub.cached_folder(repo)):
         return None
-    index, needed = folder / "model.safetensors.index.json", ["model.safetensors"]
-    if index.exists():
-        needed = list(json.loads(index.read_bytes())["weight_map"].values())
-    return (
-        folder if all((folder / n).exists() for n in {*needed, "tokenizer_config.json"}) else None
-    )
+    names = model_folder.listing(folder)
+    needed = {*model_folder.weights(folder, names), model_folder.TOKENIZER_CONFIG}
+    return folder if needed.issubset(names) else None
 
 
 def _safetensors(repo: str, progress: Progress) -> Path:
     """Return a repository's folder in the hub's cache, downloaded if need be."""
-    from envlab.llm import convert
-
     if cached := _cached(repo):
         return cached
     names = hub.listing(repo)
-    if not (weights := list(filter(WEIGHTS.fullmatch, names))):
+    if not model_folder.has_weights(names):
         raise InputError(
             f"{repo} holds no safetensors. To train it, name the model that it is from."
         )
     folder = hub.download(repo, "config.json", progress).parent
-    for name in filter(DESCRIPTIONS.fullmatch, names):
+    for name in model_folder.descriptions(names):
         hub.download(repo, name, progress)
-    if len(weights) > 1 or not convert.knows(folder):
+    if repo not in WITHOUT_TORCH:
         llama_converter.fetch(progress)  # a refusal comes before the long download
-    for name in weights:
+    for name in model_folder.weights(folder, names):
         hub.download(repo, name, progress)
     return folder
 
 
-def _convert(folder: Path, target: Path, quant: str, progress: Progress) -> None:
+def _needs_no_torch(model: Preset | Folder) -> bool:
+    return isinstance(model, Preset) and model.repo in WITHOUT_TORCH and not model.safetensors
+
+
+def _convert(model: Preset | Folder, safetensors: Path, quant: str, progress: Progress) -> None:
     from envlab.llm import convert, native
 
-    if not (own := convert.fits(folder)):
+    if _needs_no_torch(model):
+        write = convert.convert
+    else:
         llama_converter.fetch(progress)
+        write = llama_converter.convert
+    target = model.converted(quant)
     progress(f"Converting to {target.name}", 0, 0)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-        whole = small = Path(scratch, "whole")
-        (convert.convert if own else llama_converter.convert)(folder, whole)
+    with drafts.folder(files.models_folder()) as scratch:
+        if target.exists():  # another process was first
+            return
+        draft = scratch / "BF16.gguf"
+        write(safetensors, draft)
         if quant != "BF16":
-            native.quantise(whole, small := Path(scratch, "small"), quant)
-        small.replace(target)  # so that an interrupted conversion leaves no half file
+            whole = draft
+            draft = scratch / f"{quant}.gguf"
+            native.quantise(whole, draft, quant)
+            whole.unlink()  # once the target is there, no later pull would remove it
+        if model.converted(quant) != target:
+            raise InputError(f"{safetensors} changed during its conversion. Run the command again.")
+        target.parent.mkdir(exist_ok=True)
+        draft.replace(target)
