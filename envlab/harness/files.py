@@ -17,9 +17,11 @@ MAX_BYTES = 4_000_000
 
 
 class Strict(BaseModel):
-    """Plain data that refuses keys it does not know."""
+    """Plain data that refuses keys it does not know. No error repeats a value: it may be secret."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, hide_input_in_errors=True
+    )
 
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
@@ -59,7 +61,7 @@ def validate(kind: type[T], data: Any, where: object) -> T:
     adapter = TypeAdapter(kind)
     try:
         return adapter.validate_python(data)
-    except ValidationError as error:
+    except ValidationError as error:  # never the cause, since a traceback would show the data
         errors = error.errors()
         first = next((e for e in errors if e["type"] == "extra_forbidden"), errors[0])
         key = ".".join(map(str, first["loc"]))
@@ -67,9 +69,9 @@ def validate(kind: type[T], data: Any, where: object) -> T:
             schemas = [schema := adapter.json_schema(), *schema.get("$defs", {}).values()]
             known = {name for schema in schemas for name in schema.get("properties", {})}
             hint = suggest(str(first["loc"][-1]), known - {str(first["loc"][-1])})
-            raise InputError(f"{where}: unknown key {key}.{hint}") from error
+            raise InputError(f"{where}: unknown key {key}.{hint}") from None
         message = first["msg"].removeprefix("Value error, ").rstrip(".")
-        raise InputError(f"{where}: {f'{key}: ' if key else ''}{message}.") from error
+        raise InputError(f"{where}: {f'{key}: ' if key else ''}{message}.") from None
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

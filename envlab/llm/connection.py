@@ -1,9 +1,7 @@
 """HTTP calls to an OpenAI-compatible server: each with a deadline, and patient with a busy one."""
 
 import asyncio
-import ipaddress
 import json
-import os
 import re
 import threading
 import time
@@ -11,12 +9,13 @@ from concurrent.futures import CancelledError, wait
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx2
 import openai
 
+from envlab.core.credentials import Mask, key_in, proxy_passwords
 from envlab.core.errors import Cancelled, InputError
+from envlab.core.hosts import is_local
 from envlab.llm.model import ModelSettings
 
 POLL = 0.1  # seconds between looks at a cancellation
@@ -45,25 +44,25 @@ class Connection:
 
     def __init__(self, settings: ModelSettings) -> None:
         assert settings.url
-        self.timeout, self._key = settings.timeout, ""
-        if variable := settings.api_key_env:
-            if variable not in os.environ:
-                raise InputError(f"${variable} is not set, and the recipe names it as the API key.")
-            self._key = os.environ[variable].strip()
+        self.url = settings.url.rstrip("/")
+        self.root = self.url.removesuffix("/v1")  # of the paths beyond OpenAI's API
+        self.timeout = settings.timeout
+        key = key_in(settings.api_key_env, "api_key_env") if settings.api_key_env else ""
+        self._mask = Mask(key, *proxy_passwords())
         try:
             # A transport of our own keeps the proxy variables out.
-            direct = httpx2.AsyncHTTPTransport() if _loopback(settings.url) else None
+            direct = httpx2.AsyncHTTPTransport() if is_local(self.url) else None
             http = openai.DefaultAsyncHttpxClient(transport=direct)
             self._client = openai.AsyncOpenAI(
                 base_url=settings.url, api_key="-", timeout=None, max_retries=0, http_client=http
             )
         except (ValueError, ImportError, httpx2.InvalidURL) as error:
-            raise InputError(f"Cannot use {settings.url}: {error}") from error
+            raise InputError(f"Cannot use {self.url}: {self._quoted(str(error))}") from None
         # The client would add facts of this machine, and credentials that are meant for OpenAI.
         self._headers: dict[str, Any] = {
             **dict.fromkeys(self._client.default_headers, openai.omit),
             "Content-Type": "application/json",
-            "Authorization": f"Bearer {self._key}" if self._key else openai.omit,
+            "Authorization": f"Bearer {key}" if key else openai.omit,
         }
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -125,14 +124,15 @@ class Connection:
         except openai.APIStatusError as error:
             return error.response
         except (openai.APIError, httpx2.HTTPError) as error:
-            raise Failure(self._quoted(str(error.__cause__ or "") or str(error))) from error
+            raise Failure(self._quoted(str(error.__cause__ or "") or str(error))) from None
         except TimeoutError as error:
             raise Late(f"no whole answer came in {seconds:g} s") from error
 
     def _read(self, response: httpx2.Response) -> Any:
-        value, status = None, response.status_code
+        value = None
+        status = response.status_code
         with suppress(ValueError, RecursionError):
-            value = json.loads(response.text)
+            value = self._mask.in_data(json.loads(response.text))
         error = value.get("error") if isinstance(value, dict) else None
         if response.is_success and not error:
             return value
@@ -145,8 +145,8 @@ class Connection:
         raise Failure(f"{said} (status {status})", status, asked if status in TRANSIENT else None)
 
     def _quoted(self, text: str) -> str:
-        """Return the start of a server's words, without the key, since they are stored."""
-        return " ".join((text.replace(self._key, "***") if self._key else text).split())[:500]
+        """Return the start of a server's words, without secrets, since they are stored."""
+        return " ".join(self._mask.in_error(text).split())[:500]
 
 
 def _encoded(body: Any) -> bytes:
@@ -166,11 +166,3 @@ def _retry_after(header: str) -> float | None:
     with suppress(ValueError):
         return max(POLL, parsedate_to_datetime(header).timestamp() - time.time())
     return None
-
-
-def _loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    with suppress(ValueError):
-        address = ipaddress.ip_address(host)
-        return address.is_loopback or address.is_unspecified
-    return host.rstrip(".").rpartition(".")[2] == "localhost"

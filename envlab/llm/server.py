@@ -6,66 +6,58 @@ import sys
 import threading
 import time
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from envlab.core.errors import Cancelled, InputError, ModelError
 from envlab.llm.chat_format import QUESTION, TOOL
 from envlab.llm.completion import Completion, Usage
 from envlab.llm.connection import Connection, Failure, Late
-from envlab.llm.dialects import DIALECTS, Dialect
+from envlab.llm.dialects import OLLAMA
 from envlab.llm.messages import Message, declaration, without_system
 from envlab.llm.model import ModelSettings, Overflow, Request
 from envlab.llm.reply import Reply
+from envlab.llm.server_listing import ServerListing
+from envlab.llm.server_load import ServerLoad, cache_full
 from envlab.llm.server_request import ServerRequest
 from envlab.llm.server_tokens import ServerTokens
 
 PAUSES = (0.5, 2.0, 5.0)  # seconds before each retry, after a server's failure
-LISTING_SECONDS = 10
 NO_SYSTEM_ROLE = re.compile(r"(?i)system.{0,20}(role|message|prompt)|role.{0,40}(system|alternate)")
 TOO_LONG = re.compile(r"(?i)context (length|size|window)")
 
 
-class Listed(BaseModel):
-    id: str = ""
-    owned_by: str | None = None
-    max_model_len: int | None = None  # vLLM refuses a request whose `max_tokens` could pass it
-
-
-class Listing(BaseModel):
-    data: list[Listed]
-
-
 class Server:
-    parallel = 16
-
     def __init__(self, settings: ModelSettings) -> None:
-        assert settings.url
-        self.settings, self.url = settings, settings.url.rstrip("/")
-        self.name, self.tokens = settings.model, 0
+        self.settings = settings
+        self.name = settings.model
+        self.tokens = 0
+        self._connection = Connection(settings)
+        self.url = self._connection.url
         self.device = f"server {self.url}"
-        self._connection, self._has_system_role = Connection(settings), True
+        self._has_system_role = True
         try:
-            models = self._models()
+            self._listing = ServerListing(self._connection, self.name)
+            self._window = self._listing.model.max_model_len if self._listing.model else None
+            stated = self._window or self._listing.props.context or self._ollama_context()
         except BaseException:
             self.close()
             raise
-        self._window = next((m.max_model_len for m in models if m.id == self.name), None)
-        self.context = min(settings.context, self._window or settings.context)
-        owners = (DIALECTS[m.owned_by] for m in models if m.owned_by in DIALECTS)
-        self._dialect = next(owners, Dialect())
-        self._counter = ServerTokens(self._connection, self.url, self.name, self._dialect)
+        self.context = min(settings.context, stated or settings.context)
+        self._dialect = self._listing.dialect
+        # A request that waits in the server's queue would use up its timeout there.
+        self.parallel = self._listing.props.total_slots or self._dialect.parallel
+        self._load = ServerLoad(self.parallel)
+        self._counter = ServerTokens(self._connection, self.name, self._dialect)
         # Whether the model has a thought of its own. Its first reply tells.
         self._thinks = False if self._dialect.thinking_on is None else None
-        self._knows_window = False
-        self._ask_window()
 
     @cached_property
     def calls_tools(self) -> bool:
         """A server either refuses tools that the template has no place for, or leaves them out."""
-        plain = {"model": self.name, "messages": [QUESTION], "max_tokens": 1}
+        plain = self._one_token()
         try:
             without, shown = (
                 Completion.model_validate(self._post(body, threading.Event())[0]).usage or Usage()
@@ -105,6 +97,9 @@ class Server:
                 problem = str(failure)
                 if any(field in problem for field in switch):
                     switches = False
+                elif cache_full(failure):  # another program's requests have filled it
+                    if request.cancelled.wait(pause):
+                        raise Cancelled from None
                 elif TOO_LONG.search(problem):
                     raise Overflow(used // 5 + 1, f"{self.url} refused: {problem}") from failure
                 elif asked.own_call and failure.status == 500:  # it could not parse the call
@@ -118,16 +113,16 @@ class Server:
             except ValueError as error:
                 problem = f"its reply cannot be read, since {error}"
                 cut = completion.choices[0].finish_reason == "length"
+                if not cut and self._finds_no_thought(asked, completion):
+                    return self.complete(request)
                 # Some servers drop the schema when thinking is off.
                 switches = switches and (cut or asked.own_call)
                 asked = ServerRequest(request, False, asked.own_thought and not cut)
             else:
                 usage = completion.usage or Usage()
                 self._learn(used, usage)
-                if self._thinks is None and request.think and asked.own_thought and asked.schema:
-                    self._thinks = bool(completion.thought)
-                    if not self._thinks:  # so ask for the thought as a field
-                        return self.complete(request)
+                if self._finds_no_thought(asked, completion):
+                    return self.complete(request)
                 if request.on_text:
                     request.on_text(completion.raw)
                 prompt = json.dumps(messages, ensure_ascii=False, indent=1)
@@ -138,25 +133,31 @@ class Server:
     def close(self) -> None:
         self._connection.close()
 
-    def _models(self) -> list[Listed]:
-        try:
-            listing = self._connection.call("/models", None, threading.Event(), LISTING_SECONDS)
-            return Listing.model_validate(listing).data
-        except Failure as failure:
-            if failure.status in (401, 403):
-                said = f"{self.url} wants a valid API key. Name it with api_key_env"
-            elif failure.status in (None, 404):
-                said = f"No model server answers at {self.url}/models. "
-                said += "Start it, and check that the url ends in /v1"
-            else:
-                said = f"{self.url} is not ready"
-            raise InputError(f"{said}. The reason: {failure}.") from failure
-        except ValidationError:
-            return []  # the list only refines requests
+    def _one_token(self) -> dict[str, Any]:
+        return {"model": self.name, "messages": [QUESTION], "max_tokens": 1}
+
+    def _ollama_context(self) -> int | None:
+        """Ollama cuts a long prompt in silence, and states the context of a loaded model only."""
+        if self._listing.dialect is not OLLAMA:
+            return None
+        running = self._listing.ollama_running()
+        if running is None:
+            return None
+        if running.named(self.name) is None:
+            try:
+                self._chat(self._one_token(), threading.Event())
+            except Failure as failure:
+                raise InputError(f"{self.url} cannot load {self.name}: {failure}.") from failure
+            running = self._listing.ollama_running()
+        loaded = running.named(self.name) if running else None
+        return loaded.context_length if loaded else None
 
     def _count(self, asked: ServerRequest) -> int:
-        texts = [one["content"] for one in asked.messages]
-        texts += [json.dumps(one["tool_calls"]) for one in asked.messages if "tool_calls" in one]
+        texts = []
+        for message in asked.messages:
+            texts += [message["content"], message.get("reasoning_content", "")]
+            if "tool_calls" in message:
+                texts.append(json.dumps(message["tool_calls"]))
         texts += [json.dumps(declaration(tool)) for tool in asked.request.tools]
         return sum(map(self.count, texts))
 
@@ -165,24 +166,28 @@ class Server:
         thinks = asked.request.think and (asked.own_thought or not asked.schema)
         return (self._dialect.thinking_on or {}) if thinks else self._dialect.thinking_off
 
+    def _finds_no_thought(self, asked: ServerRequest, completion: Completion) -> bool:
+        """Learn whether the model thinks. If it does not, its thought is asked for as a field.
+
+        Such a reply may also be unreadable: Ollama applies a schema only after a thought.
+        """
+        if not (asked.request.think and asked.own_thought and asked.schema):
+            return False
+        if self._thinks is None:
+            self._thinks = bool(completion.thought)
+        return not self._thinks
+
     def _learn(self, counted: int, usage: Usage) -> None:
         self.tokens += usage.completion_tokens
         if usage.prompt_tokens > self.context / 2:  # a short prompt is mostly the template's
             self._counter.correct(counted, usage.prompt_tokens)
-        if not self._knows_window:  # Ollama tells it only of a model that is loaded
-            self._ask_window()
-            self._knows_window = True
-
-    def _ask_window(self) -> None:
-        if window := self._counter.window():
-            self.context, self._knows_window = min(self.context, window), True
 
     def _post(self, body: dict[str, Any], cancelled: threading.Event) -> tuple[Any, list[Message]]:
         """Return the server's answer, and the messages in the form that it took."""
 
         def post(messages: list[Message]) -> tuple[Any, list[Message]]:
-            path, sent = "/chat/completions", body | {"messages": messages}
-            return self._connection.call(path, sent, cancelled, self.settings.timeout), messages
+            sent = body | {"messages": [self._in_dialect(message) for message in messages]}
+            return self._load.send(partial(self._chat, sent, cancelled), cancelled), messages
 
         messages = body["messages"]
         if messages[0]["role"] != "system":
@@ -196,3 +201,14 @@ class Server:
         answered = post(without_system(messages))
         self._has_system_role = False
         return answered
+
+    def _in_dialect(self, message: Message) -> dict[str, Any]:
+        """Return a message with its thought where this server reads it."""
+        fields: dict[str, Any] = dict(message)
+        thought = fields.pop("reasoning_content", None)
+        if thought:
+            fields |= dict.fromkeys(self._dialect.thought_fields, thought)
+        return fields
+
+    def _chat(self, body: dict[str, Any], cancelled: threading.Event) -> Any:
+        return self._connection.call("/chat/completions", body, cancelled, self.settings.timeout)

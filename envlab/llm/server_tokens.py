@@ -2,12 +2,10 @@
 
 import re
 import threading
-from contextlib import suppress
 from functools import lru_cache
 from math import ceil
-from typing import Any
 
-from pydantic import AliasPath, BaseModel, Field, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from envlab.llm.connection import Connection, Failure
 from envlab.llm.dialects import Dialect
@@ -21,35 +19,24 @@ class Tokenized(BaseModel):
     tokens: list[int]
 
 
-class Running(BaseModel):
-    name: str
-    context_length: int | None = None
-
-
-class Windows(BaseModel):
-    slot: int | None = Field(
-        None, validation_alias=AliasPath("default_generation_settings", "n_ctx")
-    )
-    models: list[Running] = []
-
-
 def estimate(text: str) -> int:
     """Return about as many tokens as most vocabularies need for a text, or somewhat more."""
     return len(PIECE.findall(text.encode(errors="replace")))
 
 
 class ServerTokens:
-    def __init__(self, connection: Connection, url: str, model: str, dialect: Dialect) -> None:
-        self._connection, self._root = connection, url.removesuffix("/v1")
-        self._model, self._dialect = model, dialect
-        self._field, self._scale = dialect.tokenize, 1.0
+    def __init__(self, connection: Connection, model: str, dialect: Dialect) -> None:
+        self._connection = connection
+        self._model = model
+        self._field = dialect.tokenize
+        self._scale = 1.0
         self._counted = lru_cache(4096)(self._tokenize)
 
     def count(self, text: str) -> int:
         """Return the number of tokens in a text."""
         if self._field and text:
             try:
-                return self._counted(text)
+                return self._counted(self._field, text)
             except (Failure, ValidationError):  # a proxy may pass on only /v1
                 self._field = None
         return ceil(self._scale * estimate(text))
@@ -59,19 +46,8 @@ class ServerTokens:
         if not self._field and reported > counted > 0:
             self._scale *= reported / counted
 
-    def window(self) -> int | None:
-        """Return the context that the server gives one request, if it tells."""
-        with suppress(Failure, ValidationError):
-            if self._dialect.window:
-                found = Windows.model_validate(self._call(self._dialect.window, None))
-                names = self._model, f"{self._model}:latest"
-                own = (one.context_length for one in found.models if one.name in names)
-                return next(own, found.slot)
-        return None
-
-    def _tokenize(self, text: str) -> int:
-        body = {"model": self._model, self._field: text, "add_special_tokens": False}
-        return len(Tokenized.model_validate(self._call("/tokenize", body)).tokens)
-
-    def _call(self, path: str, body: Any) -> Any:
-        return self._connection.call(self._root + path, body, threading.Event(), SECONDS)
+    def _tokenize(self, field: str, text: str) -> int:
+        body = {"model": self._model, field: text, "add_special_tokens": False}
+        url = f"{self._connection.root}/tokenize"
+        answer = self._connection.call(url, body, threading.Event(), SECONDS)
+        return len(Tokenized.model_validate(answer).tokens)
