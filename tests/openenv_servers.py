@@ -77,12 +77,20 @@ class Adder(MCPEnvironment):
         raise NotImplementedError
 
 
+class OwnCall(CallToolAction):
+    """A server with an action class of its own refuses `list_tools` as a step."""
+
+
 def ladder():
     return create_fastapi_app(Ladder, Move, Height)
 
 
 def adder():
     return create_fastapi_app(Adder, CallToolAction, CallToolObservation)
+
+
+def subclassed():
+    return create_fastapi_app(Adder, OwnCall, CallToolObservation)
 
 
 def generated():
@@ -96,5 +104,6 @@ def generated():
 if __name__ == "__main__":
     listener = socket.create_server(("127.0.0.1", 0))
     print(f'{{"url": "http://127.0.0.1:{listener.getsockname()[1]}"}}', flush=True)
-    app = {"ladder": ladder, "adder": adder, "generated": generated, "other": FastAPI}[sys.argv[1]]
+    apps = {make.__name__: make for make in (ladder, adder, subclassed, generated)}
+    app = (apps | {"other": FastAPI})[sys.argv[1]]
     uvicorn.Server(uvicorn.Config(app(), log_level="warning")).run([listener])

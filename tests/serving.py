@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 from contextlib import contextmanager
-from pathlib import Path
 
 from tests.support import ENVLAB, ROOT
 
@@ -32,5 +31,5 @@ def foreign(name, folder="."):
 
 def generate(folder):
     """Has `openenv init` write its project into folder/echo. With no PATH it does not call uv."""
-    command = [Path(sys.executable).with_name("openenv"), "init", "echo"]
+    command = [sys.executable, "-m", "openenv.cli", "init", "echo"]
     subprocess.run(command, cwd=folder, env={**os.environ, "PATH": ""}, check=True)

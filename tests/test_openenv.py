@@ -68,7 +68,7 @@ def test_two_episodes_take_turns_on_a_server_that_holds_one(echo):
 
 def test_the_commands_work_on_a_url(echo):
     where = ("--set", f"options.url={echo}")
-    assert len(envlab("tasks", "openenv", *where, "--json")) == 200
+    assert len(envlab("tasks", "openenv", *where, "--json")) == 1  # every seed starts alike
     assert "doing nothing wins 0" in envlab("verify", "openenv", "--limit", 1, *where)
 
 
@@ -107,8 +107,9 @@ def test_an_episode_that_does_not_repeat_is_an_error_when_it_has_to_take_turns(l
         assert "did not repeat" in play(BARE, interrupted(pool), pool).error
 
 
-def test_mcp_tools_become_tools():
-    with foreign("adder") as server, at(server.url) as pool:
+@pytest.mark.parametrize("name", ["adder", "subclassed"])
+def test_mcp_tools_become_tools(name):
+    with foreign(name) as server, at(server.url) as pool:
         episode = play(BARE, [Action("add", {"a": 2, "b": 3})], pool)
         server.terminate()
         server.wait()

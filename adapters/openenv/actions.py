@@ -9,6 +9,12 @@ from pydantic_core import from_json
 from envlab.core.records import Action, Parameter, Tool
 
 SCALARS = ("string", "integer", "number", "boolean")
+# What a policy must know of a scalar, beyond its type and its choices.
+RULES = (
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+    *("minLength", "maxLength", "pattern", "format", "default"),
+)
+VALUES = ("default", "const", "enum", "examples")  # they hold data, and no schemas
 Schema = dict[str, Any]
 
 
@@ -27,11 +33,12 @@ class ServerTool:
 
 def speaks_mcp(schema: Schema) -> bool:
     """Return whether an action schema is that of a call to one of several tools."""
-    return {"tool_name", "arguments"} <= set(schema.get("properties", ()))
+    return {"tool_name", "arguments"} <= set(_inlined(schema, schema).get("properties", ()))
 
 
 def of_schema(schema: Schema) -> ServerTool:
     """Return the one tool of a server: `do` if its action is one string, and else `step`."""
+    schema = _inlined(schema, schema)
     fields = {k: v for k, v in schema.get("properties", {}).items() if k != "metadata"}
     schema = schema | {"properties": fields}
     step = _tool("step", schema.get("description", ""), schema, mcp=False)
@@ -41,31 +48,68 @@ def of_schema(schema: Schema) -> ServerTool:
 
 def of_mcp(listed: Schema) -> ServerTool:
     """Return one of the tools that a server has listed."""
-    return _tool(listed["name"], listed.get("description") or "", listed["input_schema"], mcp=True)
+    schema = listed.get("input_schema") or listed.get("inputSchema") or {}
+    description = listed.get("description") or ""
+    return _tool(listed["name"], description, _inlined(schema, schema), mcp=True)
 
 
 def _tool(name: str, description: str, schema: Schema, mcp: bool) -> ServerTool:
-    parameters, encoded, notes = [], set(), [description.strip().partition("\n\n")[0]]
+    parameters = []
+    encoded = set()
+    notes = [description]
     for key, declared in schema.get("properties", {}).items():
-        field = _resolved(declared, schema)
+        field = _without_null(declared)
         required = key in schema.get("required", ())
-        kind: Any = field.get("type")
-        if kind not in SCALARS:
-            kind = "string"
+        if field.get("type") in SCALARS:
+            choices = [field["const"]] if "const" in field else field.get("enum", ())
+            parameters.append(Parameter(key, field["type"], tuple(choices), required))
+            notes.append(_note(key, field))
+        else:
+            parameters.append(Parameter(key, "string", required=required))
             encoded.add(key)
-            notes.append(f"{key} is written as JSON: {json.dumps(field)[:300]}")
-        elif said := declared.get("description"):
-            notes.append(f"{key}: {said}")
-        choices = () if key in encoded else field.get("enum", ())
-        parameters.append(Parameter(key, kind, tuple(choices), required))
+            notes.append(f"{key} is written as JSON: {json.dumps(field, ensure_ascii=False)}")
     tool = Tool(name, " ".join(" ".join(notes).split()), tuple(parameters))
     return ServerTool(tool, frozenset(encoded), mcp)
 
 
-def _resolved(field: Schema, root: Schema) -> Schema:
-    """Follow a reference, and drop the null of an optional field."""
-    kinds = [one for one in field.get("anyOf", [field]) if one.get("type") != "null"]
-    field = kinds[0] if len(kinds) == 1 else field
-    if "const" in field:
-        field = field | {"enum": [field["const"]]}
-    return dict(root.get("$defs", {}).get(field.get("$ref", "").rpartition("/")[2], field))
+def _note(key: str, field: Schema) -> str:
+    said = field.get("description", "")
+    rules = [f"{rule} {json.dumps(field[rule])}" for rule in RULES if field.get(rule) is not None]
+    if rules:
+        said += f" ({', '.join(rules)})"
+    return f"{key}: {said}" if said else ""
+
+
+def _without_null(field: Schema) -> Schema:
+    """Return an optional field as the one kind of value that it takes."""
+    kinds = [kind for kind in field.get("anyOf", ()) if kind.get("type") != "null"]
+    if len(kinds) == 1:
+        field = kinds[0] | {key: field[key] for key in field if key != "anyOf"}
+    if isinstance(field.get("type"), list):
+        types = [name for name in field["type"] if name != "null"]
+        if len(types) == 1:
+            field = field | {"type": types[0]}
+    return field
+
+
+def _inlined(part: Any, root: Schema, within: tuple[str, ...] = ()) -> Any:
+    """Return part of a schema with each reference replaced by what it names, at any depth."""
+    if isinstance(part, list):
+        return [_inlined(item, root, within) for item in part]
+    if not isinstance(part, dict):
+        return part
+    inlined = {}
+    for key, value in part.items():
+        if key == "properties":
+            inlined[key] = {name: _inlined(value[name], root, within) for name in value}
+        elif key in VALUES:
+            inlined[key] = value
+        elif key not in ("$ref", "$defs", "definitions", "title", "discriminator"):
+            inlined[key] = _inlined(value, root, within)
+    if "$ref" not in part:
+        return inlined
+    name = part["$ref"].rpartition("/")[2]
+    if name in within:
+        return {"description": f"Another {name}, like the one around it."} | inlined
+    definitions = root.get("$defs") or root.get("definitions") or {}
+    return _inlined(definitions.get(name, {}), root, (*within, name)) | inlined

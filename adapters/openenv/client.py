@@ -11,7 +11,6 @@ import time
 from contextlib import ExitStack, suppress
 from typing import Any
 from urllib.error import HTTPError
-from urllib.parse import urlsplit
 from urllib.request import ProxyHandler, Request, build_opener
 
 from websockets.exceptions import ConnectionClosed
@@ -23,10 +22,11 @@ UNSUPPORTED = (404, 405, 501)
 
 
 class Client:
-    def __init__(self, url: str, seconds: float, key: str = "") -> None:
-        self.url, self.seconds = url, seconds
+    def __init__(self, url: str, seconds: float, *, local: bool, key: str = "") -> None:
+        self.url = url
+        self.seconds = seconds
+        self.local = local  # so no proxy
         self.headers = {"Authorization": f"Bearer {key}"} if key else {}
-        self.local = urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")  # so no proxy
         self.socket: Any = None
         self._held = ExitStack()
 
@@ -77,7 +77,7 @@ def relay(command: list[str], variables: dict[str, str], port: int, seconds: flo
     """Start a server, wait until it is up, and answer each line with a line."""
     quiet: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": sys.stderr}
     server = subprocess.Popen(command, env={**os.environ, **variables}, **quiet)
-    client = Client(f"http://127.0.0.1:{port}", seconds)
+    client = Client(f"http://127.0.0.1:{port}", seconds, local=True)
     while server.poll() is None:
         with suppress(OSError):
             client.request("/health")

@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 from websockets.exceptions import WebSocketException
 
 from envlab.core.errors import BenchmarkError
+from envlab.core.hosts import is_local
 from envlab.runtime import engine
 from envlab.runtime.container import Container
 from envlab.runtime.settings import Limits
@@ -91,5 +92,6 @@ _lock = threading.Lock()
 
 def at_url(url: str, limit: int, seconds: float, key: str) -> tuple[Connection, Sessions]:
     """Return a new connection, and the sessions of all adapters at that URL."""
+    connection = Client(url, seconds, local=is_local(url), key=key)
     with _lock:
-        return Client(url, seconds, key), _shared.setdefault((url, limit), Sessions(limit))
+        return connection, _shared.setdefault((url, limit), Sessions(limit))
