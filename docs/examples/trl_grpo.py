@@ -1,6 +1,8 @@
 """Trains a LoRA with TRL's GRPO against `envlab serve`. It imports nothing of envlab.
 
 python trl_grpo.py URL [MODEL] [STEPS]
+
+If the server wants a token, put it in $ENVLAB_TOKEN.
 """
 
 import os
@@ -17,6 +19,8 @@ from trl import GRPOConfig, GRPOTrainer
 DEFAULTS = ["http://127.0.0.1:8000", "HuggingFaceTB/SmolLM2-135M-Instruct", "50"]
 URL, MODEL, STEPS = [*sys.argv[1:], *DEFAULTS[len(sys.argv) - 1 :]]
 GROUP = 8
+TOKEN = os.environ.get("ENVLAB_TOKEN")
+HEADERS = {"Authorization": f"Bearer {TOKEN}"} if TOKEN else None
 
 
 def act(trainer, tokens, admissible):
@@ -44,7 +48,7 @@ def rollout(prompts, trainer):
     tokenizer, stacks = trainer.processing_class, {}
     batch = {"prompt_ids": [], "completion_ids": [], "env_mask": [], "won": []}
     trainer.model.eval()
-    with GenericEnvClient(URL).sync() as env:
+    with GenericEnvClient(URL, headers=HEADERS).sync() as env:
         for seed in prompts:
             result = env.reset(seed=int(seed), stack=stacks.get(seed))
             stacks[seed] = result.observation["stack"]  # so that a group plays at one strength

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from envlab.cli.common import Changes, Data, Json, bare_recipe, recipe_of, show, stored_recipe_of
+from envlab.core.credentials import key_in
 from envlab.core.errors import InputError
 from envlab.core.extras import missing_extra
 from envlab.core.text import counted
@@ -27,7 +28,15 @@ Sources = Annotated[
 def serve(
     source: Sources,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
-    host: Annotated[str, typer.Option(help="Whoever reaches it can play.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="Off loopback it needs --token-env.")] = "127.0.0.1",
+    token_env: Annotated[
+        str | None,
+        typer.Option(metavar="VARIABLE", help="Holds the bearer token that clients must send."),
+    ] = None,
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Another name by which clients reach this machine."),
+    ] = None,
     clients: Annotated[
         int | None, typer.Option(min=1, help="At once. By default, all that the benchmark allows.")
     ] = None,
@@ -35,7 +44,7 @@ def serve(
         bool | None,
         typer.Option("--adaptive/--fixed", help="Strengths follow wins. Default: learn.adaptive."),
     ] = None,
-    recipe: Annotated[str | None, typer.Option(help="For the benchmark's settings.")] = None,
+    recipe: Annotated[str | None, typer.Option(help="For a stack file's benchmark.")] = None,
     data: Data = None,
     changes: Changes = None,
     as_json: Json = False,
@@ -43,13 +52,17 @@ def serve(
     """Serve a session's approved stacks, or stack files, as an OpenEnv environment."""
     if not find_spec("openenv"):
         raise missing_extra("OpenEnv", "openenv")
+    from envlab.exchange.guard import Guard
     from envlab.exchange.served import ServedStacks
     from envlab.learn.strengths import Strengths
     from envlab.service import sources
 
+    token = key_in(token_env, "--token-env") if token_env is not None else None
+    guard = Guard(host, token=token, other_names=allow_host or [])
     brought = sources.read(source)
     stacks = list({stack.hash: stack for stack in brought.playable()}.values())
     loaded = recipe_of(recipe, data, changes) if recipe else _recipe(brought, data, changes)
+    sources.require_as_approved(brought, loaded)
     adapts = loaded.learn.adaptive if adaptive is None else adaptive
     with loaded.benchmarks() as benchmarks, _listen(host, port) as listener:
         benchmarks.require(stacks)
@@ -67,9 +80,16 @@ def serve(
         text += f" at once. {moving} can change in strength." if adapts else " at once."
         result = {"url": url, "stacks": len(stacks), "clients": clients, "adaptive": moving}
         show(result, as_json, f"{text} Ctrl-C stops it.")
-        settings = loaded.tasks.max_steps, loaded.train.group, loaded.learn.bare
+        served = ServedStacks(
+            stacks=stacks,
+            strengths=strengths,
+            benchmarks=benchmarks,
+            step_limit=loaded.tasks.max_steps,
+            group=loaded.train.group,
+            bare=loaded.learn.bare,
+        )
         with suppress(KeyboardInterrupt):
-            openenv.serve(ServedStacks(stacks, strengths, benchmarks, *settings), listener, clients)
+            openenv.serve(served, listener, clients, guard)
 
 
 def _recipe(brought: "Brought", data: Path | None, changes: list[str] | None) -> "Recipe":

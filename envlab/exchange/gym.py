@@ -10,9 +10,12 @@ from gymnasium.error import ResetNeeded
 
 from envlab.core.errors import InputError
 from envlab.harness.game import Episode, Game, begin
-from envlab.harness.layer import Source
 from envlab.harness.parsing import parse
 from envlab.harness.stack import Stack
+from envlab.runtime.benchmarks import Benchmarks
+
+TRAIN = "train"
+TEST = "test"
 
 
 class Unicode(gymnasium.Space[str]):
@@ -40,7 +43,7 @@ class StackEnv(gymnasium.Env[str, str]):
     """Each reset draws one of the stacks. The reward is the verifier's: 1 at the end of a win."""
 
     stacks: Sequence[Stack]
-    source: Source
+    source: Benchmarks
     max_steps: int | None
     on_close: Callable[[], None]
 
@@ -54,7 +57,7 @@ class StackEnv(gymnasium.Env[str, str]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[str, dict[str, Any]]:
-        stacks = asked_for(self.stacks, options or {})
+        stacks = self._asked_for(options or {})
         super().reset(seed=seed)
         stack = stacks[int(self.np_random.integers(len(stacks)))]
         return self.begin(stack, int(self.np_random.integers(2**31)))
@@ -94,17 +97,51 @@ class StackEnv(gymnasium.Env[str, str]):
         self._held.close()
         self.on_close()
 
+    def _asked_for(self, options: dict[str, Any]) -> list[Stack]:
+        unknown = sorted(set(options) - {"task", "stack", "split"})
+        if unknown:
+            said = f"reset() has no option {unknown[0]!r}."
+            raise InputError(f"{said} Its options: task, stack, split.")
+        stacks = matching(self.stacks, task=options.get("task"), key=options.get("stack"))
+        # Whoever gives or names held-out tasks alone has asked for them.
+        all_held_out = all(all(_held_out(stack, self.source)) for stack in stacks)
+        split = options.get("split") or (TEST if all_held_out else TRAIN)
+        return in_split(stacks, split, self.source)
 
-def asked_for(stacks: Sequence[Stack], options: dict[str, Any]) -> list[Stack]:
-    """Return the stacks that fit a reset's options, or raise `InputError`."""
-    if unknown := sorted(set(options) - {"task", "stack"}):
-        raise InputError(f"reset() has no option {unknown[0]!r}. Its options: task, stack.")
-    fitting = [stack for stack in stacks if options.get("task") in (None, stack.task)]
-    if key := options.get("stack"):
-        fitting = [stack for stack in fitting if stack.hash == key]
-    if not fitting:
-        raise InputError(f"No stack of this environment has {options}.")
-    return fitting
+
+def matching(stacks: Sequence[Stack], *, task: str | None, key: str | None) -> list[Stack]:
+    """Return the stacks that have this task and this hash, or raise `InputError`."""
+    found = [stack for stack in stacks if task in (None, stack.task)]
+    if key:
+        found = [stack for stack in found if stack.hash == key]
+    if not found:
+        asked = {"task": task, "stack": key}
+        named = " and ".join(f"the {name} {value!r}" for name, value in asked.items() if value)
+        raise InputError(f"No stack of this environment has {named or 'an empty task'}.")
+    return found
+
+
+def split_of(stack: Stack, benchmarks: Benchmarks) -> str:
+    """Return `test` if a stack plays any held-out task, also behind a Chain, and else `train`."""
+    return TEST if any(_held_out(stack, benchmarks)) else TRAIN
+
+
+def in_split(stacks: Sequence[Stack], split: str, benchmarks: Benchmarks) -> list[Stack]:
+    """Return those of the stacks that are in a split, or raise `InputError` if none is."""
+    found = [stack for stack in stacks if split_of(stack, benchmarks) == split]
+    if found:
+        return found
+    if split == TRAIN:
+        raise InputError(
+            f'Each stack that fits plays a held-out task. Reset with the split "{TEST}" to get one.'
+        )
+    if split == TEST:
+        raise InputError("No stack that fits plays a held-out task.")
+    raise InputError(f"There is no split {split!r}. The splits are {TRAIN} and {TEST}.")
+
+
+def _held_out(stack: Stack, benchmarks: Benchmarks) -> list[bool]:
+    return [benchmarks.task(part.benchmark, part.task).held_out for part in stack.walk()]
 
 
 def _menu(game: Game) -> dict[str, Any]:

@@ -15,7 +15,8 @@ from openenv.core.env_server.types import EnvironmentMetadata
 from pydantic import Field, NonNegativeInt
 
 from envlab.core.errors import EnvlabError, InputError
-from envlab.exchange.gym import StackEnv
+from envlab.exchange.guard import Guard, Guarded
+from envlab.exchange.gym import TRAIN, StackEnv
 from envlab.exchange.served import ServedStacks
 from envlab.harness.files import Strict, validate
 from envlab.harness.game import step_budget
@@ -47,7 +48,7 @@ class Reset(Strict):
     seed: NonNegativeInt = Field(default_factory=lambda: secrets.randbits(31))
     task: str | None = None
     stack: str | None = None
-    split: str = "train"
+    split: str = TRAIN
     index: NonNegativeInt | None = None
 
 
@@ -118,15 +119,13 @@ class StackEnvironment(Environment[TextAction, TextObservation, State]):
 
     def _choose(self, asked: Reset) -> Stack:
         if asked.stack:
-            return self.served.named(asked.stack, asked.task)
+            return self.served.named(asked.stack, asked.split, asked.task)
         if asked.index is None:
-            return self.served.draw(asked.seed, asked.task)
-        if asked.index >= (count := self.num_tasks(asked.split)):
-            raise InputError(f"The split {asked.split!r} has {count} stacks, numbered from 0.")
-        return self.served.current(self.served.splits[asked.split][asked.index])
+            return self.served.draw(asked.seed, asked.split, asked.task)
+        return self.served.numbered(asked.split, asked.index)
 
 
-def serve(served: ServedStacks, listener: socket.socket, clients: int) -> None:
+def serve(served: ServedStacks, listener: socket.socket, clients: int, guard: Guard) -> None:
     """Answer on a listening socket until the process is interrupted."""
     app = FastAPI(title=NAME, version="1.0.0", docs_url=None, redoc_url=None)  # they load a CDN
     environment = partial(StackEnvironment, served)
@@ -134,7 +133,7 @@ def serve(served: ServedStacks, listener: socket.socket, clients: int) -> None:
     server.register_routes(app)
     app.add_exception_handler(EnvlabError, _answer)
     config = uvicorn.Config(
-        app,
+        Guarded(app, guard),
         log_level="warning",
         ws_ping_interval=PING_SECONDS,
         ws_ping_timeout=PING_SECONDS,

@@ -6,9 +6,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from envlab.core.errors import InputError
 from envlab.core.groups import grouped
 from envlab.core.rate import Rate
-from envlab.exchange.gym import asked_for
+from envlab.exchange.gym import TEST, in_split, matching, split_of
 from envlab.harness.game import Outcome
 from envlab.harness.stack import Stack
 from envlab.learn.strengths import Strengths
@@ -31,31 +32,38 @@ class ServedStacks:
     @cached_property
     def splits(self) -> dict[str, list[Stack]]:
         """The stacks of training tasks as `train`, and those of held-out ones as `test`."""
+        return grouped(self.stacks, lambda stack: split_of(stack, self.benchmarks))
 
-        def split(stack: Stack) -> str:
-            tasks = (self.benchmarks.task(part.benchmark, part.task) for part in stack.walk())
-            return "test" if any(task.held_out for task in tasks) else "train"
-
-        return grouped(self.stacks, split)
-
-    def draw(self, seed: int, task: str | None) -> Stack:
-        """Return one of the stacks at its current strength, or sometimes its bare task."""
+    def draw(self, seed: int, split: str, task: str | None) -> Stack:
+        """Return one of a split's stacks at its current strength, or sometimes its bare task."""
         rng = random.Random(seed)
-        stack = rng.choice(asked_for(self.stacks, {"task": task}))
+        stacks = matching(self.stacks, task=task, key=None)
+        stack = rng.choice(in_split(stacks, split, self.benchmarks))
+        if split == TEST:  # a held-out figure is of the stacks as they were given
+            return stack
         return stack.bare() if rng.random() < self.bare else self.current(stack)
+
+    def numbered(self, split: str, index: int) -> Stack:
+        """Return a stack of a split's list at its current strength."""
+        stacks = self.splits.get(split, [])
+        if index >= len(stacks):
+            raise InputError(f"The split {split!r} has {len(stacks)} stacks, numbered from 0.")
+        return self.current(stacks[index])
 
     def current(self, stack: Stack) -> Stack:
         """Return one of the stacks at its current strength."""
         with self._lock:
             return self.strengths.current(stack)
 
-    def named(self, key: str, task: str | None) -> Stack:
+    def named(self, key: str, split: str, task: str | None) -> Stack:
         """Return the very stack that an observation has named, whatever its strength now."""
         known = [self._by_hash[key]] if key in self._by_hash else []
-        return asked_for(known, {"task": task, "stack": key})[0]
+        return in_split(matching(known, task=task, key=key), split, self.benchmarks)[0]
 
     def report(self, played: Stack, outcome: Outcome) -> None:
         """Count an episode towards the stack whose current strength it was played at."""
+        if split_of(played, self.benchmarks) == TEST:
+            return
         with self._lock:
             for stack in self._by_task.get(played.task, ()):
                 if self.strengths.current(stack) == played:
