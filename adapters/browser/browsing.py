@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
+from envlab.core.credentials import Mask
 from envlab.core.environment import Replayed
 from envlab.core.errors import InputError
 from envlab.core.extras import missing_extra
@@ -32,8 +33,12 @@ class Browsing(Replayed):
     frozen: ClassVar[bool] = False
     goal: str
 
-    def __init__(self, chromium: str | None, sites: Sequence[str] = ()) -> None:
-        self.chromium, self.reachable = chromium, sites
+    def __init__(
+        self, chromium: str | None, sites: Sequence[str] = (), passwords: Sequence[str] = ()
+    ) -> None:
+        self.chromium = chromium
+        self.reachable = sites
+        self.mask = Mask(*passwords)  # a page may repeat one
         self._unseen: list[str] = []
 
     @cached_property
@@ -74,7 +79,7 @@ class Browsing(Replayed):
         unseen, self._unseen = self._unseen, []
         self.nodes = self.browser.read()
         page = self.browser.page
-        self.seen: State = {
+        seen = {
             "url": page.url,
             "page_title": self.nodes[0].name,
             "axtree_text": "\n".join(map(str, self.nodes)),
@@ -82,6 +87,7 @@ class Browsing(Replayed):
             "last_action_error": error,
             "open_page_urls": [tab.url for tab in page.context.pages],
         }
+        self.seen: State = self.mask.in_data(seen)
         tabs = [
             f"Tab {number}{' (active)' if tab is page else ''}: {tab.url}"
             for number, tab in enumerate(page.context.pages)
@@ -89,7 +95,7 @@ class Browsing(Replayed):
         ]
         notes = [f"Note: the tree shows no element {bid}. {syntax.BIDS}" for bid in unseen]
         lines = [f"Goal: {self.goal}", *([f"Error: {error}"] if error else notes), *tabs]
-        return Observation("\n".join([*lines, self.seen["axtree_text"]]))
+        return Observation(self.mask.in_data("\n".join([*lines, self.seen["axtree_text"]])))
 
     def _find_chromium(self) -> str:
         if not importlib.util.find_spec("playwright"):

@@ -3,11 +3,13 @@
 import copy
 import io
 import re
+import sys
 from abc import abstractmethod
 from pathlib import Path
 from typing import Any
 
 import gymnasium
+import numpy as np
 
 from envlab.core.environment import Replayed
 from envlab.core.errors import InputError
@@ -24,6 +26,7 @@ from envlab.core.records import (
 )
 
 from ..templates import Templates
+from . import source
 
 
 class TextGym(Replayed):
@@ -97,7 +100,7 @@ class Gym(TextGym):
         id: str = "",
         actions: list[str] | None = None,
         observation: str = "{{ obs }}",
-        success: str = "terminated and reward > 0",
+        success: str | None = None,
         instructions: str = "",
         max_steps: int = 30,
         kwargs: dict[str, Any] | None = None,
@@ -107,8 +110,9 @@ class Gym(TextGym):
             raise InputError("The gym adapter needs options.id, such as CliffWalking-v1.")
         self.id, self.kwargs, self.names = id, kwargs or {}, tuple(actions or ())
         self.about, self.reset_options = About(instructions, max_steps), reset_options
+        self.success = success
         try:
-            self.templates = Templates(observation, success)
+            self.templates = Templates(observation, success or "false")
             self.renders = "render" in self.templates.names
             if self.renders:
                 self.kwargs = {"render_mode": "ansi", **self.kwargs}
@@ -122,15 +126,39 @@ class Gym(TextGym):
                 raise InputError(f"{id} has {space.n} actions. Name each once in options.actions.")
         elif self.names or not isinstance(space, gymnasium.spaces.Text):
             raise InputError(f"{id} acts in {space}. envlab needs Discrete, or Text with no names.")
+        self.source = source.digest(self.env, id)
+
+    def fingerprint(self, task: str) -> str:
+        return self.source
+
+    def start(self, task: str, seed: int) -> Observation:
+        self.rewards: list[float] = []
+        return super().start(task, seed)
+
+    def act(self, action: Action) -> Transition:
+        transition = super().act(action)
+        self.rewards.append(self.reward)
+        return transition
 
     def make(self, number: int) -> gymnasium.Env[Any, Any]:
         return gymnasium.make(self.id, **self.kwargs)
 
     def describe(self) -> str:
-        return self.templates.describe(self._names())
+        with np.printoptions(threshold=sys.maxsize):  # or a large array loses its middle
+            return self.templates.describe(self._names())
 
     def succeeded(self) -> bool:
-        return self.templates.succeeded(self._names())
+        if self.success:
+            return self.templates.succeeded(self._names())
+        if not (self.terminated and self.reward > 0):
+            return False
+        # It may be part of a reward, or one that every step pays, also the step that loses.
+        if self.reward < 1 or self.reward <= max(self.rewards[:-1], default=0):
+            raise InputError(
+                f"{self.id} ended with a reward of {self.reward:g}, which need not be a win. "
+                'Say what a win is in options.success, such as "terminated and reward > 0".'
+            )
+        return True
 
     def _names(self) -> dict[str, Any]:
         shown = ("obs", "info", "reward", "total", "terminated", "truncated")

@@ -1,6 +1,8 @@
 """MiniWoB++: the pages of the `miniwob` package, each of which rewards its own task."""
 
+import hashlib
 import importlib.util
+from functools import cached_property
 from pathlib import Path
 
 from envlab.core.errors import InputError
@@ -60,6 +62,20 @@ class MiniWob(Browsing):
             for seed in seeds
             for kind in members
         ]
+
+    def fingerprint(self, task: str) -> str:
+        page = self.pages / f"{task.partition('/')[0]}.html"
+        return hashlib.sha256(self._shared_digest + page.read_bytes()).hexdigest()
+
+    @cached_property
+    def _shared_digest(self) -> bytes:
+        """The hash of the scripts and styles that the pages share."""
+        digest = hashlib.sha256()
+        for folder in ("core", "common"):
+            for file in sorted((self.pages.parent / folder).rglob("*")):
+                if file.suffix in (".js", ".css"):
+                    digest.update(file.read_bytes())
+        return digest.digest()
 
     def start(self, task: str, seed: int) -> Observation:
         # The id alone seeds the page, so no `seed` turns a training task into a held-out one.

@@ -1,5 +1,6 @@
 """WebArena Verified: tasks on the sites that a recipe names, graded by its own grader."""
 
+import hashlib
 import json
 import re
 import shutil
@@ -50,7 +51,8 @@ class WebArena(Browsing):
     ) -> None:
         named = validate(dict[Name, Settings], sites or {}, "[benchmark.options.sites]")
         self.sites: dict[str, Site] = {name: Site(name, named[name]) for name in named}
-        super().__init__(chromium, [site.url for site in self.sites.values()])
+        urls = [site.url for site in self.sites.values()]
+        super().__init__(chromium, urls, [site.password for site in self.sites.values()])
         self.file = dataset.find(data)
         self.records = dataset.load(self.file)
         self.scratch = tempfile.TemporaryDirectory(prefix="envlab-webarena-")
@@ -63,6 +65,10 @@ class WebArena(Browsing):
 
     def tasks(self) -> list[Task]:
         return [record.task for record in self.records.values()]
+
+    def fingerprint(self, task: str) -> str:
+        graded = [grader.RELEASE, self.records[task].model_dump(mode="json")]
+        return hashlib.sha256(json.dumps(graded, sort_keys=True).encode()).hexdigest()
 
     def check_task_data(self, task: str) -> None:
         if "retrieved_data" not in self.records[task].eval[0].expected:
@@ -90,7 +96,7 @@ class WebArena(Browsing):
                 site.reset()
         self.browser.visit(
             [re.sub("__([A-Z_]+?)__", self._address, url) for url in self.record.start_urls],
-            storage_state=log_in(self.browser, self.accounts),
+            storage_state=log_in(self.browser, self.accounts, self.mask),
             record_har_path=self.traffic,
             record_har_url_filter=RECORDED,
         )

@@ -13,7 +13,7 @@ FILE = "webarena-verified.json"
 COUNT = 812  # the grader takes no other number
 
 
-class Check(BaseModel):
+class Check(BaseModel, extra="allow"):  # the rest is the grader's, and tells tasks apart
     expected: dict[str, Any]
 
 

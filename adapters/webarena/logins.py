@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from envlab.core.credentials import Mask
 from envlab.core.errors import BenchmarkError, InputError
 
 from ..browser.syntax import Refused
@@ -26,7 +27,7 @@ FORMS = {
 }
 
 
-def log_in(browser: "Browser", sites: list[Site]) -> Any:
+def log_in(browser: "Browser", sites: list[Site], mask: Mask) -> Any:
     """Log in and return the cookies. The visit is not recorded, since it holds a password."""
     if not sites:
         return None
@@ -37,12 +38,15 @@ def log_in(browser: "Browser", sites: list[Site]) -> Any:
         try:
             with browser.acting():  # Playwright's own errors quote what was typed
                 page.goto(site.url + form.path)
+                if not site.holds(page.url):
+                    raise Refused("Its login page leads to another host, which gets no password.")
                 page.get_by_label(form.username, exact=form.exact).fill(username)
                 page.get_by_label("Password", exact=form.exact).fill(password)
                 with page.expect_navigation():
                     page.get_by_role("button", name=form.button).click(no_wait_after=True)
         except Refused as refusal:
-            raise BenchmarkError(f"Cannot log in to {site.name}. {refusal}") from None
+            said = mask.in_error(str(refusal))
+            raise BenchmarkError(f"Cannot log in to {site.name}. {said}") from None
         if page.locator("input[type=password]:visible").count():
             raise InputError(
                 f"{site.name} refused the login of {username!r}. "

@@ -15,6 +15,7 @@ from pydantic import HttpUrl
 
 from envlab.core.errors import BenchmarkError, InputError
 from envlab.harness.files import Strict
+from envlab.llm.server_url import ServerUrl
 from envlab.runtime import engine
 
 Name = Literal["gitlab", "map", "reddit", "shopping", "shopping_admin", "wikipedia"]
@@ -34,7 +35,7 @@ NO_SUCH_COMMAND = (126, 127)
 class Settings(Strict):
     """A recipe's `[benchmark.options.sites.NAME]` table."""
 
-    url: HttpUrl
+    url: ServerUrl
     username: str = ""
     password_env: str = ""  # a variable's name, since the session file keeps the recipe
     image: str | None = None  # with it, envlab runs the site and can reset it
@@ -45,13 +46,23 @@ class Settings(Strict):
 class Site:
     def __init__(self, name: str, settings: Settings) -> None:
         self.name, self.settings = name, settings
-        self.url = str(settings.url).rstrip("/")
+        self.address = HttpUrl(settings.url)  # in the form that a browser gives it
+        self.url = str(self.address).rstrip("/")
         address = urlsplit(self.url)
         self.origin = f"{address.scheme}://{address.netloc}"
         self.port, self.health = OFFICIAL[name]
         if name == "gitlab":  # its image moves to the port that its address names
             self.port = address.port or self.port
-        self.container = f"envlab-site-{name}-{settings.url.port}"
+        self.container = f"envlab-site-{name}-{self.address.port}"
+
+    @property
+    def password(self) -> str:
+        """Empty if the recipe names none, or its variable is not set."""
+        return os.environ.get(self.settings.password_env, "")
+
+    def holds(self, url: str) -> bool:
+        """Return whether a page's address is on this site's host and port."""
+        return url.startswith(f"{self.origin}/")
 
     @property
     def changed(self) -> Path:
@@ -65,13 +76,13 @@ class Site:
             raise InputError(
                 f"{self.name} needs a login. Give username and password_env in {table}."
             )
-        if not (password := os.environ.get(self.settings.password_env)):
+        if not self.password:
             # The name is not repeated, in case it is the password itself.
             raise InputError(
                 f"password_env in {table} names no environment variable that is set. "
                 "Put the password in one, and give its name."
             )
-        return self.settings.username, password
+        return self.settings.username, self.password
 
     def mark_changed(self) -> None:
         """Record that the site may differ from its image."""
@@ -129,7 +140,8 @@ class Site:
             client.containers.get(self.container).remove(force=True, v=True)
 
     def _create(self, client: Any) -> Any:
-        url, network = self.settings.url, self.settings.network
+        url = self.address
+        network = self.settings.network
         # Published at the recipe's address alone: the sites' passwords are public.
         published = {f"{self.port}/tcp": (socket.gethostbyname(url.host or ""), url.port)}
         return client.containers.create(

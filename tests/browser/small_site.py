@@ -44,6 +44,10 @@ class Handler(BaseHTTPRequestHandler):
         known = "session=open" in self.headers.get("Cookie", "")
         if path == "/away":
             self.reply("", 302, Location=query)
+        elif path == "/debug":
+            self.reply(f"<h1>Logged in with {PASSWORD}</h1>")
+        elif path in LOGINS and self.server.logs_in_at:
+            self.reply("", 302, Location=self.server.logs_in_at + path)
         elif path in LOGINS and not (known and path in PAGES):
             self.reply(LOGIN.format(*LOGINS[path]))
         elif known:
@@ -53,6 +57,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         form = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
+        self.server.forms.append(form)
         if self.path == BIOGRAPHY:
             self.server.biography = form["user_biography[biography]"][0]
             self.reply("", 302, Location="/")
@@ -79,6 +84,8 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", port), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.biography, self.requests = "none yet", []
+        self.forms = []
+        self.logs_in_at = None  # another site, to which its login pages redirect
 
 
 @contextmanager

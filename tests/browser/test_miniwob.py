@@ -1,4 +1,5 @@
 import re
+import shutil
 
 import psutil
 import pytest
@@ -14,6 +15,7 @@ from envlab.harness.stack import Contract, Stack, Stage
 from envlab.runtime.benchmarks import Benchmarks
 from envlab.runtime.settings import BenchmarkSettings
 from tests.browser.support import bid, solution
+from tests.needs import need_module
 
 LOGIN = Stack(benchmark="miniwob", task="login-user/1")
 NO_BUTTON = """
@@ -149,3 +151,13 @@ def test_a_program_that_is_no_browser_is_named(benchmarks):
 def test_the_bench_plays_and_measures(benchmarks):
     figures = bench.run(None, print, episodes=4)
     assert figures["wins"] == 4 and figures["step_s"] > 0 and figures["memory_late_mb"] > 50
+
+
+def test_a_fingerprint_follows_the_page_and_not_its_folder(tmp_path):
+    need_module("miniwob")
+    installed = MiniWob()
+    copied = MiniWob()
+    copied.pages = shutil.copytree(installed.pages.parent, tmp_path / "html") / "miniwob"
+    (copied.pages / "click-tab.html").write_text("<p>Another page.</p>")
+    assert copied.fingerprint("login-user/1") == installed.fingerprint("login-user/1")
+    assert copied.fingerprint("click-tab/1") != installed.fingerprint("click-tab/1")

@@ -141,6 +141,31 @@ def test_no_password_reaches_the_session_file(env, site, tmp_path):
         assert PASSWORD not in str(session.db.rows("FROM meta"))
 
 
+def test_a_password_that_a_page_repeats_is_hidden(env, site):
+    env.reset(TODOS)
+    text = env.step(do("goto", f"{site.url}/debug")).observation.text
+    assert "Logged in with ***" in text and PASSWORD not in str(env.get_env_state())
+
+
+def test_a_login_that_redirects_to_another_site_gets_no_password(env):
+    with serving() as gitlab, serving() as other:
+        gitlab.logs_in_at = other.url
+        sites = webarena(gitlab={"url": gitlab.url, **LOGIN}, map={"url": other.url})
+        with Benchmarks(sites) as source:
+            episode = play(Stack(benchmark="webarena", task=TODOS), [], source)
+    assert "another host" in episode.error and not other.forms
+
+
+def test_a_changed_record_changes_the_fingerprint_of_its_task_alone(tmp_path):
+    before = WebArena(need_data("webarena"))
+    records = json.loads(before.file.read_text("utf-8"))
+    records[0]["eval"][0]["ordered"] = not records[0]["eval"][0].get("ordered")
+    (tmp_path / dataset.FILE).write_text(json.dumps(records))
+    after = WebArena(tmp_path)
+    changed = [t for t in before.records if before.fingerprint(t) != after.fingerprint(t)]
+    assert changed == [str(records[0]["task_id"])]
+
+
 def test_a_site_that_goes_down_is_an_error_and_is_named_before_a_run(env):
     episode = Episode(Stack(benchmark="webarena", task=TODOS), 0)
     with serving() as site, Benchmarks(webarena(gitlab={"url": site.url, **LOGIN})) as source:
@@ -158,6 +183,7 @@ def test_a_site_that_goes_down_is_an_error_and_is_named_before_a_run(env):
     [
         ({}, r"gitlab has no address.*\[benchmark.options.sites.gitlab\]"),
         ({"gitlab": {"url": "http://site.invalid"}}, "needs a login"),
+        ({"gitlab": {"url": "http://me:word@site.invalid"}}, "no user, password or query"),
         ({"gitlab": {"url": "site.invalid:8023"}}, "gitlab.url: .*http"),
         ({"gitlab": {"url": "http://site.invalid", "pasword": ""}}, "Did you mean password_env"),
         ({"github": {"url": "http://site.invalid"}}, "'gitlab', 'map'"),
