@@ -18,7 +18,7 @@ _EXPORTS = {
     "harness.library": "contract",
     "harness.game": "Episode",
     "rollout.turn": "Turn",
-    "recipe.recipe": "load_recipe",
+    "recipe.loading": "load_recipe",
     "recipe.writing": "save_recipe",
     "rigger.review": "Decision",
     "api": "Session compare export judge make_env play read_session roll_out score",

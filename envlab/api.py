@@ -158,8 +158,8 @@ def make_env(
 
     brought = sources.read(source)
     stacks = brought.playable()
-    stored = brought.recipe and Recipe.model_validate(brought.recipe)
-    recipe = recipe or stored or _default(stacks[0])
+    recipe = recipe or brought.recipe or _default(stacks[0])
+    sources.require_as_approved(brought, recipe)
     benchmarks = _opened(stacks, recipe)
     return StackEnv(stacks, benchmarks, recipe.tasks.max_steps, benchmarks.close)
 

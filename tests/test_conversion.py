@@ -17,7 +17,7 @@ from envlab.llm import drafts, files, llama_converter, lora, model_folder, nativ
 from envlab.llm.engine import Engine
 from envlab.llm.llama_converter_main import pre_tokenizer
 from envlab.llm.model import ModelSettings
-from envlab.llm.models import digest
+from envlab.llm.models import Models
 from tests import tiny
 from tests.needs import need_model
 
@@ -66,7 +66,7 @@ def test_a_folder_converts_to_the_same_model_under_any_name_on_any_machine(cache
     shutil.rmtree(cache)
     pull.pull("elsewhere/copy", tiny.quietly)
     role = ModelSettings(model="elsewhere/copy", context=256, threads=1)
-    assert digest(role) == first
+    assert Models().digest(role) == first
     with closing(Engine(role)) as engine:
         source = engine.vocabulary.source
         assert (source.default, source.tool_use) == (TURNS, "Tools" + TURNS)
@@ -211,4 +211,4 @@ def test_pefts_adapter_is_refused_with_the_ways_on(cache, name):
     Path("peft").mkdir()
     Path("peft/adapter_model.safetensors").touch()
     with pytest.raises(InputError, match=r"takes a GGUF.*Merge a PEFT adapter"):
-        digest(ModelSettings(model=str(write_gguf("base.gguf")), lora=name))
+        Models().digest(ModelSettings(model=str(write_gguf("base.gguf")), lora=name))

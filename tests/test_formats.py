@@ -6,6 +6,7 @@ import json
 from contextlib import closing
 from pathlib import Path
 
+import duckdb
 import pytest
 
 from envlab import InputError, Session, store
@@ -106,3 +107,20 @@ def test_an_older_session_keeps_its_scores_under_the_new_hashes():
         assert not session.db.rows("FROM episodes WHERE outdated OR version = 'unrecorded'")
         hashes = session.db.values("SELECT DISTINCT policy FROM iteration WHERE round = 1")
         assert hashes == [session.runner.policies.knowing(store.NOTHING).hash]
+
+
+def test_a_migration_takes_secrets_out_of_the_recipe():
+    unpacked(2)
+    policy = {"url": "http://me:word@127.0.0.1:9/v1?key=word", "api_key_env": "KEY"}
+    designer = {"url": "http://127.0.0.2:9/v1", "api_key_env": "KEY"}
+    options = {"options": {"source": "http://127.0.0.1:9/a?token=word"}}
+    patch = json.dumps({"policy": policy, "designer": designer, "benchmark": options})
+    with duckdb.connect("old.duckdb") as old:
+        old.execute(
+            "UPDATE meta SET value = json_merge_patch(value, ?) WHERE key = 'recipe'", [patch]
+        )
+    with Session("old.duckdb") as session:
+        assert "word" not in str(session.db.rows("FROM meta"))
+        assert session.recipe.policy.url == "http://127.0.0.1:9/v1"
+        assert session.recipe.policy.api_key_env == "KEY"
+        assert session.recipe.designer.api_key_env is None

@@ -8,16 +8,17 @@ import numpy as np
 import pytest
 from llguidance import LLMatcher
 
-from envlab import Action, InputError, Parameter, Tool, load_recipe
+from envlab import Action, InputError, Parameter, Session, Tool, export, load_recipe, score, store
 from envlab.llm.chat_format import ChatFormat
 from envlab.llm.decoding import Decoding
 from envlab.llm.messages import declaration, exchange, message
 from envlab.llm.model import ModelSettings, Request
-from envlab.llm.models import Models, digest
+from envlab.llm.models import Models
 from envlab.llm.template import Template, TemplateSource
 from envlab.llm.vocabulary import Vocabulary
 from tests import tiny
 from tests.needs import need_model, need_module
+from tests.project import write_project
 from tests.support import envlab
 
 SAY = Tool("say", "Say something.", (Parameter("words"), Parameter("times", "integer")))
@@ -219,14 +220,14 @@ def test_two_roles_share_a_model_but_not_a_template():
 def test_a_replacement_counts_in_the_digest_by_its_content():
     def digest_with(name, text):
         Path(name).write_text(text)
-        return digest(plain.model_copy(update={"template": name}))
+        return Models().digest(plain.model_copy(update={"template": name}))
 
     plain = ModelSettings(model=need_model("smollm2-135m"))
     first = digest_with("a.jinja", TURNS)
     assert first == digest_with("b.jinja", TURNS)
-    assert len({first, digest_with("a.jinja", TURNS + "!"), digest(plain)}) == 3
+    assert len({first, digest_with("a.jinja", TURNS + "!"), Models().digest(plain)}) == 3
     with pytest.raises(InputError, match=r"Cannot read gone\.jinja"):
-        digest(plain.model_copy(update={"template": "gone.jinja"}))
+        Models().digest(plain.model_copy(update={"template": "gone.jinja"}))
 
 
 def test_a_replacement_does_not_go_with_a_server():
@@ -243,4 +244,32 @@ def test_no_episode_is_scored_on_a_template_that_loses_the_task():
         f"policy.template = {json.dumps(str(template))}\n"
     )
     assert "blank.jinja leaves out" in envlab("score", "r.toml", "--db", "s.duckdb", code=2)
-    assert envlab("sql", "s.duckdb", "SELECT id FROM episodes", "--json") == []
+    assert not Path("s.duckdb").exists()
+
+
+@pytest.mark.parametrize(
+    "style, template", [("chat", TURNS), ("tools", TOOLS + "<tool_call>" + TURNS)]
+)
+def test_an_exported_chat_renders_as_the_prompt_that_was_played(style, template):
+    Path("own.jinja").write_text(
+        template.replace("in messages", "in messages if m.role != 'system'")
+    )
+    changes = [f"policy.model={need_model('smollm2-135m')}", "policy.template=own.jinja"]
+    changes += [f"policy.style={style}", "policy.threads=1", "policy.temperature=5"]
+    changes += ["policy.function-", "benchmark.options.digits=2", "tasks.seeds=8"]
+    write_project()
+    score("s.duckdb", load_recipe("locks.toml", changes))
+    played = set()
+    with Session("s.duckdb") as session:
+        for episode in session.db.values("SELECT id FROM episodes"):
+            played |= {store.browsing.whole_step(session.db, episode, n)["prompt"] for n in (1, 2)}
+    own = Template(TemplateSource.read(Path("own.jinja")), {})
+    assert export("s.duckdb", "chat.jsonl", "chat") and export(
+        "s.duckdb", "pairs.jsonl", "preference"
+    )
+    for line in map(json.loads, Path("chat.jsonl").read_text().splitlines()):
+        assert own.render(line["messages"][:-1], line.get("tools")) in played
+        assert line["messages"][-1]["content"]
+    for line in map(json.loads, Path("pairs.jsonl").read_text().splitlines()):
+        assert own.render(line["prompt"], line.get("tools")) in played
+        assert line["chosen"] != line["rejected"]

@@ -16,7 +16,7 @@ from envlab.llm import files, lora, native, pull
 from envlab.llm.engine import Engine
 from envlab.llm.messages import record
 from envlab.llm.model import Request
-from envlab.llm.models import digest
+from envlab.llm.models import Models
 from envlab.llm.prefixes import Wanted
 from envlab.rollout.job import Job
 from envlab.rollout.policy import PolicySettings
@@ -202,17 +202,17 @@ def test_a_checkpoint_goes_on_as_the_unbroken_run_does(weights, adapted, tmp_pat
 
 def test_a_lora_fits_every_quantisation_of_its_model_and_no_other(adapted):
     plain, taught = (PolicySettings(model=MODEL, lora=path) for path in (None, str(adapted.file)))
-    assert digest(taught) != digest(plain)
+    assert Models().digest(taught) != Models().digest(plain)
     other = need_model("smollm2-360m")
     with pytest.raises(InputError, match="trained on another model"):
-        digest(taught.model_copy(update={"model": other}))
+        Models().digest(taught.model_copy(update={"model": other}))
     with pytest.raises(InputError, match="does not fit this model"):
         Engine(taught.model_copy(update={"model": other}))
     with pytest.raises(InputError, match="is not a LoRA"):
         lora.check(files.locate(need_model("minilm")), files.locate(MODEL))
     Path("cut.gguf").write_bytes(adapted.file.read_bytes()[:100_000])
     with pytest.raises(InputError, match="not a whole GGUF"):
-        digest(taught.model_copy(update={"lora": "cut.gguf"}))
+        Models().digest(taught.model_copy(update={"lora": "cut.gguf"}))
 
 
 def test_train_resumes_and_its_lora_is_scored_and_played_through_llama_cpp(weights):

@@ -44,6 +44,7 @@ for command in (
     learning.train,
     learning.evolve,
     sessions.sql,
+    sessions.trust,
     benchmarks.tasks,
     benchmarks.verify,
     stacks.play,

@@ -93,7 +93,7 @@ def doctor(
 def bench(name: str, data: Data = None, changes: Changes = None, as_json: Json = False) -> None:
     """Measure envlab itself. Run it on an otherwise idle machine."""
     import envlab.bench
-    from envlab.recipe.recipe import change
+    from envlab.recipe.loading import change
 
     known = [m.name for m in pkgutil.iter_modules(envlab.bench.__path__) if m.name[0] != "_"]
     if name not in known:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from envlab.cli.common import Changes, Data, Json, Policy, show, titled, with_policy
-from envlab.cli.sessions import TARGET, Db, locate, unattended
+from envlab.cli.sessions import TARGET, Db, locate, opened, unattended
 
 
 def score(
@@ -22,12 +22,11 @@ def score(
 ) -> None:
     """Play the bare tasks, and give the policy's success and its weaknesses."""
     from envlab.learn.measuring import measurement
-    from envlab.session.session import Session
     from envlab.views import scores
 
     located = locate(target, db, data, with_policy(changes, policy), rigs=False)
     with (
-        Session(*located, rigs=False) as session,
+        opened(*located, rigs=False, prepare=lambda new: new.tasks_to_score(held_out)) as session,
         unattended(session, only_reads=True) as scheduler,
     ):
         scheduler.score(held_out)

@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -140,10 +140,18 @@ def opened(
     rigs: bool = True,
 ) -> "Iterator[Session]":
     """Open a session for a command, whose checks are in `prepare`."""
-    from envlab.session.session import Session
+    from envlab import store
+    from envlab.session.session import Session, remove
 
-    with Session(path, recipe, rigs=rigs, prepare=prepare, listener=say_warning) as session:
-        yield session
+    is_new = not expanded(path).exists()
+    session = Session(path, recipe, rigs=rigs, prepare=prepare, listener=say_warning)
+    with ExitStack() as afterwards, session:
+        try:
+            yield session
+        except InputError:  # such as a context that the first prompt does not fit
+            if is_new and not store.episodes.count(session.db):
+                afterwards.callback(remove, session.path)
+            raise
 
 
 @contextmanager

@@ -16,10 +16,11 @@ from envlab.core.errors import Cancelled, InputError, ModelError
 from envlab.llm import devices, files, memory
 from envlab.llm.decoding import Ask, Decoder, Decoding
 from envlab.llm.memory import Layout
+from envlab.llm.messages import declaration
 from envlab.llm.model import ModelSettings, Request
 from envlab.llm.native import Context, Full, Logits, Weights, release_threads
 from envlab.llm.prefixes import Prefixes, Wanted
-from envlab.llm.reply import Reply
+from envlab.llm.reply import Chat, Reply
 from envlab.llm.template import TemplateSource
 from envlab.llm.vocabulary import Vocabulary
 
@@ -122,11 +123,17 @@ class Engine:
             decoding = Decoding(self.vocabulary, request, self.context)
             self._inbox.put(item := Pending(decoding.run(), decoding.settled, request.begins))
         text = item.result.result()
-        written = len(decoding.tokens) - decoding.start
-        seconds = time.monotonic() - began
-        costs = decoding.start, written, seconds
-        texts = text, decoding.raw, decoding.prompt
-        return Reply(*texts, *costs, trace=decoding.trace, thought=decoding.thought)
+        return Reply(
+            text=text,
+            raw=decoding.raw,
+            prompt=decoding.prompt,
+            prompt_tokens=decoding.start,
+            reply_tokens=len(decoding.tokens) - decoding.start,
+            seconds=time.monotonic() - began,
+            trace=decoding.trace,
+            thought=decoding.thought,
+            chat=self._chat(request, text, decoding.thought) if request.keeps_chat else None,
+        )
 
     def close(self) -> None:
         with self._lock:
@@ -136,6 +143,11 @@ class Engine:
         self._inbox.put(None)
         self._thread.join()
         self._free()
+
+    def _chat(self, request: Request, text: str, thought: str) -> Chat:
+        conventions = self.vocabulary.format.conventions(with_tools=bool(request.tools))
+        messages = self.vocabulary.inert(request.answered(text, thought))
+        return Chat(conventions.adapt(messages), [declaration(tool) for tool in request.tools])
 
     def _free(self) -> None:
         self.native.close()

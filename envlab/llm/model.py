@@ -1,5 +1,6 @@
 """What the rest of envlab asks of a model."""
 
+import json
 import threading
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -10,9 +11,9 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from envlab.core.errors import ModelError
-from envlab.core.records import Tool
+from envlab.core.records import Action, Tool
 from envlab.harness.files import Strict
-from envlab.llm.messages import Message
+from envlab.llm.messages import Message, exchange, message
 from envlab.llm.reply import Reply
 from envlab.llm.server_url import ServerUrl
 from envlab.llm.truncation import Truncation
@@ -86,10 +87,20 @@ class Request:
     truncation: Truncation = field(default_factory=Truncation)
     seed: int = 0
     traced: bool = False  # whether the reply carries its trace
+    keeps_chat: bool = False  # whether it carries its chat
     dictated: str | None = None  # the reply, when only its trace is wanted
     among: bool = False  # whether that is traced as a choice among `choices`, or as free text
     on_text: Callable[[str], None] | None = None  # sees the reply as it grows; may raise Cancelled
     cancelled: threading.Event = field(default_factory=threading.Event)  # ends a wait for a server
+
+    def answered(self, text: str, thought: str) -> list[Message]:
+        """Return the chat with a reply at its end, as a later turn repeats it."""
+        assert not isinstance(self.prompt, str)
+        if not self.tools:
+            return [*self.prompt, message("assistant", text)]
+        earlier_calls = sum("tool_calls" in turn for turn in self.prompt)
+        call, _ = exchange(earlier_calls, Action(**json.loads(text)), "", thought)
+        return [*self.prompt, call]
 
 
 class Model(Protocol):

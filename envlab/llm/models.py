@@ -27,6 +27,8 @@ class Models:
         self.embedders: dict[str, Embedder] = {}
         self._plan: Plan | None = None
         self._ran_short = False
+        self._served: dict[tuple[str, str], str] = {}  # hashes, by address and name
+        self._asking = threading.Lock()
         self._lock, self._closed = threading.Lock(), False
 
     def paths(self) -> set[Path]:
@@ -47,13 +49,20 @@ class Models:
             self._plan = memory.plan(self.roles)
         return self._plan
 
-    def hashes(self) -> dict[str, str]:
-        """Return each role's hash, by the names of its files."""
-        hashes = {}
-        for role in self.roles:
-            names = filter(None, [role.model, role.template, role.lora])
-            hashes[" + ".join(names)] = digest(role)
-        return hashes
+    def digest(self, role: ModelSettings) -> str:
+        """Return the hash of a role's files, or of what its server says that it runs.
+
+        A server is asked once. It raises `InputError` for what is missing or does not fit.
+        """
+        if not role.url:
+            return _digest_of_files(role)
+        from envlab.llm import server_identity
+
+        served = role.url, role.model
+        with self._asking:
+            if served not in self._served:
+                self._served[served] = server_identity.digest(role)
+            return self._served[served]
 
     def get(self, role: ModelSettings) -> Model:
         """Return a role's model, loading it if need be."""
@@ -115,12 +124,7 @@ class Models:
         return Engine(role, twin, next(planned, None))
 
 
-def digest(role: ModelSettings) -> str:
-    """Return the hash of a role's files, or of its name on a server, which hides its weights."""
-    if role.url:
-        from envlab.llm import server_identity
-
-        return server_identity.digest(role)
+def _digest_of_files(role: ModelSettings) -> str:
     model = files.locate(role.model)
     parts = [files.digest(model)]
     if role.template:

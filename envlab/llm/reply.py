@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,19 @@ class Trace:
 
 
 @dataclass(frozen=True)
+class Chat:
+    """The messages that a model has read, in the form that it got them, and then its reply."""
+
+    messages: list[dict[str, Any]]
+    tools: list[dict[str, Any]]  # as they were declared
+
+    def begins_with(self, earlier: "Chat") -> bool:
+        """Return whether this chat only goes on from an earlier one."""
+        start = self.messages[: len(earlier.messages)]
+        return start == earlier.messages and self.tools == earlier.tools
+
+
+@dataclass(frozen=True)
 class Reply:
     """What a model wrote, and what that cost."""
 
@@ -36,6 +50,7 @@ class Reply:
     trace: Trace | None = None
     thought: str = ""
     trimmed: int = 0  # tokens that the prompt had no room for
+    chat: Chat | None = None  # if it was asked for, and the prompt was a chat
 
     @property
     def cost(self) -> dict[str, float]:

@@ -18,7 +18,7 @@ from envlab.llm.connection import Connection, Failure, Late
 from envlab.llm.dialects import OLLAMA
 from envlab.llm.messages import Message, declaration, without_system
 from envlab.llm.model import ModelSettings, Overflow, Request
-from envlab.llm.reply import Reply
+from envlab.llm.reply import Chat, Reply
 from envlab.llm.server_listing import ServerListing
 from envlab.llm.server_load import ServerLoad, cache_full
 from envlab.llm.server_request import ServerRequest
@@ -127,11 +127,19 @@ class Server:
                     request.on_text(completion.raw)
                 prompt = json.dumps(messages, ensure_ascii=False, indent=1)
                 costs = usage.prompt_tokens, usage.completion_tokens, time.monotonic() - began
-                return Reply(text, completion.raw, prompt, *costs, thought=completion.thought)
+                thought = completion.thought
+                chat = self._as_read(request, text, thought) if request.keeps_chat else None
+                return Reply(text, completion.raw, prompt, *costs, thought=thought, chat=chat)
         raise ModelError(f"{self.url} failed {len(PAUSES) + 1} times: {problem}")
 
     def close(self) -> None:
         self._connection.close()
+
+    def _as_read(self, request: Request, text: str, thought: str) -> Chat:
+        messages = request.answered(text, thought)
+        if not self._has_system_role:
+            messages = without_system(messages)
+        return Chat([{**turn} for turn in messages], [declaration(tool) for tool in request.tools])
 
     def _one_token(self) -> dict[str, Any]:
         return {"model": self.name, "messages": [QUESTION], "max_tokens": 1}

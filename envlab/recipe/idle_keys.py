@@ -28,8 +28,12 @@ def _models(recipe: Tables) -> Iterator[Rule]:
             yield role, ("gpu_layers",), "a server places its own model"
         else:
             yield role, ("api_key_env",), f"{role}.url names no server"
+    follows = recipe["designer"]["template"] == recipe["policy"]["template"]
+    designer_reads_it = follows and recipe["designer"]["kind"] in ("model", "agent")
+    if (style := recipe["policy"]["style"]) in ("transcript", "compact") and not designer_reads_it:
+        yield "policy", ("template",), f'style = "{style}" is no chat'
     if recipe["policy"]["function"]:
-        keys = (*PROMPT, "lora", "template")
+        keys = (*PROMPT, "lora")
         yield "policy", keys, "policy.function plays in place of the model"
 
 

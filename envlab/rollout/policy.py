@@ -13,7 +13,7 @@ from pydantic import Field, model_validator
 from envlab.core.records import Action, Tool
 from envlab.llm.messages import arguments_schema, record
 from envlab.llm.model import ModelSettings, Request, fitted
-from envlab.llm.models import Models, digest
+from envlab.llm.models import Models
 from envlab.llm.reply import Reply, Trace
 from envlab.llm.truncation import NO_TRUNCATION
 from envlab.rollout import prompt
@@ -54,7 +54,7 @@ class ModelPolicy:
         self, settings: PolicySettings, models: Models, examples: Examples, traced: bool = False
     ) -> None:
         self.settings, self.models, self.examples = settings, models, examples
-        self.model, self.traced = digest(settings), traced
+        self.model, self.traced = models.digest(settings), traced
 
     @cached_property
     def hash(self) -> str:
@@ -68,7 +68,8 @@ class ModelPolicy:
         return self.settings.parallel or self.models.get(self.settings).parallel
 
     def act(self, turn: Turn, cancelled: threading.Event) -> tuple[Action, Reply]:
-        reply = self._ask(turn, lambda request: replace(request, cancelled=cancelled))
+        is_chat = self._form != "transcript"
+        reply = self._ask(turn, partial(replace, cancelled=cancelled, keeps_chat=is_chat))
         if not turn.admissible:
             return Action(**json.loads(reply.text)), reply
         return self._choices(turn)[reply.text], reply

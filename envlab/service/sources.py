@@ -82,8 +82,9 @@ def _changed_settings(session: Path, recipe: Recipe) -> list[str]:
 
 
 def _recipe_of(session: Path) -> Recipe:
-    stored = Client(session).read(store.meta.RECIPE.get)
-    return stored_recipe(stored or {}, session)
+    if (stored := Client(session).read(stored_recipe)) is None:
+        raise InputError(f"{session} was never begun. Start it from its recipe.")
+    return stored
 
 
 def _settings(recipe: Recipe, name: str) -> BenchmarkSettings:
@@ -145,5 +146,5 @@ def _add_session(brought: Brought, path: Path) -> None:
         raise InputError(f"{path} has no approved stack yet.")
     brought.stacks += [(f"{path.name}, candidate {one.id}", one.body) for one in approved]
     brought.antidotes |= {one.stack: one.aim.antidote for one in approved if one.aim}
-    brought.recipe = brought.recipe or ask(store.meta.RECIPE.get)
+    brought.recipe = brought.recipe or ask(stored_recipe)
     brought.sessions.append(path)

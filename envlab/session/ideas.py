@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from envlab.core.errors import InputError
 from envlab.exchange.records import located
@@ -26,7 +25,7 @@ class Brought:
     stacks: list[tuple[str, Stack]] = field(default_factory=list)
     contracts: list[tuple[str, Contract]] = field(default_factory=list)
     antidotes: dict[str, str] = field(default_factory=dict)  # by stack
-    recipe: dict[str, Any] | None = None  # of the session that they are from
+    recipe: Recipe | None = None  # of the session that they are from
     sessions: list[Path] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 

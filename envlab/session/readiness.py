@@ -5,7 +5,7 @@ from pathlib import Path
 
 from envlab.core.errors import InputError
 from envlab.llm.model import ModelSettings
-from envlab.llm.models import Models, digest
+from envlab.llm.models import Models
 from envlab.recipe import requirements
 from envlab.recipe.recipe import Recipe
 from envlab.runtime.benchmarks import Benchmarks
@@ -25,7 +25,7 @@ class Readiness:
     def to_begin(self, rigs: bool) -> None:
         """Find what is wrong with a new recipe, before any work starts."""
         if not self.function:
-            _require_files(self.recipe.policy)
+            self._require_files(self.recipe.policy)
         if rigs:
             self.to_rig(designs=True)
         requirements.require_tasks(self.recipe, self.benchmarks)
@@ -45,11 +45,10 @@ class Readiness:
             own_policy = bool(self.function)
             requirements.require_rigging(self.recipe, self.benchmarks, own_policy=own_policy)
             if designs:
-                _require_files(*self.models.roles)
+                self._require_files(*self.models.roles)
             self._rigs.add(designs)
 
-
-def _require_files(*roles: ModelSettings) -> None:
-    for role in roles:
-        if not role.url:
-            digest(role)  # it refuses a missing model, and a LoRA of another
+    def _require_files(self, *roles: ModelSettings) -> None:
+        for role in roles:
+            if not role.url:
+                self.models.digest(role)  # it refuses a missing model, and a LoRA of another

@@ -90,7 +90,7 @@ class Session:
                 self._ready.to_begin(rigs and self.recipe.tasks.rig)
             if db is None:
                 db = files.enter_context(closing(Database(self.path, create=True)))
-                on_refusal.callback(_remove, self.path)
+                on_refusal.callback(remove, self.path)
             self.db = db
             self._function_hash = FunctionHash(db)
             files.enter_context(to_file(self.path))
@@ -336,6 +336,8 @@ class Session:
         changed = before.changes(recipe)
         if store.episodes.player(self.db) and any(map(resumption.is_known_by_content, changed)):
             self.resume()  # or the session would show the old figures under the new recipe
+            if changed.keys() & {"policy.model", "policy.lora"} and not self.function:
+                self.models.get(recipe.policy)  # one that does not load is refused
         elif is_unbegun or not changed.keys().isdisjoint(resumption.SELECTION):
             growth.add_tasks(self.db, self.benchmarks, recipe, self._begin_iterations)
         if is_unbegun:  # so that the lab shows them before anything is started
@@ -345,7 +347,7 @@ class Session:
         self.review.begin(*wanted)
 
 
-def _remove(session: Path) -> None:
+def remove(session: Path) -> None:
     """Remove a session that was refused as it began."""
     for path in (session, Path(f"{session}.wal"), path_of(session)):
         path.unlink(missing_ok=True)

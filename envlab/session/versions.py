@@ -11,7 +11,6 @@ from envlab.core.digests import digest
 from envlab.core.errors import InputError
 from envlab.core.groups import grouped
 from envlab.harness.stack import Stack
-from envlab.llm import models
 from envlab.llm.model import ModelSettings
 from envlab.recipe.recipe import Recipe
 from envlab.rollout.policies import Policies
@@ -43,7 +42,7 @@ class Versions:
         roles: list[ModelSettings] = self.recipe.roles(own_policy=True)
         contract = self.recipe.designer.contract
         with suppress(InputError, OSError):
-            hashes = [models.digest(role) for role in roles]
+            hashes = [self.policies.models.digest(role) for role in roles]
             return digest(hashes, contract and code_hash(Path(contract)))
         return None
 

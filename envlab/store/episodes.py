@@ -10,7 +10,7 @@ from envlab.core.records import Action, Observation, Task
 from envlab.harness.game import Episode, Outcome
 from envlab.harness.layer import Change, Leg, Start, Step
 from envlab.llm.reply import Reply
-from envlab.store import stacks
+from envlab.store import chats, stacks
 from envlab.store.database import Database, Record
 from envlab.store.enums import Arm, Purpose
 
@@ -96,6 +96,8 @@ def save(
             **dict(links or Links()),
         )
         db.extend("step", _step_columns(number, rollout))
+        if not task.held_out:  # a chat is kept only to be trained on
+            chats.save(db, number, replies)
         tokens = enumerate((reply.trimmed for reply in replies), 1)
         if trims := [{"episode": number, "n": n, "tokens": cut} for n, cut in tokens if cut]:
             db.extend("trimming", trims)

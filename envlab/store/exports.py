@@ -7,7 +7,8 @@ from typing import Any, Literal, TypeVar
 from envlab.core.records import Action
 from envlab.harness.game import Outcome
 from envlab.harness.stack import Stack
-from envlab.store import candidates, episodes, meta, stacks
+from envlab.store import candidates, chats, episodes, meta, stacks
+from envlab.store.chats import StoredChat
 from envlab.store.database import Database, Reader, Record
 from envlab.store.episodes import IMPORTED_POLICY, RANDOM_POLICY, SOLUTION_POLICY, TEACHER_POLICY
 
@@ -36,6 +37,7 @@ class Transcript(Record):
     outcome: Outcome
     first: str
     steps: list[TranscriptStep]
+    chats: list[StoredChat]  # if a model has played it as a chat
 
 
 def paged(
@@ -99,7 +101,11 @@ def documents(db: Database, ids: list[int]) -> list[dict[str, Any]]:
 
 def transcripts(db: Database, ids: list[int]) -> list[Transcript]:
     """Return episodes as transcripts."""
-    return [Transcript(**one, first=one["start"]["shown"]["text"]) for one in documents(db, ids)]
+    read = chats.of_episodes(db, ids)
+    return [
+        Transcript(**row, first=row["start"]["shown"]["text"], chats=read.get(row["id"], []))
+        for row in documents(db, ids)
+    ]
 
 
 def column_types(db: Database, view: Literal["episodes", "steps"]) -> dict[str, str]:

@@ -39,6 +39,9 @@ CREATE TABLE step (
     prompt_tokens INTEGER, reply_tokens INTEGER, seconds DOUBLE
 );
 
+-- What a model read up to step n and its reply, unless the next step only added to that.
+CREATE TABLE chat (episode INTEGER, n INTEGER, chat JSON);
+
 -- The tokens that the prompt of step n had no room for.
 CREATE TABLE trimming (episode INTEGER, n INTEGER, tokens INTEGER);
 

@@ -8,7 +8,7 @@ from typing import Any
 from envlab import store
 from envlab.llm.messages import Message, message
 from envlab.llm.model import Model, Request, fitted
-from envlab.llm.models import Models, digest
+from envlab.llm.models import Models
 from envlab.llm.reply import Reply
 from envlab.rigger.settings import DesignerSettings
 from envlab.rollout.job import Job
@@ -43,7 +43,7 @@ class DesignerModel:
     def complete(self, request: Request) -> Reply:
         """Return the model's reply."""
         watched = replace(request, on_text=self.job.writing, cancelled=self.job.cancelled)
-        reply, model = self.model.complete(watched), digest(self.settings)
+        reply, model = self.model.complete(watched), self.models.digest(self.settings)
         store.designer.save_call(self.db, reply, model, request.seed, self.iteration, self.attempt)
         self.job.wrote(reply.raw)
         return reply

@@ -1,5 +1,7 @@
 -- From format 2 to 3.
 
+CREATE TABLE chat (episode INTEGER, n INTEGER, chat JSON);
+
 ALTER TABLE episode ADD COLUMN version VARCHAR;
 ALTER TABLE episode ADD COLUMN outdated BOOLEAN DEFAULT false;
 ALTER TABLE iteration ADD COLUMN version VARCHAR;
@@ -15,6 +17,14 @@ UPDATE iteration SET version = 'unrecorded';
 -- A recipe that names no revision of the prompts has the first.
 UPDATE meta SET value = json_merge_patch(value, '{"policy": {"revision": 1}}')
 WHERE key IN ('recipe', 'first_recipe') AND (value->'policy'->>'revision') IS NULL;
+
+-- A URL may no longer hold a secret: a user and password, a server's query, or a key in a query.
+UPDATE meta SET value = regexp_replace(regexp_replace(regexp_replace(
+    value::VARCHAR,
+    '://[^/?#"\s]*@', '://', 'g'),
+    '("url": ?"[^"?#]*)[?#][^"]*', '\1', 'g'),
+    '(://[^"?#\s]*)[?#][^"\s]*(key|token|secret|password|pwd|auth|sig|signature)=[^"\s]*', '\1', 'gi')
+WHERE key IN ('recipe', 'first_recipe');
 
 -- A designer on a server of its own was given the key of the policy's server.
 UPDATE meta SET value = json_merge_patch(value, '{"designer": {"api_key_env": null}}')
