@@ -3,13 +3,12 @@
 import importlib
 import inspect
 import logging
-import runpy
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from envlab.core import wire
+from envlab.core import local_code, wire
 from envlab.core.boundary import Misfit, blaming, checked, plain
 from envlab.core.environment import Environment
 from envlab.core.errors import BenchmarkError, InputError
@@ -51,7 +50,7 @@ def load(address: str) -> type[Environment]:
             module, name = address.split(":")
             adapter: type[Environment] = getattr(importlib.import_module(module), name)
             return adapter
-        names = runpy.run_path(address, run_name="user_adapter")
+        names = local_code.run(Path(address), "user_adapter")
     found = [
         value
         for value in names.values()
