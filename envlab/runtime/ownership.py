@@ -1,10 +1,12 @@
 """Marks containers and snapshots as this process's, and removes those whose owner has ended."""
 
 import atexit
+import hashlib
 import os
 import socket
 from contextlib import closing, suppress
 from functools import cache
+from pathlib import Path
 
 import psutil
 
@@ -12,12 +14,13 @@ from envlab.core.errors import InputError
 from envlab.runtime import engine
 
 LABEL = "envlab.owner"
+NAMESPACE = "envlab.namespace"
 PATIENCE = 1.0  # seconds to wait for a removal on the way out; the engine finishes it alone
 
 
 def labels() -> dict[str, str]:
     """Return the labels that mark a container as this process's."""
-    return {LABEL: f"{os.getpid()}@{socket.gethostname()}"}
+    return {LABEL: f"{os.getpid()}@{socket.gethostname()}", NAMESPACE: _namespace()}
 
 
 @cache
@@ -42,10 +45,21 @@ def _reap(*, leaving: bool) -> None:
             (api.images, api.remove_image),
         ]:
             for found in listing(all=True, filters=ours):  # newest first, so children go first
-                mine = found["Labels"][LABEL] == labels()[LABEL]
-                if (leaving and mine) or _ended(found["Labels"][LABEL]):
+                if found["Labels"].get(NAMESPACE) != _namespace():
+                    continue  # its owner's process id means nothing here
+                owner = found["Labels"][LABEL]
+                if (leaving and owner == labels()[LABEL]) or _ended(owner):
                     with suppress(*engine.FAILURES):  # another run may be removing it too
                         remove(found["Id"], force=True)
+
+
+def _namespace() -> str:
+    """Name the processes that this one can see. A dev container may share its host's name."""
+    parts = []
+    with suppress(OSError):  # macOS has neither
+        parts.append(str(Path("/proc/self/ns/pid").readlink()))
+        parts.append(Path("/etc/machine-id").read_text())
+    return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:16]
 
 
 def _ended(owner: str) -> bool:

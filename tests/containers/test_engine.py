@@ -60,15 +60,20 @@ def test_an_exit_leaves_no_container_or_snapshot(docker):
 
 def test_the_start_after_a_kill_removes_what_was_left_and_nothing_else(docker):
     owner, label, container, snapshot = start_owner()
-    labels = [{}, ownership.labels(), {ownership.LABEL: f"{owner.pid}@another-machine"}]
+    labels = [
+        {},
+        ownership.labels(),
+        ownership.labels() | {ownership.LABEL: f"{owner.pid}@another-machine"},
+        {ownership.LABEL: label, ownership.NAMESPACE: "a dev container's"},
+    ]
     others = [docker.containers.create(BASE, "true", labels=each) for each in labels]
     try:
         docker.api.pause(container)  # or it would end by itself when its input does
         os.kill(owner.pid, signal.SIGKILL)
         owner.communicate()
-        assert owned(docker, label) == [container]
+        assert container in owned(docker, label)
         subprocess.run([sys.executable, "-c", NEXT_START], check=True)
-        assert not owned(docker, label)
+        assert container not in owned(docker, label)
         assert snapshot not in docker.api.images(all=True, quiet=True)
         assert {other.id for other in others} <= {c["Id"] for c in docker.api.containers(all=True)}
     finally:
