@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from envlab.core.cancellation import cancelled_by
 from envlab.core.errors import Cancelled
 from envlab.core.records import Action, Tool
 from envlab.harness.game import Episode, Game, begin, blamed, deterministic
@@ -68,7 +69,7 @@ class ThreadRunner:
         stopped = threading.Event()
 
         def one(seed: int) -> Rollout:
-            with places:
+            with places, cancelled_by(stopped, job.cancelled):
                 return self._roll(Episode(stack, seed), knowledge, job, stopped, stops)
 
         failure = None

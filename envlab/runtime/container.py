@@ -10,6 +10,7 @@ from pathlib import Path
 
 from docker.types import LogConfig, Mount, Ulimit
 
+from envlab.core.cancellation import POLL, raise_if_cancelled
 from envlab.core.errors import BenchmarkError, InputError
 from envlab.runtime import engine, ownership
 from envlab.runtime.settings import Limits
@@ -28,8 +29,10 @@ class Container:
         *,
         user: str = "0",
         mounts: Mapping[str, Path] = {},
+        hostname: str | None = None,
     ) -> None:
         self.errors = b""
+        self.hostname = hostname
         try:
             with engine.blamed(), ExitStack() as undo:
                 ownership.take_over()
@@ -40,31 +43,31 @@ class Container:
                 attached = self.client.api.attach_socket(self.id, streams)
                 self.response = attached._response  # the SDK offers no other way to close it
                 self.socket: socket.socket = getattr(attached, "_sock", attached)
-                self.reader = self.socket.makefile("rb")
                 self.client.api.start(self.id)
                 undo.pop_all()
         except InputError as error:  # the engine answered when the run began
             raise BenchmarkError(str(error)) from error
 
     def ask(self, line: bytes, seconds: float) -> bytes:
-        """Send a line and return the answer, or raise `BenchmarkError` at the deadline."""
+        """Send a line and return the answer, or raise `BenchmarkError` at the deadline.
+
+        After that or `Cancelled`, the container is in the middle of its answer: close it.
+        """
         deadline = time.monotonic() + seconds
         reply = bytearray()
         try:
             self.socket.settimeout(seconds)
             self.socket.sendall(line)
             while not reply.endswith(b"\n"):
-                self.socket.settimeout(max(deadline - time.monotonic(), 0.001))
-                stream, size = FRAME.unpack(self.reader.read(FRAME.size))
+                stream, size = FRAME.unpack(self._receive(FRAME.size, deadline))
+                payload = self._receive(size, deadline)
                 if stream == STDOUT:
-                    reply += self.reader.read(size)
+                    reply += payload
                 else:
-                    self.errors = (self.errors + self.reader.read(size))[-300:]
-                if time.monotonic() > deadline:
-                    raise TimeoutError
+                    self.errors = (self.errors + payload)[-300:]
         except TimeoutError as error:
             raise BenchmarkError(f"The container passed its deadline of {seconds:g} s.") from error
-        except (OSError, ValueError, struct.error) as error:  # the stream broke, ended or closed
+        except (OSError, ValueError) as error:  # the stream broke, ended or closed
             last = self.errors.decode(errors="replace").strip().rpartition("\n")[2]
             raise BenchmarkError(f"The container or its engine died. {last}".strip()) from error
         return bytes(reply)
@@ -74,8 +77,24 @@ class Container:
         self._remove()
         with suppress(OSError):
             self.socket.shutdown(socket.SHUT_RDWR)
-        for held in (self.reader, self.response, self.socket, self.client):
+        for held in (self.response, self.socket, self.client):
             held.close()
+
+    def _receive(self, size: int, deadline: float) -> bytes:
+        received = bytearray()
+        self.socket.settimeout(POLL)
+        while len(received) < size:
+            raise_if_cancelled()
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            try:
+                chunk = self.socket.recv(size - len(received))
+            except TimeoutError:
+                continue
+            if not chunk:
+                raise ConnectionError
+            received += chunk
+        return bytes(received)
 
     def _create(
         self, image: str, command: list[str], limits: Limits, user: str, mounts: Mapping[str, Path]
@@ -100,6 +119,7 @@ class Container:
             image,
             entrypoint=command,
             user=user,
+            hostname=self.hostname,
             stdin_open=True,
             environment={"OMP_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": threads},
             labels=ownership.labels(),

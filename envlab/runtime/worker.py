@@ -1,6 +1,7 @@
 """An adapter in a process of its own, with a deadline on every call."""
 
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from envlab.core import wire
+from envlab.core.cancellation import POLL, raise_if_cancelled
 from envlab.core.errors import BenchmarkError, InputError
 from envlab.runtime.proxy import Proxy
 
@@ -70,6 +72,10 @@ class Worker(Served):
         try:
             self.process.stdin.write(line)
             self.process.stdin.flush()
+            answering = select.poll()
+            answering.register(self.process.stdout, select.POLLIN)
+            while not answering.poll(POLL * 1000) and not late.is_set():
+                raise_if_cancelled()
             reply = self.process.stdout.readline()
         except (OSError, ValueError):  # the pipe broke or was closed
             reply = b""
