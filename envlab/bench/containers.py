@@ -24,7 +24,6 @@ from envlab.runtime.contained import Contained
 from envlab.runtime.container_worker import GENERAL
 from envlab.runtime.images import Image
 from envlab.runtime.proxy import Inline
-from envlab.runtime.shell import Shell
 
 COMMAND = "echo hello"
 
@@ -40,9 +39,6 @@ class _Terminal(Contained):
 
     def default_image(self, task: str) -> Image:
         return Image.built_in(GENERAL)
-
-    def open_workspace(self) -> Shell:
-        return self.launch()
 
     def start(self, task: str, seed: int) -> Observation:
         return Observation("")

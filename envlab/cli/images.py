@@ -18,10 +18,11 @@ def images(
 ) -> None:
     """Pull or build the Docker images that a recipe needs and lacks."""
     from envlab.runtime import placement
+    from envlab.runtime.benchmarks import UncheckedBenchmarks
     from envlab.runtime.images import fetch, missing
 
     loaded = recipe_of(recipe, data, changes)
-    with loaded.benchmarks() as benchmarks:
+    with UncheckedBenchmarks(loaded.benchmark, *loaded.chained) as benchmarks:
 
         def tasks(name: str) -> list[str]:
             if name == loaded.benchmark.name and not every:

@@ -83,6 +83,13 @@ class Environment(ABC):
         """Return actions that win from the current state, if a solver can. Change nothing."""
         return None
 
+    def wrong_answers(self) -> dict[str, list[Action]] | None:
+        """Return, by name, actions that must lose the current task, to check its verifier.
+
+        With None, nonsense is given to the tools that take free text.
+        """
+        return None
+
     def picture(self) -> Picture | None:
         """Return the current state as a map, for the lab alone. Change nothing."""
         return None

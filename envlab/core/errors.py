@@ -22,6 +22,10 @@ class BenchmarkError(Fault):
     source = "benchmark"
 
 
+class CannotJudge(BenchmarkError):
+    """A task's verifier cannot work in its image and limits, now or later."""
+
+
 class ModelError(Fault):
     source = "model"
 

@@ -106,6 +106,8 @@ class About:
     goal: str = ""  # the words after which a first observation states the task, on the same line
     free_setup: bool = False  # upstream's `step_count` leaves out a Setup, so a `_Rules`'s does too
     refusal: str = ""  # its answer to any action that it refuses, if that is always the same
+    clean_reset: bool = False  # `reset` restores everything, files too, so a container is reused
+    joined: tuple[str, ...] = ()  # lists in the state that upstream, so a `_Rules`, has as one text
 
 
 def ordered(action: Action, tools: list[Tool]) -> Action:

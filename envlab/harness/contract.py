@@ -183,9 +183,15 @@ class ContractLayer(Layer):
         return reply
 
     def _state(self) -> State:
-        bare, state = self.active, self.active.state()
-        if self.is_class and bare.env.about.free_setup:
-            return {**state, "step_count": len(bare.leg.actions) - bare.staged}
+        """Return the benchmark's state: for a `_Rules` class, in upstream's form."""
+        bare = self.active
+        state = dict(bare.state())
+        if not self.is_class:
+            return state
+        if bare.env.about.free_setup:
+            state["step_count"] = len(bare.leg.actions) - bare.staged
+        for name in bare.env.about.joined:
+            state[name] = ", ".join(state[name])
         return state
 
     def _wrong(self, hook: str, wanted: str, reply: Any) -> ComponentError:

@@ -1,19 +1,19 @@
 """The bare benchmark as the innermost layer, and the wrapper that components build on."""
 
-from collections.abc import MutableMapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
 from envlab.core.environment import Environment
 from envlab.core.records import About, Action, Evaluation, Observation, State, Tool, misuse, ordered
+from envlab.harness.snapshots import Snapshots
 from envlab.harness.stack import Stack
 
 
 class Source(Protocol):
     """Where a stack gets its benchmarks."""
 
-    snapshots: MutableMapping[str, Any]
+    snapshots: "Snapshots[StageEnd]"
 
     def about(self, name: str) -> About:
         """Return what a benchmark declares of itself."""
@@ -37,6 +37,15 @@ class Start:
     made: Observation
     shown: Observation
     changes: tuple[Change, ...] = ()
+
+
+@dataclass(frozen=True)
+class StageEnd:
+    """Where a Stage has led: what the agent sees, the benchmark's saved state, and what it ran."""
+
+    start: Start
+    saved: State
+    actions: list[Action]
 
 
 @dataclass(frozen=True)

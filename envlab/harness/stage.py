@@ -1,13 +1,11 @@
 """Stage: start the episode elsewhere, by replaying ordinary actions."""
 
-import copy
 import json
-from collections.abc import MutableMapping
-from typing import Any
 
 from envlab.core.errors import ComponentError
 from envlab.core.records import Observation, ordered
-from envlab.harness.layer import Bare, Change, Layer, Start
+from envlab.harness.layer import Bare, Change, Layer, StageEnd, Start
+from envlab.harness.snapshots import Snapshots
 from envlab.harness.stack import Stage
 
 IDLE = "idle"  # marks the change that records a refused action of upstream's Setup
@@ -15,7 +13,7 @@ IDLE = "idle"  # marks the change that records a refused action of upstream's Se
 
 class StageLayer(Layer):
     def __init__(
-        self, inner: Layer, stage: Stage, label: str, snapshots: MutableMapping[str, Any]
+        self, inner: Layer, stage: Stage, label: str, snapshots: Snapshots[StageEnd]
     ) -> None:
         self.inner, self.stage, self.label, self.snapshots = inner, stage, label, snapshots
 
@@ -30,14 +28,16 @@ class StageLayer(Layer):
             return self._replay()
         leg = bare.leg
         key = json.dumps([leg.benchmark, leg.task, leg.seed, self.stage.model_dump()])
-        if known := self.snapshots.get(key):
-            start: Start = known[0]
-            bare.env.from_state(known[1])
-            leg.actions[:] = known[2]
-        else:
+
+        def take() -> StageEnd:
             start = self._replay()
-            self.snapshots[key] = copy.deepcopy((start, bare.env.save_state(), leg.actions))
-        return start
+            return StageEnd(start=start, saved=bare.env.save_state(), actions=leg.actions)
+
+        # The rollout that took it restores it too, so that all of them start alike.
+        end = self.snapshots.get(key, take)
+        bare.env.from_state(end.saved)
+        leg.actions[:] = end.actions
+        return end.start
 
     def _replay(self) -> Start:
         first = self.inner.reset()

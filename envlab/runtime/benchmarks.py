@@ -4,23 +4,27 @@ import logging
 import tempfile
 import threading
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, MutableMapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from typing import Any, Self
-
-from cachetools import LRUCache
+from functools import partial
+from typing import TYPE_CHECKING, Self
 
 from envlab.core import loading
 from envlab.core.environment import Environment
 from envlab.core.errors import BenchmarkError, Cancelled, InputError
 from envlab.core.records import About, Task
 from envlab.harness.files import suggest
+from envlab.harness.layer import StageEnd
+from envlab.harness.snapshots import Snapshots
 from envlab.harness.stack import Stack
 from envlab.runtime.memo import Answers, Memo
 from envlab.runtime.proxy import Inline, Proxy
 from envlab.runtime.settings import BenchmarkSettings, Limits
 from envlab.runtime.worker import Worker
+
+if TYPE_CHECKING:
+    from envlab.runtime.verifiers import Verifiers
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +34,7 @@ class Benchmarks:
 
     def __init__(self, *settings: BenchmarkSettings) -> None:
         self.settings = {benchmark.name: benchmark for benchmark in settings}
-        self.snapshots: MutableMapping[str, Any] = LRUCache(64)
+        self.snapshots: Snapshots[StageEnd] = Snapshots()
         self._idle: dict[str, list[Proxy]] = defaultdict(list)
         self._running: set[Proxy] = set()
         self._answers: dict[str, Answers] = defaultdict(Answers)
@@ -38,7 +42,7 @@ class Benchmarks:
         self._draws: dict[str, bool] = {}
         self._tasks: dict[str, dict[str, Task]] = {}
         self._flaws: dict[tuple[str, str], str] = {}  # empty for a sound task
-        self._started: set[str] = set()
+        self._verifiers: dict[str, Verifiers] = {}  # of those that have started in containers
         self._lock = threading.Lock()
         self._shared: tempfile.TemporaryDirectory[str] | None = None
         self._closed = False
@@ -74,16 +78,31 @@ class Benchmarks:
         return self._draws[name]
 
     def broken(self, name: str, tasks: Sequence[str]) -> dict[str, str]:
+        """Return what is wrong with each of these tasks that must be set aside."""
+        damaged = self.damaged(name, tasks)
+        return damaged | self.misjudged(name, [task for task in tasks if task not in damaged])
+
+    def damaged(self, name: str, tasks: Sequence[str]) -> dict[str, str]:
         """Return what is wrong with each of these tasks whose data is broken."""
         if unchecked := [task for task in tasks if (name, task) not in self._flaws]:
             with self.lease(name, fresh=True) as env:
                 self._flaws |= {(name, task): _flaw(env, task) for task in unchecked}
         return {task: flaw for task in tasks if (flaw := self._flaws[name, task])}
 
+    def misjudged(self, name: str, tasks: Sequence[str]) -> dict[str, str]:
+        """Return what is wrong with each of these tasks whose verifier fails in its containers.
+
+        It plays them, unless the result is known. It checks none while an image is missing.
+        """
+        self.about(name)  # it has to start, to show whether it uses containers
+        if name not in self._verifiers:
+            return {}
+        return self._verifiers[name].flaws(tasks)
+
     def sound(self, name: str, tasks: Sequence[str]) -> list[str]:
         """Return those of these tasks that are not broken."""
-        broken = self.broken(name, tasks)
-        return [task for task in tasks if task not in broken]
+        self.broken(name, tasks)  # several at once, if all of their images are there
+        return [task for task in tasks if not self.broken(name, [task])]
 
     def require(self, stacks: Iterable[Stack]) -> None:
         """Fail now, by name, on a task that does not exist, is broken or cannot run here."""
@@ -91,10 +110,11 @@ class Benchmarks:
         for part in (part for stack in stacks for part in stack.walk()):
             wanted[part.benchmark].append(self.task(part.benchmark, part.task).id)
         for name, tasks in wanted.items():
-            for task, flaw in self.broken(name, tasks).items():
-                raise InputError(f"{task}: {flaw}")
+            _refuse(self.damaged(name, tasks))
             with self.lease(name, fresh=True) as env:
                 env.require(tasks)
+        for name, tasks in wanted.items():
+            _refuse(self.misjudged(name, tasks))
 
     @contextmanager
     def lease(self, name: str, *, fresh: bool = False) -> Iterator[Environment]:
@@ -121,8 +141,8 @@ class Benchmarks:
         sound = True
         try:
             yield env
-        except BenchmarkError:
-            sound = False  # the next episode starts clean
+        except (BenchmarkError, Cancelled, KeyboardInterrupt):
+            sound = False  # it may be in the middle of a call
             raise
         finally:
             with self._lock:
@@ -143,10 +163,11 @@ class Benchmarks:
         runtime = benchmark.runtime or adapter.runtime
         log.debug("Starting %s: %s", name, runtime)
         if runtime == "container":
-            from envlab.runtime import placement  # the Docker SDK is slow to import
+            from envlab.runtime import placement, verifiers  # the Docker SDK is slow to import
 
-            env = placement.start(benchmark, check=name not in self._started)
-            self._started.add(name)
+            env = placement.start(benchmark, check=name not in self._verifiers)
+            checks = verifiers.Verifiers(benchmark, partial(self._borrow, name))
+            self._verifiers.setdefault(name, checks)
             return env
         if benchmark.image or benchmark.limits != Limits():
             raise InputError('`image` and `limits` need runtime = "container" under [benchmark].')
@@ -170,6 +191,19 @@ class Benchmarks:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class UncheckedBenchmarks(Benchmarks):
+    """For work that plays nothing, and so has no time for the check of verifiers."""
+
+    def misjudged(self, name: str, tasks: Sequence[str]) -> dict[str, str]:
+        return {}
+
+
+def _refuse(flaws: dict[str, str]) -> None:
+    if flaws:
+        task = next(iter(flaws))
+        raise InputError(f"{task}: {flaws[task]}")
 
 
 def _flaw(env: Environment, task: str) -> str:

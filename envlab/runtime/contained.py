@@ -1,8 +1,10 @@
 """The base of adapters that run a policy's code. It runs in containers; the answers stay here."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 from envlab.core.environment import Replayed
 from envlab.core.errors import BenchmarkError
@@ -32,26 +34,25 @@ class StartsContainers(Replayed):
 class Contained(StartsContainers):
     """An episode is the files of `workspace` and the plain data in `memory`."""
 
-    def __init__(self) -> None:
-        self.memory: State = {}
-        self._workspace: Shell | None = None
-        self._snapshot: str | None = None
-        self._open: set[Shell] = set()
-        self._closed = False
+    # Set here, so that a subclass's constructor need not call this class's.
+    _workspace: Shell | None = None
+    _snapshot: str | None = None
+    _closed = False
 
     @abstractmethod
-    def default_image(self, task: str) -> Image:
-        """Return the image that a task runs in, unless the recipe names another."""
+    def default_image(self, task: str) -> Image | str:
+        """Return the image that a task runs in, or its name, unless the recipe names another."""
 
-    @abstractmethod
     def open_workspace(self) -> Shell:
         """Return a container, from `launch`, that is ready for the current task's first step."""
+        return self.launch()
 
     def image(self, task: str) -> Image:
         """Return the image that a task runs in."""
-        if self.image_name is None:
-            return self.default_image(task)
-        return Image(self.image_name.replace("{task}", task.lower()))
+        if self.image_name is not None:
+            return Image(self.image_name.replace("{task}", task.lower()))
+        image = self.default_image(task)
+        return Image(image) if isinstance(image, str) else image
 
     def images(self, tasks: Callable[[], list[str]]) -> list[Image]:
         return list(dict.fromkeys(map(self.image, tasks())))
@@ -83,13 +84,19 @@ class Contained(StartsContainers):
 
     def reset(self, task: str, seed: int = 0) -> Observation:
         self._release(*self._open)
-        self._workspace = self._snapshot = None
+        self._workspace = None
+        self._snapshot = None
+        self.memory: State = {}
         return super().reset(task, seed)
 
     def save_state(self) -> State:
         snapshot = self._workspace.snapshot() if self._workspace else self._snapshot
-        now = {"snapshot": snapshot, "text": self.current.text, "memory": dict(self.memory)}
-        return super().save_state() | now
+        return super().save_state() | {
+            "snapshot": snapshot,
+            "text": self.current.text,
+            "data": self.current.data,
+            "memory": copy.deepcopy(self.memory),
+        }
 
     def from_state(self, saved: State) -> None:
         if shell.kept(saved["snapshot"]):
@@ -98,11 +105,16 @@ class Contained(StartsContainers):
             self._snapshot = saved["snapshot"]
         else:
             super().from_state(saved)
-        self.current, self.memory = Observation(saved["text"]), dict(saved["memory"])
+        self.current = Observation(saved["text"], saved["data"])
+        self.memory = copy.deepcopy(saved["memory"])
 
     def close(self) -> None:
         self._closed = True
         self._release(*self._open)
+
+    @cached_property
+    def _open(self) -> set[Shell]:
+        return set()
 
     def _release(self, *shells: Shell) -> None:
         for started in shells:

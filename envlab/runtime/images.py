@@ -47,6 +47,12 @@ def require(images: Iterable[Image]) -> None:
         )
 
 
+def id_of(name: str) -> str:
+    """Return the id of an image's content, which a name keeps only until it is built again."""
+    with closing(engine.client()) as client, engine.blamed():
+        return str(client.api.inspect_image(name)["Id"])
+
+
 def fetch(
     image: Image, progress: Progress, *, base: str | None = None, network: str | None = None
 ) -> None:

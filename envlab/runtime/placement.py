@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 from envlab.core import loading
 from envlab.runtime import images
-from envlab.runtime.contained import StartsContainers
+from envlab.runtime.contained import Contained, StartsContainers
 from envlab.runtime.container_worker import ContainerWorker, default_image
 from envlab.runtime.images import Image
 from envlab.runtime.proxy import Inline, Proxy
@@ -22,13 +22,24 @@ def start(benchmark: BenchmarkSettings, *, check: bool) -> Proxy:
             started = Inline(env)
             undo.pop_all()
         return started
-    address, image = benchmark.address(), _worker_image(benchmark)
+    image = _worker_image(benchmark)
     if check:
         images.require([image])
-    seconds = loading.load(address).deadline
-    return ContainerWorker(
-        address, benchmark.folder(), benchmark.options, seconds, image.name, benchmark.limits
-    )
+    return ContainerWorker(benchmark, image, seconds=loading.load(benchmark.address()).deadline)
+
+
+def judges_in_containers(env: Proxy) -> bool:
+    """Return whether a running adapter's verdicts depend on containers that envlab sets up."""
+    if isinstance(env, Inline):
+        return isinstance(env.env, Contained)
+    return isinstance(env, ContainerWorker)
+
+
+def images_of(env: Proxy, task: str) -> list[Image]:
+    """Return the images of a task, for an adapter that `judges_in_containers`."""
+    if isinstance(env, ContainerWorker):
+        return [env.image]
+    return list(env.call("images", lambda: [task]))
 
 
 def needed(benchmark: BenchmarkSettings, tasks: Callable[[str], list[str]]) -> list[Image]:

@@ -58,6 +58,9 @@ class Proxy(Environment):
     def solution_from_here(self) -> list[Action] | None:
         return cast(list[Action] | None, self.call("solution_from_here"))
 
+    def wrong_answers(self) -> dict[str, list[Action]] | None:
+        return cast(dict[str, list[Action]] | None, self.call("wrong_answers"))
+
     def picture(self) -> Picture | None:
         return cast(Picture | None, self.call("picture"))
 

@@ -14,6 +14,8 @@ from envlab.runtime.container import Container
 from envlab.runtime.settings import Limits
 
 SUPERVISOR = Path(__file__).with_name("supervisor.py").read_text(encoding="utf-8")
+MOUNTS = Path(__file__).with_name("mounts.py").read_text(encoding="utf-8")
+HOSTNAME = "workspace"  # Docker's own differs in each container
 SLACK = 60  # seconds beyond a command's own limit before the container counts as stuck
 KILLED = 137
 WHOLE = 64 * 2**20  # the most that is read of a file, a patch or a test log
@@ -25,7 +27,7 @@ _lock = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Result:
+class CommandResult:
     code: int
     output: bytes  # both streams
     complete: bool  # it ended by itself, and no output was left out
@@ -37,21 +39,29 @@ class Shell:
 
     def __init__(self, image: str, limits: Limits) -> None:
         self.limits = limits
-        self.container = Container(image, ["python3", "-I", "-S", "-c", SUPERVISOR], limits)
+        self.container = Container(image, python(SUPERVISOR), limits, hostname=HOSTNAME)
+        if kept(image):
+            try:
+                self.check(python(MOUNTS, "unpack"))
+            except BaseException:
+                self.close()
+                raise
 
-    def run(self, argv: list[str], code: str) -> Result:
+    def run(self, argv: list[str], code: str) -> CommandResult:
         """Give the policy's `code` to an interpreter as its input, within the limits."""
         data = code.encode(errors="replace")
         return self._run(argv, data, self.limits.seconds, self.limits.output)
 
-    def chore(self, argv: list[str], data: bytes = b"", seconds: float = CHORE) -> Result:
+    def chore(self, argv: list[str], data: bytes = b"", seconds: float = CHORE) -> CommandResult:
         """Run a command of envlab's own, with room for all of its output."""
         return self._run(argv, data, seconds, WHOLE)
 
-    def check(self, argv: list[str], data: bytes = b"") -> None:
-        """Run a command of envlab's own, and raise `BenchmarkError` if it fails."""
-        if (result := self.chore(argv, data)).code:
+    def check(self, argv: list[str], data: bytes = b"") -> bytes:
+        """Return the output of a command of envlab's own, or raise `BenchmarkError` if it fails."""
+        result = self.chore(argv, data)
+        if result.code:
             raise BenchmarkError(f"Cannot prepare the container: {result.text.strip()[-300:]}")
+        return result.output
 
     def write(self, path: str, data: bytes) -> None:
         """Write a file in the container."""
@@ -62,11 +72,18 @@ class Shell:
         result = self.chore(["cat", path], seconds=self.limits.seconds + SLACK)
         return result.output if result.complete and not result.code else None
 
-    def snapshot(self) -> str:
-        """Return an image of the files as they are now. It lasts for as long as `kept` says."""
+    def snapshot(self) -> str | None:
+        """Return an image of the files as they are now, or None if some cannot be saved.
+
+        It lasts for as long as `kept` says.
+        """
+        if self.chore(python(MOUNTS, "pack")).code:
+            self.chore(python(MOUNTS, "discard"))
+            return None
         api = self.container.client.api
         with engine.blamed():
             image = str(api.commit(self.container.id, pause=False)["Id"])
+        self.check(python(MOUNTS, "discard"))
         with _lock:
             _snapshots.append(image)
             oldest = _snapshots.popleft() if len(_snapshots) > MAX_SNAPSHOTS else None
@@ -78,7 +95,7 @@ class Shell:
     def close(self) -> None:
         self.container.close()
 
-    def _run(self, argv: list[str], data: bytes, seconds: float, keep: int) -> Result:
+    def _run(self, argv: list[str], data: bytes, seconds: float, keep: int) -> CommandResult:
         request = json.dumps([argv, b64encode(data).decode(), seconds, keep]).encode() + b"\n"
         code, kept, dropped, stopped = json.loads(self.container.ask(request, seconds + SLACK))
         shown = output = b64decode(kept)
@@ -92,7 +109,12 @@ class Shell:
             text += "\n[stopped: too much output]"
         elif code == KILLED:
             text += f"\n[killed, probably at the memory limit of {self.limits.memory_mb} MB]"
-        return Result(code, output, not (dropped or stopped), text)
+        return CommandResult(code, output, not (dropped or stopped), text)
+
+
+def python(source: str, *arguments: str) -> list[str]:
+    """Return the command that runs a script on the image's Python, whatever is installed in it."""
+    return ["python3", "-I", "-S", "-c", source, *arguments]
 
 
 def kept(snapshot: str | None) -> bool:
