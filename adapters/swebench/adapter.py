@@ -20,7 +20,9 @@ from envlab.core.records import (
     Tool,
     Transition,
 )
+from envlab.core.task_digest import task_digest
 from envlab.harness.files import suggest, validate
+from envlab.runtime import images
 from envlab.runtime.contained import Contained
 from envlab.runtime.images import Image
 from envlab.runtime.shell import Shell, kept
@@ -38,9 +40,12 @@ INSTRUCTIONS = (
     f"echo {SUBMIT}"
 )
 
+PUBLIC = {"instance_id", "repo", "base_commit", "problem_statement", "hints_text"}
+MAX_SHOWN_PATCH = 1_000_000  # bytes of the submitted patch that a Contract reads
+
 # Shared by all rollouts: each image's prepared snapshot, and the grade of changing nothing.
-_prepared: dict[str, str] = {}
-_unchanged: dict[tuple[str, Instance], Evaluation] = {}
+_prepared: dict[str, str | None] = {}
+_unchanged: dict[tuple[object, ...], Evaluation] = {}
 
 
 class SweBench(Contained):
@@ -49,7 +54,6 @@ class SweBench(Contained):
     def __init__(
         self, data: Path | None = None, train: list[str] | None = None, test_seconds: float = 1800
     ) -> None:
-        super().__init__()
         if data is None:
             raise InputError(
                 "SWE-bench's instances are missing. "
@@ -81,11 +85,18 @@ class SweBench(Contained):
     def check_task_data(self, task: str) -> None:
         _grading().specify(self._instance(task))
 
+    def fingerprint(self, task: str) -> str:
+        instance = self.instances[task]
+        if isinstance(instance, Broken):
+            return task_digest("broken", task)
+        return task_digest(instance.model_dump(exclude={"instance_id"}))
+
     def open_workspace(self) -> Shell:
-        image = self.image(self.task).name
+        image = images.id_of(self.image(self.task).name)
         if kept(_prepared.get(image)):
             return self.launch(_prepared[image])
-        repository.prepare(shell := self.launch())
+        shell = self.launch()
+        repository.prepare(shell)
         _prepared[image] = shell.snapshot()
         return shell
 
@@ -97,6 +108,7 @@ class SweBench(Contained):
             "last_output": "",
             "last_returncode": 0,
             "submitted": False,
+            "submitted_patch": "",
         }
         return Observation(self.instance.problem_statement.strip())
 
@@ -109,6 +121,7 @@ class SweBench(Contained):
             "last_output": result.text,
             "last_returncode": result.code,
             "submitted": submitted,
+            "submitted_patch": "",
         }
         if submitted:
             return Transition(Observation("Submitted."), self.evaluate().score, terminated=True)
@@ -116,7 +129,8 @@ class SweBench(Contained):
 
     def evaluate(self) -> Evaluation:
         if self.verdict is None:
-            patch = repository.patch(self.workspace) if self.memory["submitted"] else b""
+            patch = self._patch() if self.memory["submitted"] else b""
+            self.memory["submitted_patch"] = patch[:MAX_SHOWN_PATCH].decode(errors="replace")
             image = self.image(self.task).name
             graded = self._grade(patch) if patch else self._grade_unchanged(image)
             official = image.removeprefix("docker.io/").partition(":")[0] == _official(self.task)
@@ -125,7 +139,7 @@ class SweBench(Contained):
         return self.verdict
 
     def get_env_state(self) -> State:
-        public = self.instance.model_dump(include={"instance_id", "repo", "problem_statement"})
+        public = self.instance.model_dump(include=PUBLIC)
         return public | self.memory | {"step_count": len(self.actions)}
 
     def solution(self) -> list[Action] | None:
@@ -133,6 +147,10 @@ class SweBench(Contained):
             return None
         commands = [f"printf %s {shlex.quote(self.instance.patch)} | git apply", f"echo {SUBMIT}"]
         return [Action("bash", {"command": command}) for command in commands]
+
+    def wrong_answers(self) -> dict[str, list[Action]]:
+        """Doing nothing already has the tests run on the untouched checkout."""
+        return {}
 
     @classmethod
     def pull(cls, data: Path, progress: Progress) -> None:
@@ -149,15 +167,21 @@ class SweBench(Contained):
             raise InputError(instance.flaw)
         return instance
 
+    def _patch(self) -> bytes:
+        with self.fresh() as untouched:
+            return repository.patch(self.workspace, untouched)
+
     def _grade(self, patch: bytes) -> Evaluation:
-        with self.fresh() as shell:
-            graded: Evaluation = _grading().grade(self.instance, patch, shell, self.test_seconds)
-        return graded
+        _grading()  # names the extra, if it is missing
+        from .verdict import Examiner
+
+        return Examiner(self.instance, self.fresh, self.test_seconds).evaluate(patch)
 
     def _grade_unchanged(self, image: str) -> Evaluation:
-        if (image, self.instance) not in _unchanged:
-            _unchanged[image, self.instance] = self._grade(b"")
-        return _unchanged[image, self.instance]
+        key = (images.id_of(image), self.instance, self.limits, self.test_seconds)
+        if key not in _unchanged:
+            _unchanged[key] = self._grade(b"")
+        return _unchanged[key]
 
 
 def _official(task: str) -> str:

@@ -4,25 +4,21 @@ import glob
 import re
 import shlex
 import tempfile
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from swebench.harness.constants import (
-    END_TEST_OUTPUT,
-    NON_TEST_EXTS,
-    START_TEST_OUTPUT,
-    TEST_EXIT_CODE,
-)
+from swebench.harness.constants import END_TEST_OUTPUT, NON_TEST_EXTS, START_TEST_OUTPUT
 from swebench.harness.grading import get_eval_report
 from swebench.harness.log_parsers import PARSER_REGISTRY
 from swebench.harness.utils import make_test_spec
 
-from envlab.core.errors import BenchmarkError, InputError
-from envlab.core.records import Evaluation
-from envlab.runtime.shell import Shell
+from envlab.core.errors import InputError
+from envlab.runtime.shell import CommandResult, Shell
 
+from . import logs
 from .instances import Instance
-from .repository import ENTER, git
+from .repository import ENTER, ROOT, git
 
 # What decides how tests run. A `*` here also matches `/`.
 PROTECTED = [
@@ -42,6 +38,17 @@ RUNNERS = {
 DJANGO_1_9 = "PYTHONPATH=$PWD python tests/runtests.py --verbosity 2"
 OLD_ASTROPY = "pytest -rA -vv -o console_output_style=classic --tb=no"
 TEST_PATCH = "/tmp/test.patch"
+
+
+@dataclass(frozen=True)
+class SuiteRun:
+    """One run of an instance's tests, as the swebench package reads it."""
+
+    log: str
+    reason: str  # why the patch loses; empty if it wins
+    trouble: str = ""  # what seems wrong with the machine
+    counts: dict[str, int] = field(default_factory=dict)
+    regressions: tuple[str, ...] = ()  # failed tests that should pass with or without the fix
 
 
 def specify(instance: Instance) -> Any:
@@ -64,33 +71,77 @@ def specify(instance: Instance) -> Any:
     )
 
 
-def grade(instance: Instance, patch: bytes, shell: Shell, seconds: float) -> Evaluation:
+def grade(instance: Instance, patch: bytes, shell: Shell, seconds: float) -> SuiteRun:
     """Apply a patch in a new container, run the tests, and grade their log."""
-    if patch and shell.chore(git("apply", *_filters(instance)), patch).code:
-        return Evaluation(False, 0.0, {"reason": "the patch does not apply"})
+    if refusal := _apply(instance, patch, shell):
+        return SuiteRun(log=refusal, reason="the patch does not apply")
     spec = specify(instance)
-    shell.write(TEST_PATCH, instance.test_patch.encode())
-    shell.write("/tmp/eval.sh", spec.eval_script.encode())
-    # Offline, the `pip install` of a version 5 script should give up at once.
-    offline = [] if shell.limits.network else ["env", "PIP_NO_INDEX=1"]
-    log = shell.chore([*offline, "bash", "/tmp/eval.sh"], seconds=seconds)
-    if not log.complete:
-        return Evaluation(False, 0.0, {"reason": "the tests passed their time or output limit"})
+    result = _run(instance, spec.eval_script, shell, seconds)
+    log = result.text
+    if not result.complete:
+        said = "the tests passed their time or output limit"
+        return SuiteRun(log=log, reason=said, trouble=f"{said.capitalize()}: see test_seconds.")
+
     with tempfile.TemporaryDirectory() as scratch:
-        (path := Path(scratch, "log")).write_text(log.text, encoding="utf-8")
+        path = Path(scratch, "log")
+        path.write_text(log, encoding="utf-8")
         prediction = {"instance_id": instance.instance_id, "model_patch": patch}
         report = get_eval_report(spec, prediction, str(path), True)[instance.instance_id]
+    trouble = logs.trouble(log, online=shell.limits.network)
     if "tests_status" not in report:
-        began = START_TEST_OUTPUT in log.text and f"{TEST_EXIT_CODE}: 127" not in log.text
-        if not (patch or began):  # no change of the policy's can be the cause
-            raise BenchmarkError(f"The tests do not start: {log.text.strip()[-300:]}")
-        return Evaluation(False, 0.0, {"reason": "the test log shows no result"})
+        if report["infra_failure"] and not trouble:  # it showed before the tests began
+            trouble = logs.explained(report["infra_failure_reason"])
+        return SuiteRun(log=log, reason="the test log shows no result", trouble=trouble)
+
+    groups = report["tests_status"]
     counts = {
-        f"{group.lower()}_{result}": len(tests)
+        f"{group.lower()}_{status}": len(tests)
         for group in ("FAIL_TO_PASS", "PASS_TO_PASS")
-        for result, tests in report["tests_status"][group].items()
+        for status, tests in groups[group].items()
     }
-    return Evaluation(report["resolved"], float(report["resolved"]), counts)
+    if report["resolved"]:
+        return SuiteRun(log=log, reason="", counts=counts)
+    regressions = tuple(groups["PASS_TO_PASS"]["failure"])
+    failed = [*groups["FAIL_TO_PASS"]["failure"], *regressions]
+    return SuiteRun(
+        log=log,
+        reason=f"these tests fail: {'; '.join(failed[:3])}",
+        trouble=trouble,
+        counts=counts,
+        regressions=regressions,
+    )
+
+
+def log_without_tests(instance: Instance, patch: bytes, shell: Shell, seconds: float) -> str:
+    """Return the log of a run in which the test files are imported, and define no test."""
+    files = [path for path in _changed(instance.test_patch) if path.endswith(".py")]
+    if not files or _apply(instance, patch, shell):
+        return ""
+    rename = f"(cd {ROOT}; sed -i 's/def test/def no_test/' {shlex.join(files)})"
+    lines = []
+    for line in specify(instance).eval_script.split("\n"):
+        if START_TEST_OUTPUT in line:
+            lines.append(rename)
+        lines.append(line)
+    if rename not in lines:
+        return ""
+    return _run(instance, "\n".join(lines), shell, seconds).text
+
+
+def _apply(instance: Instance, patch: bytes, shell: Shell) -> str:
+    """Apply a patch, or return why git does not."""
+    if not patch:
+        return ""
+    result = shell.chore(git("apply", *_filters(instance)), patch)
+    return f"git apply failed: {result.text.strip()}" if result.code else ""
+
+
+def _run(instance: Instance, script: str, shell: Shell, seconds: float) -> CommandResult:
+    shell.write(TEST_PATCH, instance.test_patch.encode())
+    shell.write("/tmp/eval.sh", script.encode())
+    # Offline, the `pip install` of a version 5 script should give up at once.
+    offline = [] if shell.limits.network else ["env", "PIP_NO_INDEX=1"]
+    return shell.chore([*offline, "bash", "/tmp/eval.sh"], seconds=seconds)
 
 
 def _filters(instance: Instance) -> list[str]:

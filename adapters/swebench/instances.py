@@ -28,6 +28,8 @@ class Instance(BaseModel):
     fail_to_pass: Tests = Field(min_length=1)
     pass_to_pass: Tests
     patch: str = ""
+    base_commit: str = ""
+    hints_text: str = ""
     version: str = ""
     image: str = ""
     eval_script: str = ""
