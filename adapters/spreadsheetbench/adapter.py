@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import NonNegativeInt
 
-from envlab.core.errors import BenchmarkError, InputError
+from envlab.core.errors import BenchmarkError, CannotJudge, InputError
 from envlab.core.extras import missing_extra
 from envlab.core.records import (
     About,
@@ -20,6 +20,7 @@ from envlab.core.records import (
     Tool,
     Transition,
 )
+from envlab.core.task_digest import task_digest
 from envlab.harness.files import validate
 from envlab.runtime.contained import Contained
 from envlab.runtime.images import Image
@@ -44,13 +45,13 @@ for name, cells in {{answers!r}}[hashlib.sha1(open({INPUT!r}, 'rb').read()).hexd
     for at, value in cells.items():
         sheet[at] = value
 book.save({OUTPUT!r})"""
+UNCHANGED = f"import shutil; shutil.copy({INPUT!r}, {OUTPUT!r})"
 
 
 class SpreadsheetBench(Contained):
     about = About(INSTRUCTIONS, 24, snapshots=True, parallel=4)
 
     def __init__(self, data: Path | None = None, train: int = 100) -> None:
-        super().__init__()
         if data is None:
             raise InputError(
                 "SpreadsheetBench's workbooks are missing. Unpack a set from "
@@ -93,6 +94,14 @@ class SpreadsheetBench(Contained):
             _workbooks().load(case.input)
             self._gold(task, case)
 
+    def fingerprint(self, task: str) -> str:
+        problem = self.problems[task]
+        try:
+            books = [(case.input.read_bytes(), case.gold.read_bytes()) for case in problem.cases()]
+        except (InputError, OSError):
+            return task_digest("broken", task)
+        return task_digest(problem.record.model_dump(exclude={"id", "exclude"}), books)
+
     def open_workspace(self) -> Shell:
         (shell := self.launch()).write(INPUT, self.cases[0].input.read_bytes())
         return shell
@@ -100,12 +109,12 @@ class SpreadsheetBench(Contained):
     def start(self, task: str, seed: int) -> Observation:
         self.record, self.cases = self.problems[task].record, self.problems[task].cases()
         self.verdict: Evaluation | None = None
-        self.memory = {"last_code": "", "last_output": "", "submitted": False}
+        self.memory = {"last_code": "", "last_output": "", "last_returncode": 0, "submitted": False}
         books, first = _workbooks(), self.cases[0]
         self.position = books.spelled(self.record.answer_position, books.load(first.gold))
-        preview = books.preview(books.load(first.input))
+        self.preview = books.preview(books.load(first.input))
         position = f"The answer goes in {self.position}."
-        return Observation(f"{self.record.instruction}\n\n{position}\n\n{preview}")
+        return Observation(f"{self.record.instruction}\n\n{position}\n\n{self.preview}")
 
     def act(self, action: Action) -> Transition:
         self.verdict = None
@@ -113,9 +122,11 @@ class SpreadsheetBench(Contained):
             self.memory["submitted"] = True
             reward = float(self.evaluate().success)
             return Transition(Observation("Submitted."), reward, terminated=True)
-        text = self.workspace.run(PYTHON, action.kwargs["code"]).text
-        self.memory |= {"last_code": action.kwargs["code"], "last_output": text}
-        return Transition(Observation(text.strip("\n") or "[no output]"))
+        result = self.workspace.run(PYTHON, action.kwargs["code"])
+        self.memory["last_code"] = action.kwargs["code"]
+        self.memory["last_output"] = result.text
+        self.memory["last_returncode"] = result.code
+        return Transition(Observation(result.text.strip("\n") or "[no output]"))
 
     def evaluate(self) -> Evaluation:
         if self.verdict is None:
@@ -129,7 +140,10 @@ class SpreadsheetBench(Contained):
         return {
             "task_id": self.task,
             "instruction": self.record.instruction,
+            "instruction_type": self.record.instruction_type,
             "answer_position": self.position,
+            "answer_sheet": self.record.answer_sheet,
+            "spreadsheet_preview": self.preview,
             "input_path": INPUT,
             "output_path": OUTPUT,
             "step_count": len(self.actions),
@@ -138,11 +152,34 @@ class SpreadsheetBench(Contained):
 
     def solution(self) -> list[Action]:
         """Return a program that looks its answers up, since the benchmark publishes none."""
-        answers = {
-            hashlib.sha1(case.input.read_bytes()).hexdigest(): self._gold(self.task, case)[1]
-            for case in self.cases
+        return self._writing([self._known(case) for case in self.cases])
+
+    def wrong_answers(self) -> dict[str, list[Action]]:
+        emptied: list[Any] = []
+        for case in self.cases:
+            where, _ = self._gold(self.task, case)
+            emptied.append({sheet: {} for sheet, _ in where})
+        return {
+            "an emptied sheet": self._writing(emptied),
+            "the unchanged input": [Action("run_python", {"code": UNCHANGED}), Action("submit")],
         }
-        return [Action("run_python", {"code": SOLUTION.format(answers=answers)}), Action("submit")]
+
+    def _writing(self, answers: list[Any]) -> list[Action]:
+        """Return actions that submit these cells, one set for each case."""
+        by_input = {
+            hashlib.sha1(case.input.read_bytes()).hexdigest(): cells
+            for case, cells in zip(self.cases, answers, strict=True)
+        }
+        return [Action("run_python", {"code": SOLUTION.format(answers=by_input)}), Action("submit")]
+
+    def _known(self, case: Case) -> Any:
+        """Return a case's answer. LibreOffice is asked only for what the gold does not store."""
+        where, stored = self._gold(self.task, case)
+        if not _workbooks().uncomputed(case.gold, where):
+            return stored
+        with self.fresh() as shell:
+            (recalculated,) = office.recalculate(shell, [case.gold.read_bytes()])
+        return self._answer(case, recalculated)
 
     def _grade(self) -> list[bool]:
         outputs = [self.workspace.read(OUTPUT), *map(self._apply, self.cases[1:])]
@@ -164,16 +201,26 @@ class SpreadsheetBench(Contained):
             return shell.read(OUTPUT)
 
     def _passes(self, case: Case, gold: bytes | None, output: bytes | None) -> bool:
-        if gold is None:
-            raise BenchmarkError(f"LibreOffice did not recalculate {case.gold}.")
+        answer = self._answer(case, gold)
         if output is None:
             return False
         books = _workbooks()
+        where, _ = self._gold(self.task, case)
+        return bool(books.same(books.cells(books.parse(output), where), answer))
+
+    def _answer(self, case: Case, recalculated: bytes | None) -> Any:
+        """Return the gold's values, or raise `CannotJudge` if LibreOffice gets one wrong.
+
+        It would then also get a right formula wrong, and might get a wrong one "right".
+        """
+        if recalculated is None:
+            raise BenchmarkError(f"LibreOffice did not recalculate {case.gold.name}.")
+        books = _workbooks()
         where, stored = self._gold(self.task, case)
-        got, computed = (books.cells(books.parse(book), where) for book in (output, gold))
-        # LibreOffice and Excel disagree on a few formulas. A value from either is right.
-        answers = [computed, stored] if any(stored.values()) else [computed]
-        return got.keys() == stored.keys() and any(books.same(got, answer) for answer in answers)
+        computed = books.cells(books.parse(recalculated), where)
+        if cell := books.miscomputed(stored, computed, books.uncomputed(case.gold, where)):
+            raise CannotJudge(f"LibreOffice miscomputes {cell} of {case.gold.name}.")
+        return computed
 
     def _gold(self, task: str, case: Case) -> tuple[Any, Any]:
         """Return where the answer is, and the values that the gold workbook stores there."""

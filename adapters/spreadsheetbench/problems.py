@@ -21,6 +21,7 @@ class Record(BaseModel):
     id: str = Field(pattern=r"^\w[\w .-]*$")
     instruction: str = ""
     answer_position: str = ""
+    answer_sheet: str = ""
     instruction_type: str = ""
     exclude: bool | str = Field("", union_mode="left_to_right")  # or the reason
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import openpyxl
+from openpyxl.cell.cell import ERROR_CODES
 from openpyxl.utils import range_boundaries
 
 from envlab.core.errors import InputError
@@ -79,6 +80,32 @@ def same(one: Cells, other: Cells) -> bool:
         return {name: {at: _plain(v) for at, v in sheet.items()} for name, sheet in found.items()}
 
     return plain(one) == plain(other)
+
+
+def uncomputed(path: Path, where: list[tuple[str, str]]) -> set[tuple[str, str]]:
+    """Return the sheet and coordinate of each formula for which a workbook stores no value."""
+    values = load(path)
+    found = set()
+    for name, sheet in cells(openpyxl.load_workbook(io.BytesIO(path.read_bytes())), where).items():
+        for at in sheet:
+            cell = values[name][at]
+            if cell.value is None and cell.data_type == "n":  # a stored "" has the type of text
+                found.add((name, at))
+    return found
+
+
+def miscomputed(stored: Cells, computed: Cells, unknown: set[tuple[str, str]]) -> str | None:
+    """Return a cell whose computed value is not the stored one, or for lack of that an error."""
+    for name, sheet in stored.items():
+        results = computed.get(name, {})
+        for at in sheet | results:
+            if (name, at) in unknown:
+                wrong = results.get(at) in ERROR_CODES
+            else:
+                wrong = _plain(results.get(at)) != _plain(sheet.get(at))
+            if wrong:
+                return f"{name}!{at}"
+    return None
 
 
 def preview(workbook: Any) -> str:

@@ -11,7 +11,8 @@ from envlab.core.records import Action
 from envlab.harness.game import play
 from envlab.harness.stack import Chain, Stack, Stage
 from envlab.recipe.selection import Eval
-from envlab.runtime.benchmarks import Benchmarks
+from envlab.runtime import verifiers
+from envlab.runtime.benchmarks import Benchmarks, UncheckedBenchmarks
 from envlab.runtime.settings import BenchmarkSettings
 from tests.containers.support import need_image
 from tests.needs import need_data, needed
@@ -88,6 +89,31 @@ def test_a_wrong_formula_passes_one_case_and_the_gold_is_not_there_to_find(pool,
     assert episode.metrics == [{"hard": 0.0, "soft": 1 / 3, "cases": [True, False, False]}]
 
 
+def test_a_task_whose_gold_libreoffice_miscomputes_stays_set_aside(pool, tmp_path, monkeypatch):
+    monkeypatch.setattr(verifiers, "user_cache_path", lambda name: tmp_path / "cache")
+    for _ in range(2):
+        with pool(need_data(NAME)) as benchmarks:
+            broken = benchmarks.broken(NAME, ["50486"])
+        assert "LibreOffice miscomputes Sheet1!A2 of 1_50486_golden.xlsx" in broken["50486"]
+        monkeypatch.delattr(verifiers, "wrong_winner", raising=False)  # now the cache must know
+
+
+def test_a_task_that_an_emptied_sheet_wins_is_set_aside(pool):
+    with pool(need_data(NAME)) as benchmarks:
+        broken = benchmarks.broken(NAME, ["168-17"])
+    assert broken == {"168-17": "Its verifier gives a win for an emptied sheet."}
+
+
+def test_libreoffice_is_trusted_only_where_the_gold_stores_no_value():
+    folder = need_data(NAME)
+    (partly,) = folder.glob("*/spreadsheet/191-40/1_191-40_answer.xlsx")
+    assert workbooks.uncomputed(partly, [("Sheet1", "A1:D1")]) == {("Sheet1", "D1")}
+    stored, computed = {"S": {"A1": 1}}, {"S": {"A1": 1.001, "B1": 2}}
+    assert workbooks.miscomputed(stored, computed, {("S", "B1")}) is None
+    assert workbooks.miscomputed(stored, computed, set()) == "S!B1"
+    assert workbooks.miscomputed(stored, {"S": {"A1": 1, "B1": "#NAME?"}}, {("S", "B1")}) == "S!B1"
+
+
 def test_no_real_task_is_passed_by_its_own_input():
     env = SpreadsheetBench(need_data(NAME))
     assert sorted(len(p.cases()) for p in env.problems.values()) == [1] * 30 + [3] * 16
@@ -122,7 +148,8 @@ def test_broken_and_excluded_tasks_are_set_aside_and_the_rest_stay(doubling):
     record = {"instruction": "Double A1.", "answer_position": "B1"}
     records = [record | {"id": task, **change} for task, change in changes.items()]
     (doubling / "dataset.json").write_text(json.dumps(records))
-    with Benchmarks(BenchmarkSettings(name=NAME, data=str(doubling), options={"train": 0})) as pool:
+    settings = BenchmarkSettings(name=NAME, data=str(doubling), options={"train": 0})
+    with UncheckedBenchmarks(settings) as pool:
         assert [task.id for task in Eval().choose(pool, NAME, 0)] == ["7"]
         aside = Eval().set_aside(pool, NAME, 0)
     assert aside["dropped"] == "dataset.json excludes it: Two answers are right."
