@@ -7,6 +7,7 @@ import tempfile
 import urllib.request
 import zipfile
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from envlab.core.records import (
     Tool,
     Transition,
 )
+from envlab.core.task_digest import task_digest
 
 from .solver import solve
 
@@ -40,7 +42,13 @@ NOTHING = "Nothing happens."
 
 class AlfWorld(Replayed):
     about = About(
-        INSTRUCTIONS, 50, deterministic=True, goal=GOAL, free_setup=True, refusal="Nothing happens."
+        INSTRUCTIONS,
+        max_steps=50,
+        deterministic=True,
+        goal=GOAL,
+        free_setup=True,
+        refusal=NOTHING,
+        clean_reset=True,
     )
     runtime = "worker"  # the engine can stall, and instances corrupt each other across threads
     deadline = 60
@@ -74,6 +82,13 @@ class AlfWorld(Replayed):
         game = self._read(task)
         if lacking := [key for key in PARTS if not game.get(key)]:
             raise InputError(f"The game {self.root / task / GAME} has no {lacking[0]}.")
+
+    def fingerprint(self, task: str) -> str:
+        try:
+            game = self._read(task)
+        except InputError:
+            return task_digest("broken", task)
+        return task_digest([game.get(key) for key in PARTS], self._walkthrough(task, game))
 
     def require(self, tasks: list[str]) -> None:
         self._start_engine()
@@ -114,8 +129,11 @@ class AlfWorld(Replayed):
             "inventory": sorted(names[item].name for item in held),
             "won": bool(self.game["won"]),
             "done": bool(self.game["won"]),
+            "score": float(self.game["won"]),
+            "max_score": 1.0,
             "last_action_was_effective": self.effective,
             "repetition_count": self.repetitions,
+            "last_obs_for_repeat": self.current.text,
             "step_count": len(self.actions),
         }
 
@@ -123,10 +141,7 @@ class AlfWorld(Replayed):
         return [Action("do", {"text": c}) for c in self.game["admissible_commands"] if c != "help"]
 
     def solution(self) -> list[Action] | None:
-        commands = self._read(self.task).get("walkthrough")
-        if not commands and (listed := self.root.parent / "walkthroughs.json").exists():
-            known = json.loads(listed.read_text(encoding="utf-8-sig"))
-            commands = known.get(f"{self.root.name}/{self.task}/{GAME}")
+        commands = self._walkthrough(self.task, self._read(self.task))
         return [Action("do", {"text": command}) for command in commands] if commands else None
 
     def solution_from_here(self) -> list[Action] | None:
@@ -157,6 +172,15 @@ class AlfWorld(Replayed):
             return dict(json.loads(path.read_text(encoding="utf-8-sig")))
         except (OSError, ValueError, TypeError) as error:
             raise InputError(f"Cannot read the game {path}: {error}.") from error
+
+    def _walkthrough(self, task: str, game: dict[str, Any]) -> list[str] | None:
+        return game.get("walkthrough") or self._listed.get(f"{self.root.name}/{task}/{GAME}")
+
+    @cached_property
+    def _listed(self) -> dict[str, list[str]]:
+        """The walkthroughs of old games, which hold none themselves."""
+        path = self.root.parent / "walkthroughs.json"
+        return json.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
 
     def _start_engine(self) -> None:
         try:

@@ -19,6 +19,7 @@ from envlab.core.records import (
     Tool,
     Transition,
 )
+from envlab.core.task_digest import task_digest
 from envlab.harness.files import validate
 
 from . import questions as question_file
@@ -40,7 +41,7 @@ Seconds: Any = Annotated[float, Field(gt=0, le=3600)]
 
 
 class OfficeQA(Replayed):
-    about = About(INSTRUCTIONS, 30, parallel=8)
+    about = About(INSTRUCTIONS, 30, parallel=8, joined=("source_files",))
 
     def __init__(
         self,
@@ -86,9 +87,16 @@ class OfficeQA(Replayed):
             raise InputError(f"Its {'answer' if question.text else 'question'} is empty.")
         self.documents.require(question.sources)
 
+    def fingerprint(self, task: str) -> str:
+        question = self.questions[task]
+        contents = self.documents.contents(question.sources)
+        return task_digest(question.text, question.answer, question.sources, contents)
+
     def start(self, task: str, seed: int) -> Observation:
         self.question = self.questions[task]
         self.said: str | None = None
+        contents = self.documents.contents(self.question.sources)
+        self.line_count = sum(len(content.splitlines()) for content in contents)
         hint = f"\nDocuments: {', '.join(self.question.sources)}" if self.name_sources else ""
         return Observation(self.question.text + hint)
 
@@ -108,13 +116,20 @@ class OfficeQA(Replayed):
         return Evaluation(correct, float(correct), metrics | {"tolerance": tolerance})
 
     def get_env_state(self) -> State:
+        arguments = self.actions[-1].kwargs if self.actions else {}
         return {
             "task_id": self.task,
             "question": self.question.text,
+            "difficulty": self.question.difficulty,
             "source_files": list(self.question.sources),
+            "doc_paths": list(self.question.sources),  # the tools find a document by its name
+            "docs_root": ".",
+            "doc_line_count": self.line_count,
             "last_tool": self.actions[-1].name if self.actions else "",
+            "last_args": {name: str(value) for name, value in arguments.items()},
             "last_output": self.current.text if self.actions else "",
             "answered": self.said is not None,
+            "final_answer": self.said or "",
             "step_count": len(self.actions),
         }
 

@@ -30,6 +30,10 @@ class Documents:
         if lacking := [name for name in names if name not in self.paths]:
             raise InputError(f"It needs the parsed bulletin {lacking[0]}, in {self.folder}.")
 
+    def contents(self, names: list[str]) -> list[bytes]:
+        """Return the bytes of those of these documents that are there."""
+        return [self.paths[name].read_bytes() for name in names if name in self.paths]
+
     def glob(self, pattern: str) -> str:
         """List the documents whose names match."""
         names = self._matching(pattern)
