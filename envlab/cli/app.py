@@ -22,7 +22,7 @@ from envlab.cli import (
     stacks,
 )
 from envlab.cli.common import say
-from envlab.core import extras, log
+from envlab.core import disk, extras, log
 from envlab.core.errors import EnvlabError, InputError
 
 Verbose = Annotated[bool, typer.Option("--verbose", help="With any command: log to stderr too.")]
@@ -76,11 +76,26 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up as for Ctrl-C
     try:  # typer wants its own option before the command, and users write it after
         app(sorted(sys.argv[1:], key=lambda word: word != "--verbose"), prog_name="envlab")
-    except EnvlabError as error:
-        say(f"Error: {error}")
-        if extra := extras.named_in(str(error)):
+    except Exception as error:
+        message = _message(error)
+        if message is None:
+            raise
+        say(f"Error: {message}")
+        if extra := extras.named_in(message):
             _offer(extra)
         sys.exit(2 if isinstance(error, InputError) else 1)
+
+
+def _message(error: Exception) -> str | None:
+    """Return what to tell the user, or None for a bug, which keeps its traceback."""
+    if failed_write := disk.lack_of_room(error):
+        return (
+            f"The disk is full, or a quota is reached: {failed_write.rstrip('.')}. "
+            "Finished work is kept. Make room, and run the same command again."
+        )
+    if isinstance(error, EnvlabError | OSError):
+        return str(error)
+    return None
 
 
 def _offer(extra: str) -> None:
