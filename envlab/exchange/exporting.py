@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from envlab.core.errors import InputError
-from envlab.exchange import datasets, episodes, report, skills, stacks
+from envlab.exchange import datasets, episodes, receipts, report, skills, stacks
 from envlab.exchange.written import Written
 from envlab.store import Reader
 
@@ -33,7 +33,7 @@ def format_of(out: Path, given: str | None) -> str:
 
 
 def export(read: Reader, session: Path, out: Path, format: str) -> Written:
-    """Write a draft and move it, so that `out` changes only on success, and if not empty."""
+    """Write a draft and move it, so that `out` changes only on success."""
     try:
         out = out.resolve()
         for own in (session, Path(f"{session}.wal")):
@@ -43,13 +43,31 @@ def export(read: Reader, session: Path, out: Path, format: str) -> Written:
             raise InputError(f"{out} is no file or folder.")
         out.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".envlab-", dir=out.parent) as scratch:
-            written = FORMATS[format](read, draft := Path(scratch, "draft"))
-            if written.count and draft.is_dir():
-                out.mkdir(exist_ok=True)
-                for file in list(draft.iterdir()):
-                    file.replace(out / file.name)
+            draft = Path(scratch, "draft")
+            written = FORMATS[format](read, draft)
+            if draft.is_dir():
+                written.notes += _update_folder(read, draft, out)
             elif written.count:
                 draft.replace(out)
+                receipts.keep(read, session, out, format)
+            elif out.is_file():
+                written.notes.append(_withdraw_file(read, session, out, format))
     except OSError as error:
         raise InputError(f"Cannot write {out}: {error.strerror}.") from error
     return written
+
+
+def _update_folder(read: Reader, draft: Path, out: Path) -> list[str]:
+    """Move a draft's files into a folder, and return what became of earlier exports there."""
+    for file in list(draft.iterdir()):
+        out.mkdir(exist_ok=True)
+        file.replace(out / file.name)
+    return stacks.remove_withdrawn(read, out) if out.is_dir() else []
+
+
+def _withdraw_file(read: Reader, session: Path, out: Path, format: str) -> str:
+    """With nothing to export, delete an earlier export that would go on being trained on."""
+    if receipts.exists(read, session, out, format):
+        out.unlink()
+        return f"Removed {out}: the session no longer exports anything that it held."
+    return f"{out} stays as it was. It does not hold what the session exports now."
