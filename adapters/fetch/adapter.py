@@ -1,7 +1,10 @@
 """Fetch: find a thing in one of a room's containers. The smallest game that needs a search."""
 
 import random
+from functools import cache
+from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 from envlab.core.environment import Replayed
 from envlab.core.records import (
@@ -20,6 +23,29 @@ ROOMS = ("attic", "cellar", "garage", "kitchen", "office", "shed")
 CONTAINERS = ("bag", "box", "chest", "drawer")
 THINGS = ("ball", "bell", "book", "coin", "cup", "hat", "key", "lamp", "map", "pen", "rope", "shoe")
 SPLITS = {"train": 400, "valid": 100, "test": 100}
+TEST_ERRANDS = 50  # of those that no training task has. The rest are for `valid`
+
+
+class Errand(NamedTuple):
+    """All that a task's goal and its solution depend on."""
+
+    thing: str
+    room: str
+    container: str
+
+
+def draw_errand(rng: random.Random) -> Errand:
+    return Errand(rng.choice(THINGS), rng.choice(ROOMS), rng.choice(CONTAINERS))
+
+
+@cache
+def held_out_errands() -> dict[str, list[Errand]]:
+    """Deal the errands that no training task has, so that no two splits share one."""
+    trained = {draw_errand(random.Random(f"train-{n}")) for n in range(SPLITS["train"])}
+    every = map(Errand._make, product(THINGS, ROOMS, CONTAINERS))
+    unused = [errand for errand in every if errand not in trained]
+    random.Random(0).shuffle(unused)
+    return {"test": unused[:TEST_ERRANDS], "valid": unused[TEST_ERRANDS:]}
 
 
 class Fetch(Replayed):
@@ -47,8 +73,13 @@ class Fetch(Replayed):
 
     def start(self, task: str, seed: int) -> Observation:
         rng = random.Random(task)
-        self.wanted, self.goal_room = rng.choice(THINGS), rng.choice(ROOMS)
-        self.hidden_in = rng.choice(CONTAINERS)
+        split, _, number = task.partition("-")
+        if split == "train":
+            errand = draw_errand(rng)
+        else:
+            errands = held_out_errands()[split]
+            errand = errands[int(number) % len(errands)]
+        self.wanted, self.goal_room, self.hidden_in = errand
         others = [thing for thing in THINGS if thing != self.wanted]
         self.contents = {(room, c): rng.choice(others) for room in ROOMS for c in CONTAINERS}
         self.contents[self.goal_room, self.hidden_in] = self.wanted

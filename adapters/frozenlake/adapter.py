@@ -1,7 +1,8 @@
 """Gymnasium's FrozenLake on random maps, told in words."""
 
+from collections.abc import Iterator
 from functools import cache
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -18,17 +19,58 @@ SIDES = {"left": (0, -1), "down": (1, 0), "right": (0, 1), "up": (-1, 0)}
 TILES = {"S": "ice", "F": "ice", "H": "hole", "G": "goal"}
 DRAWN = {"ice": "·", "hole": "○", "goal": "G"}
 FROZEN = 0.75
+Lake = tuple[str, ...]  # its rows
 
 
 @cache
-def lakes(size: int) -> list[tuple[str, ...]]:
-    """Return distinct maps, so that no held-out lake is also a training lake."""
-    found: dict[tuple[str, ...], None] = {}
+def lakes(size: int) -> list[Lake]:
+    """Return distinct maps. Training tasks have the even places, and held-out ones the odd."""
+    return list(islice(_distinct_lakes(size), TextGym.train + TextGym.test))
+
+
+@cache
+def held_out_lakes(size: int) -> list[Lake]:
+    """Return the held-out maps, with a new one for each that is crossed just as a training one.
+
+    A policy sees only the tiles beside it, so it could win such a lake by heart.
+    """
+    dealt = lakes(size)
+    trained = {_crossing(lake) for lake in dealt[::2]}
+    further = islice(_distinct_lakes(size), len(dealt), None)
+    spare = (lake for lake in further if _crossing(lake) not in trained)
+    return [next(spare) if _crossing(lake) in trained else lake for lake in dealt[1::2]]
+
+
+def _distinct_lakes(size: int) -> Iterator[Lake]:
+    seen = set()
     for seed in count():
-        found[tuple(generate_random_map(size, FROZEN, seed))] = None
-        if len(found) == TextGym.train + TextGym.test:
-            break
-    return list(found)
+        lake = tuple(generate_random_map(size, FROZEN, seed))
+        if lake not in seen:
+            seen.add(lake)
+            yield lake
+
+
+def _crossing(lake: Lake) -> tuple[str, ...]:
+    """Return all that is seen along a lake's known solution."""
+    table = FrozenLakeEnv(desc=list(lake), is_slippery=False).P
+    seen = []
+    row = column = 0
+    for action in shortest_win(table, 0, tuple(SIDES)) or []:
+        seen.append(_view(lake, row, column))
+        down, right = SIDES[action.kwargs["text"]]
+        row += down
+        column += right
+    return tuple(seen)
+
+
+def _view(lake: Lake, row: int, column: int) -> str:
+    sides = (f"{name}: {_tile(lake, row + r, column + c)}" for name, (r, c) in SIDES.items())
+    return f"Row {row}, column {column}. {', '.join(sides)}."
+
+
+def _tile(lake: Lake, row: int, column: int) -> str:
+    inside = 0 <= row < len(lake) and 0 <= column < len(lake)
+    return TILES[lake[row][column]] if inside else "wall"
 
 
 class FrozenLake(TextGym):
@@ -48,7 +90,8 @@ class FrozenLake(TextGym):
         )
 
     def make(self, number: int) -> gymnasium.Env[Any, Any]:
-        self.lake = lakes(self.size)[number]
+        index, held_out = divmod(number, 2)
+        self.lake = held_out_lakes(self.size)[index] if held_out else lakes(self.size)[number]
         self.game = FrozenLakeEnv(desc=list(self.lake), is_slippery=False)
         return self.game
 
@@ -56,8 +99,7 @@ class FrozenLake(TextGym):
         row, column = divmod(int(self.obs), self.size)
         if self.terminated:
             return "You reach the goal." if self.succeeded() else "You fall into a hole."
-        sides = (f"{name}: {self._tile(row + r, column + c)}" for name, (r, c) in SIDES.items())
-        return f"Row {row}, column {column}. {', '.join(sides)}."
+        return _view(self.lake, row, column)
 
     def succeeded(self) -> bool:
         return self.reward > 0
@@ -78,7 +120,3 @@ class FrozenLake(TextGym):
         rows = [(" " * (wide - 1)).join(DRAWN[TILES[tile]] for tile in line) for line in self.lake]
         spaced = ("\n" * high).join(rows).split("\n")
         return Picture(tuple(spaced), high * row, wide * column, "· ice  ○ hole  G goal")
-
-    def _tile(self, row: int, column: int) -> str:
-        inside = 0 <= row < self.size and 0 <= column < self.size
-        return TILES[self.lake[row][column]] if inside else "wall"

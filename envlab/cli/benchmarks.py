@@ -8,6 +8,7 @@ import typer
 from envlab.cli.common import Changes, Data, Json, benchmark_recipe, progress_bar, say, show, table
 from envlab.core.errors import BenchmarkError, InputError
 from envlab.core.paths import expanded
+from envlab.core.records import Action, Task
 
 THOROUGH = 3  # tasks that get the whole conformance suite
 Name = Annotated[
@@ -38,13 +39,17 @@ def verify(
     changes: Changes = None,
     as_json: Json = False,
 ) -> None:
-    """Check an adapter: known solutions win, doing nothing loses, replay and restore hold."""
-    from envlab.core.conformance import conform
+    """Check an adapter: solutions win, doing nothing loses, replay holds, and the splits differ."""
+    from envlab.core.conformance import conform, is_won_by
+    from envlab.core.overlaps import overlaps
     from envlab.harness.stack import Stack
     from envlab.runtime.benchmarks import Benchmarks
 
     benchmark = benchmark_recipe(name, data, changes).benchmark
-    results, problems = [], []
+    results = []
+    problems: list[dict[str, str]] = []
+    similar: list[dict[str, str]] = []
+    contents = {}
     with Benchmarks(benchmark) as benchmarks:
         if not (named := list(benchmarks.tasks(benchmark.name))[:limit]):
             raise InputError(f"{benchmark.name} has no tasks here.")
@@ -55,12 +60,24 @@ def verify(
             try:
                 with benchmarks.lease(benchmark.name, fresh=True) as env:
                     results.append(conform(env, task, thorough=number < THOROUGH))
+                contents[benchmarks.task(benchmark.name, task)] = results[-1].content
                 messages = results[-1].problems
             except BenchmarkError as error:
                 messages = [f"The adapter failed: {error}"]
             problems += [{"task": task, "message": message} for message in messages]
             if (number + 1) % max(1, len(chosen) // 10) == 0:
                 say(f"{number + 1} of {len(chosen)}")
+
+        def wins(task: Task, actions: list[Action]) -> bool:
+            try:
+                with benchmarks.lease(benchmark.name, fresh=True) as env:
+                    return is_won_by(env, task.id, actions)
+            except BenchmarkError:  # another task's actions need make no sense here
+                return False
+
+        for overlap in overlaps(contents, wins):
+            listed = problems if overlap.same_task else similar
+            listed.append({"task": overlap.task.id, "message": str(overlap)})
     result = {
         "tasks": len(chosen),
         "solutions": sum(r.solution_wins is not None for r in results),
@@ -72,10 +89,11 @@ def verify(
     aside = [{"task": task, "message": flaw} for task, flaw in broken.items()]
     lines = [
         *("{task} is set aside. {message}".format(**one) for one in aside),
+        *("{task} is no copy, but similar. {message}".format(**note) for note in similar),
         *("{task}: {message}".format(**problem) for problem in problems),
         text.format(**result),
     ]
-    found = {**result, "problems": problems, "set_aside": aside}
+    found = {**result, "problems": problems, "set_aside": aside, "similar": similar}
     show(found, as_json, "\n".join(lines), ok=not problems)
 
 

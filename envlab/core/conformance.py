@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from envlab.core.environment import Environment
-from envlab.core.records import Action, misuse
+from envlab.core.overlaps import TaskContent, content_of
+from envlab.core.records import Action, Transition, misuse
 
 WALK = 6  # steps of random play where no solution is known
 KEY_NAMES = {"solution", "walkthrough", "gold", "gold_patch", "test_patch", "answer_key"}
@@ -18,20 +19,24 @@ class Conformance:
     solution_wins: bool | None  # None: no solution is known
     idle_wins: bool
     problems: list[str]
+    content: TaskContent  # by which it is compared with other tasks
 
 
 def conform(env: Environment, task: str, *, thorough: bool = True) -> Conformance:
     """Play `task` idly and by its solution; if `thorough`, also replay, save and restore it."""
-    env.reset(task)
+    opening = env.reset(task).text
     idle_wins = env.evaluate().success
     env.reset(task)
     solution = env.solution()
     actions = solution if solution is not None else _walk(env)
     problems = [f"An action fits no tool. {p}" for a in actions if (p := misuse(a, env.tools()))]
     if problems:
-        return Conformance(False, idle_wins, problems)
+        return Conformance(False, idle_wins, problems, content_of([opening], None, env.about.goal))
     env.reset(task)
-    first = _trace(env, actions)
+    transitions = _play(env, actions)
+    first = _repeatable(env, transitions)
+    seen = [opening, *(transition.observation.text for transition in transitions)]
+    content = content_of(seen, solution, env.about.goal)
     wins = env.evaluate().success
     if idle_wins:
         problems.append("Doing nothing wins: evaluate() reports success straight after reset().")
@@ -41,7 +46,16 @@ def conform(env: Environment, task: str, *, thorough: bool = True) -> Conformanc
         problems += _state_problems(env, task, actions, solution)
         problems += _replay_problems(env, task, actions, first, wins)
         problems += _solver_problems(env, task, actions[: len(first) // 2])
-    return Conformance(None if solution is None else wins, idle_wins, problems)
+    return Conformance(None if solution is None else wins, idle_wins, problems, content)
+
+
+def is_won_by(env: Environment, task: str, actions: list[Action]) -> bool:
+    """Return whether these actions win a task."""
+    env.reset(task)
+    if any(misuse(action, env.tools()) for action in actions):
+        return False
+    _play(env, actions)
+    return env.evaluate().success
 
 
 def _walk(env: Environment) -> list[Action]:
@@ -54,16 +68,26 @@ def _walk(env: Environment) -> list[Action]:
     return actions
 
 
-def _trace(env: Environment, actions: list[Action]) -> list[Any]:
-    """Return what a replay must repeat. Only a deterministic benchmark repeats its text."""
-    trace: list[Any] = []
+def _play(env: Environment, actions: list[Action]) -> list[Transition]:
+    transitions = []
     for action in actions:
-        transition = env.step(action)
+        transitions.append(env.step(action))
+        if transitions[-1].ends:
+            break
+    return transitions
+
+
+def _repeatable(env: Environment, transitions: list[Transition]) -> list[Any]:
+    """Return what a replay must repeat. Only a deterministic benchmark repeats its text."""
+    trace = []
+    for transition in transitions:
         text = transition.observation.text if env.about.deterministic else None
         trace.append((text, transition.reward, transition.ends, transition.refused))
-        if transition.ends:
-            break
     return trace
+
+
+def _trace(env: Environment, actions: list[Action]) -> list[Any]:
+    return _repeatable(env, _play(env, actions))
 
 
 def _replay_problems(
