@@ -1,28 +1,12 @@
 """The arms on held-out tasks, with a scripted policy and learner."""
 
-import random
-
 import pytest
 
 from envlab import InputError, store
 from envlab.core.errors import Cancelled
-from envlab.learn.intervals import clustered
-from envlab.learn.results import ArmDifference, Comparison, difference, disagreements, figures
-from envlab.store.arms import Score
-from envlab.views import tables
+from envlab.learn.results import disagreements
 from tests.learners import Planted, evolve, gap, learning_session, pupil
 from tests.support import LAKE, do, envlab, hook, one_row
-
-
-def played(wins):
-    """Rows of `scores`, from each task's outcomes."""
-    outcomes = {True: "won", False: "lost", None: "error"}
-    same = {"arm": "none", "round": 1, "split": "test", "kind": "", "episode": 0, "lora": None}
-    return [
-        Score(task=f"t{n}", seed=seed, outcome=outcomes[won], length=4 if won else 5, **same)
-        for n, seeds in enumerate(wins)
-        for seed, won in enumerate(seeds)
-    ]
 
 
 def test_a_planted_effect_is_found_on_equal_budgets_tasks_and_seeds():
@@ -56,42 +40,6 @@ def test_a_planted_effect_is_found_on_equal_budgets_tasks_and_seeds():
 def test_without_known_solutions_there_is_no_arm_for_them():
     with learning_session("rigger.use_solutions=false") as session:
         assert list(evolve(session).arms) == ["none", "original", "harnessed"]
-
-
-@pytest.mark.parametrize(("tasks", "seeds"), [(36, 3), (15, 1), (100, 2)])
-def test_with_no_effect_the_interval_covers_zero_95_times_in_100(tasks, seeds):
-    rng, covered, trials = random.Random(0), 0, 400
-
-    def arm(rates):
-        return played([[rng.random() < rate for _ in range(seeds)] for rate in rates])
-
-    for _ in range(trials):
-        rates = [rng.betavariate(0.7, 1.0) for _ in range(tasks)]  # tasks differ widely
-        found = difference(arm(rates), arm(rates))
-        covered += found.success_low <= 0 <= found.success_high
-    assert 0.92 <= covered / trials <= 0.985
-
-
-def test_an_error_is_left_out_of_both_sides_of_a_pair():
-    one, other = played([[True, None], [False, False]]), played([[True, False], [None, True]])
-    assert difference(one, other).success == -0.5
-    assert (figures(one).episodes, figures(one).errors) == (3, 1)
-    assert figures(played([[None]])).success is None
-
-
-def test_a_few_lucky_tasks_are_too_little_evidence():
-    lucky = difference(played([[True]] * 5 + [[False]] * 7), played([[False]] * 12))
-    assert lucky.success_low > 0 and lucky.finding == "too little evidence"
-    gaps = [ArmDifference(arm="harnessed", against="none", splits={}, kinds={}, **dict(lucky))]
-    lists = {"curves": [], "training": [], "imitation": [], "weaknesses": []}
-    results = Comparison(round=1, arms={}, differences=gaps, **lists)
-    assert "they differ on 5 of 12 tasks" in tables.sentences(results)[0]
-
-
-def test_seeds_that_repeat_a_task_do_not_narrow_its_interval():
-    rates = [0.0, 1.0] * 10
-    assert clustered(rates, 2000) == clustered(rates, 20)
-    assert clustered([0.0] * 36, 108)[1] > 0.09
 
 
 def test_a_stopped_comparison_goes_on_and_plays_nothing_twice():

@@ -10,9 +10,9 @@ from envlab.exchange.story import stories
 from envlab.exchange.written import Written
 from envlab.learn.measuring import measurement
 from envlab.learn.results import comparison
-from envlab.store import Arm, Reader
+from envlab.store import Arm, Reader, error_counts
 from envlab.views import scores, tables
-from envlab.views.formatting import spaced
+from envlab.views.formatting import spaced, with_errors
 from envlab.views.glossary import TERMS
 from envlab.views.plots import plots
 
@@ -23,9 +23,15 @@ COLOURS = ("#777", "#0072b2", "#d55e00", "#cc79a7", "#009e73", "#e69f00", "#56b4
 def html(read: Reader, path: Path) -> Written:
     """Write the report."""
     found = read(comparison)
+    errors = read(error_counts.of_candidates)
     approved = [
-        {"Task": one.task, "Round": one.ordinal, "Stack": one.body, "Won": one.rate}
-        for one in read(store.candidates.approved)
+        {
+            "Task": candidate.task,
+            "Round": candidate.ordinal,
+            "Stack": candidate.body,
+            "Won": with_errors(candidate.rate, errors[candidate.id]),
+        }
+        for candidate in read(store.candidates.approved)
     ]
     measured = [one for side in (False, True) if (one := read(measurement, side)).played]
     weaknesses = [

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from envlab import store
 from envlab.store import Card, EpisodeSummary, Reader
 from envlab.store.browsing import EpisodeOutline
-from envlab.views import formatting, queue
+from envlab.views import card_episodes, formatting, queue
 
 TOLD = 20  # cards, in full. A table lists the rest
 
 
 @dataclass(frozen=True)
 class Shown:
+    label: str  # says whose episode it is
     episode: EpisodeOutline
     first: str  # observation
     cited: int  # the step that shows the weakness, or 0
@@ -21,8 +22,8 @@ class Shown:
 class Story:
     title: str
     facts: dict[str, str]
-    before: Shown | None
-    after: Shown | None
+    caption: str
+    episodes: list[Shown]
 
 
 def stories(read: Reader) -> list[Story]:
@@ -34,24 +35,45 @@ def stories(read: Reader) -> list[Story]:
 
 
 def _story(read: Reader, card: Card, title: str) -> Story:
-    facts, cites = {}, dict(card.diagnosis.cites if card.diagnosis else ())
-    if found := card.diagnosis:
-        facts["Weakness"] = f"{formatting.spaced(found.weakness)}. {found.fact}"
+    cites = dict(card.diagnosis.cites if card.diagnosis else ())
+
+    def shown(label: str, episode: EpisodeSummary, first: str) -> Shown:
+        return Shown(
+            label=label,
+            episode=read(store.browsing.outline, episode.id),
+            first=formatting.abridged(first, 300),
+            cited=cites.get(episode.id, 0),
+        )
+
+    episodes = []
+    won_before = False
+    if baseline := _without_errors(card.baseline):
+        before = max(baseline, key=lambda episode: episode.id in cites)
+        won_before = before.outcome == "won"
+        episodes.append(shown("Before", before, card.opening))
+
+    caption = "One episode before"
+    if played := _without_errors(card_episodes.by_policy(card)):
+        after = max(played, key=lambda episode: (episode.outcome == "won") != won_before)
+        episodes.append(shown("After", after, card.start))
+        caption = "One episode before and one after, chosen to differ. The counts are the evidence"
+    elif taught := card_episodes.by_teacher(card):
+        episodes.append(shown("The teacher", taught[0], card.start))
+        caption = "The policy's mistake, and how the teacher goes on from it"
+    return Story(title=title, facts=_facts(card), caption=caption, episodes=episodes)
+
+
+def _facts(card: Card) -> dict[str, str]:
+    facts = {}
+    if card.diagnosis:
+        facts["Weakness"] = f"{formatting.spaced(card.diagnosis.weakness)}. {card.diagnosis.fact}"
     if card.stages:
-        facts |= formatting.stage_counts(card.stages)
-    else:
-        facts["Change"] = " ".join(map(formatting.effect, card.body.components))
-        facts |= formatting.situation(card)
-        facts["Won"] = f"{card.before} before, and {card.rate} after"
-        facts |= formatting.causes(card)
+        return facts | formatting.stage_counts(card.stages)
+    facts["Change"] = " ".join(map(formatting.effect, card.body.components))
+    facts |= formatting.situation(card)
+    facts["Won"] = f"Before: {formatting.won_before(card)}. After: {formatting.won_after(card)}."
+    return facts | formatting.causes(card)
 
-    def shown(one: EpisodeSummary | None, first: str) -> Shown | None:
-        if one is None:
-            return None
-        outline = read(store.browsing.outline, one.id)
-        return Shown(outline, formatting.abridged(first, 300), cites.get(one.id, 0))
 
-    before = max(card.baseline, key=lambda one: one.id in cites, default=None)
-    won = bool(before and before.outcome == "won")
-    after = max(card.episodes, key=lambda one: (one.outcome == "won") != won, default=None)
-    return Story(title, facts, shown(before, card.opening), shown(after, card.start))
+def _without_errors(episodes: list[EpisodeSummary]) -> list[EpisodeSummary]:
+    return [episode for episode in episodes if episode.outcome != "error"]

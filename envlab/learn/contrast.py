@@ -5,7 +5,7 @@ from typing import Any
 
 from envlab import store
 from envlab.core.errors import InputError
-from envlab.core.rate import wilson
+from envlab.learn.pairs import paired
 from envlab.learn.results import (
     Conclusion,
     Difference,
@@ -45,9 +45,11 @@ class Contrast(Record):
     high: float
     tasks: int
     differing: int
+    pairs: int  # of episodes, that are counted
+    errors: int  # pairs that an error on either side took out
     finding: Conclusion
     steps: float | None
-    sides: tuple[Figures, Figures]  # on the tasks and seeds that both have played
+    sides: tuple[Figures, Figures]  # on the counted pairs, each with its own errors
     kinds: dict[str, Difference]
     recipes: dict[str, tuple[Any, Any]]  # the keys that differ
     parting: list[Disagreement]
@@ -71,41 +73,48 @@ def contrast(
 ) -> Contrast:
     """Compare two sessions, or raise `InputError` if they share no scored task."""
     for basis in [on] if on else Basis:
-        shared = _counted(one.played[basis]) & _counted(other.played[basis])
-        if shared:
+        pairs = paired(one.played[basis], other.played[basis])
+        if pairs:
             break
     else:
         raise InputError(_nothing_shared(one, other, on))
-    mine, theirs = (
-        [p for p in s.played[basis] if (p.task, p.seed) in shared] for s in (one, other)
-    )
-    parts = by_part(difference, mine, theirs)
-    gap = Difference(**parts)
-    low, high = _interval(gap)
+    first = [pair.first for pair in pairs]
+    second = [pair.second for pair in pairs]
+    if all(pair.failed for pair in pairs):
+        raise InputError(_only_errors({one.path: first, other.path: second}))
+    # A side keeps its own errors, to count them, and loses the partners of the other's.
+    first_side = [pair.first for pair in pairs if not pair.failed or _failed(pair.first)]
+    second_side = [pair.second for pair in pairs if not pair.failed or _failed(pair.second)]
+    gap = by_part(difference, first, second)
     return Contrast(
         sessions=(one.path, other.path),
         on=basis,
-        difference=gap.success or 0.0,
-        low=low,
-        high=high,
-        sides=(figures(mine), figures(theirs)),
+        difference=gap["success"],
+        low=gap["success_low"],
+        high=gap["success_high"],
+        tasks=gap["tasks"],
+        differing=gap["differing"],
+        pairs=gap["pairs"],
+        errors=gap["errors"],
+        finding=gap["finding"],
+        steps=gap["steps"],
+        sides=(figures(first_side), figures(second_side)),
+        kinds=gap["kinds"],
         recipes=recipes,
-        parting=won_unequally(mine, theirs),
-        **{name: parts[name] for name in ("tasks", "differing", "finding", "steps", "kinds")},
+        parting=won_unequally(first, second),
     )
 
 
-def _counted(played: list[Played]) -> set[tuple[str, int]]:
-    return {(one.task, one.seed) for one in played if one.outcome != "error"}
+def _failed(episode: Played) -> bool:
+    return episode.outcome == "error"
 
 
-def _interval(gap: Difference) -> tuple[float, float]:
-    """If all tasks differ alike, a bootstrap has no width, yet a share of unseen ones may not."""
-    mean, low, high = gap.success or 0.0, gap.success_low, gap.success_high
-    if low is not None and high is not None and high - low > 1e-9:
-        return low, high
-    share = wilson(0, gap.tasks)[1]
-    return mean - share * (1 + mean), mean + share * (1 - mean)
+def _only_errors(sessions: dict[str, list[Played]]) -> str:
+    counts = [f"{sum(map(_failed, played))} in {path}" for path, played in sessions.items()]
+    return (
+        f"Errors took out every episode that the two sessions share: {' and '.join(counts)}. "
+        "Mend the cause, and score them again."
+    )
 
 
 def _nothing_shared(one: Scores, other: Scores, on: Basis | None) -> str:

@@ -8,16 +8,18 @@ from typing import Any
 
 from envlab import store
 from envlab.core.groups import grouped
-from envlab.learn.intervals import clustered, resampled
-from envlab.store import Arm, Database, Record
+from envlab.core.rate import Rate
+from envlab.learn.intervals import Estimate, mean_difference, mean_success
+from envlab.learn.pairs import counted_by_task, paired
+from envlab.store import Arm, Database, Record, error_counts
 from envlab.store.arms import Played, Totals
 from envlab.store.gradients import Gradient
 from envlab.store.imitations import ImitationRun
 from envlab.store.overview import WeaknessShare
 
+# Below either, an interval that holds zero is put down to a lack of evidence.
 FEWEST_TASKS = 10
-FEWEST_DIFFERING = 6  # with fewer, not even a clean sweep is rarer than 5% by chance
-Pair = tuple[Played, Played]
+FEWEST_DIFFERING = 6
 
 
 class Conclusion(StrEnum):
@@ -54,6 +56,8 @@ class CurvePoint(Figures):
 class Difference(Record):
     tasks: int
     differing: int
+    pairs: int  # of episodes, that are counted
+    errors: int  # pairs that an error on either side took out
     success: float | None
     success_low: float | None
     success_high: float | None
@@ -78,6 +82,7 @@ class Comparison(Record):
     training: list[Gradient]
     imitation: list[ImitationRun]
     weaknesses: list[WeaknessShare]
+    training_errors: int = 0  # episodes, of all arms and rounds
 
 
 class Disagreement(Record):
@@ -112,53 +117,79 @@ def comparison(db: Database) -> Comparison:
         training=store.gradients.current(db),
         imitation=store.imitations.current(db),
         weaknesses=store.overview.weaknesses_by_round(db),
+        training_errors=error_counts.in_training(db),
     )
 
 
-def figures(scores: Sequence[Played]) -> Figures:
-    """Summarise one arm's episodes. Each task weighs the same."""
-    counted = [score for score in scores if score.outcome != "error"]
-    wins, tasks = list(filter(_won, counted)), grouped(counted, lambda score: score.task).values()
-    rates = [fmean(map(_won, task)) for task in tasks]
-    low, high = clustered(rates, len(counted)) if counted else (0.0, 1.0)
+def figures(episodes: Sequence[Played]) -> Figures:
+    """Summarise one policy's episodes. Each task weighs the same."""
+    counted = [episode for episode in episodes if episode.outcome != "error"]
+    tasks = grouped(counted, lambda episode: episode.task).values()
+    rates = [Rate.of(episode.outcome for episode in task) for task in tasks]
+    wins = [episode for episode in counted if episode.outcome == "won"]
+    seeds = sorted({episode.seed for episode in episodes})
+    details = {
+        "steps": _mean(fmean(episode.length for episode in task) for task in tasks),
+        "steps_to_win": _mean(win.length for win in wins),
+        "wins_by_seed": [sum(win.seed == seed for win in wins) for seed in seeds],
+    }
+    return rate_figures(rates, errors=len(episodes) - len(counted)).model_copy(update=details)
+
+
+def rate_figures(tasks: Sequence[Rate], errors: int) -> Figures:
+    """Summarise tasks of which only the wins are known."""
+    success = mean_success(tasks)
+    total = Rate.pooled(tasks)
     return Figures(
-        tasks=len(rates),
-        episodes=len(counted),
-        errors=len(scores) - len(counted),
-        wins=len(wins),
-        success=_mean(rates),
-        low=low,
-        high=high,
-        steps=_mean(fmean(score.length for score in task) for task in tasks),
-        steps_to_win=_mean(win.length for win in wins),
-        wins_by_seed=[sum(w.seed == n for w in wins) for n in sorted({s.seed for s in scores})],
+        tasks=sum(task.n > 0 for task in tasks),
+        episodes=total.n,
+        errors=errors,
+        wins=total.wins,
+        success=success.mean if success else None,
+        low=success.low if success else 0.0,
+        high=success.high if success else 1.0,
+        steps=None,
+        steps_to_win=None,
+        wins_by_seed=[],
     )
 
 
-def difference(one: Sequence[Played], other: Sequence[Played]) -> Difference:
-    """Return how much more `one` wins than `other`, and how many more steps it takes."""
-    tasks = _paired(one, other).values()
-    success = [fmean(_won(a) - _won(b) for a, b in pairs) for pairs in tasks]
-    steps = [fmean(a.length - b.length for a, b in pairs) for pairs in tasks]
-    (low, high), lengths = (resampled(v) if v[1:] else (None, None) for v in (success, steps))
-    differing = sum(gap != 0 for gap in success)
-    if low is None or high is None or len(tasks) < FEWEST_TASKS or differing < FEWEST_DIFFERING:
-        finding = Conclusion.TOO_LITTLE
-    else:
-        finding = (
-            Conclusion.BETTER if low > 0 else Conclusion.WORSE if high < 0 else Conclusion.UNCLEAR
-        )
+def difference(first: Sequence[Played], second: Sequence[Played]) -> Difference:
+    """Return how much more `first` wins than `second`, and how many more steps it takes."""
+    pairs = paired(first, second)
+    counted = [pair for pair in pairs if not pair.failed]
+    tasks = counted_by_task(pairs).values()
+    leads = [fmean(pair.lead for pair in task) for task in tasks]
+    success = mean_difference(leads, widest=1.0)
+    differing = sum(lead != 0 for lead in leads)
+
+    more_steps = [fmean(pair.first.length - pair.second.length for pair in task) for task in tasks]
+    lengths = [max(pair.first.length, pair.second.length) for pair in counted]
+    steps = mean_difference(more_steps, widest=max([1, *lengths]))
     return Difference(
         tasks=len(tasks),
         differing=differing,
-        success=_mean(success),
-        success_low=low,
-        success_high=high,
-        steps=_mean(steps),
-        steps_low=lengths[0],
-        steps_high=lengths[1],
-        finding=finding,
+        pairs=len(counted),
+        errors=len(pairs) - len(counted),
+        success=success.mean if success else None,
+        success_low=success.low if success else None,
+        success_high=success.high if success else None,
+        steps=steps.mean if steps else None,
+        steps_low=steps.low if steps else None,
+        steps_high=steps.high if steps else None,
+        finding=_finding(success, tasks=len(tasks), differing=differing),
     )
+
+
+def _finding(success: Estimate | None, tasks: int, differing: int) -> Conclusion:
+    """The interval alone says whether one side is better."""
+    if success and success.low > 0:
+        return Conclusion.BETTER
+    if success and success.high < 0:
+        return Conclusion.WORSE
+    if tasks < FEWEST_TASKS or differing < FEWEST_DIFFERING:
+        return Conclusion.TOO_LITTLE
+    return Conclusion.UNCLEAR
 
 
 def disagreements(db: Database, one: Arm, other: Arm) -> list[Disagreement]:
@@ -170,23 +201,25 @@ def disagreements(db: Database, one: Arm, other: Arm) -> list[Disagreement]:
     return won_unequally(mine, theirs)
 
 
-def won_unequally(mine: Sequence[Played], theirs: Sequence[Played]) -> list[Disagreement]:
+def won_unequally(first: Sequence[Played], second: Sequence[Played]) -> list[Disagreement]:
     """Return the tasks that two policies win unequally, best for the first one first."""
     found = []
-    for task, pairs in _paired(mine, theirs).items():
-        wins = sum(_won(a) for a, _ in pairs), sum(_won(b) for _, b in pairs)
-        if wins[0] != wins[1]:
-            ahead = wins[0] > wins[1]
-            shown = next((a.episode, b.episode) for a, b in pairs if _won(a) == ahead != _won(b))
-            found.append(Disagreement(task=task, wins=wins, n=len(pairs), episodes=shown))
-    return sorted(found, key=lambda one: one.wins[1] - one.wins[0])
-
-
-def _paired(one: Sequence[Played], other: Sequence[Played]) -> dict[str, list[Pair]]:
-    """Pair, for each task, the seeds that both arms played without an error."""
-    theirs = {(b.task, b.seed): b for b in other if b.outcome != "error"}
-    pairs = [(a, b) for a in one if a.outcome != "error" and (b := theirs.get((a.task, a.seed)))]
-    return grouped(pairs, lambda pair: pair[0].task)
+    for task, pairs in counted_by_task(paired(first, second)).items():
+        first_wins = sum(pair.first.outcome == "won" for pair in pairs)
+        second_wins = sum(pair.second.outcome == "won" for pair in pairs)
+        if first_wins == second_wins:
+            continue
+        lead = 1 if first_wins > second_wins else -1
+        shown = next(pair for pair in pairs if pair.lead == lead)
+        found.append(
+            Disagreement(
+                task=task,
+                wins=(first_wins, second_wins),
+                n=len(pairs),
+                episodes=(shown.first.episode, shown.second.episode),
+            )
+        )
+    return sorted(found, key=lambda task: task.wins[1] - task.wins[0])
 
 
 def by_part(measure: Callable[..., Record], *arms: Sequence[Played]) -> dict[str, Any]:
@@ -201,7 +234,3 @@ def by_part(measure: Callable[..., Record], *arms: Sequence[Played]) -> dict[str
 
 def _mean(values: Iterable[float]) -> float | None:
     return fmean(listed) if (listed := list(values)) else None
-
-
-def _won(score: Played) -> bool:
-    return score.outcome == "won"

@@ -5,10 +5,10 @@ from rich.text import Text
 
 from envlab.core.rate import Rate
 from envlab.service.messages import Draw
-from envlab.store import Card, EpisodeSummary, Purpose
+from envlab.store import Card, EpisodeSummary
 from envlab.store.cards import Mistake
 from envlab.tui import draw
-from envlab.views import formatting
+from envlab.views import card_episodes, formatting
 
 
 def top(card: Card, validating: bool) -> RenderableType:
@@ -34,8 +34,8 @@ def top(card: Card, validating: bool) -> RenderableType:
     else:
         change = "\n".join(map(formatting.effect, card.body.components))
         rows.append(("Change", draw.plain(change)))
-        rows.append(("Before", draw.gauge(card.before) + _strip(card.baseline)))
-        rows.append(("After", draw.gauge(card.rate) + _strip(card.episodes)))
+        rows.append(("Before", _rate(card.before, card.baseline)))
+        rows.append(("After", _rate(card.rate, card_episodes.by_policy(card))))
         rows += draw.labelled(formatting.situation(card) | formatting.causes(card))
     rows += [("Warning", draw.plain(f"! {w.message}", "bold")) for w in card.report.warnings]
     return draw.pairs(*rows)
@@ -43,7 +43,7 @@ def top(card: Card, validating: bool) -> RenderableType:
 
 def scene(card: Card) -> Draw | None:
     """Ask for the stack's map, with its losses, or until it is played with those of its base."""
-    played = _own(card.episodes) or card.baseline
+    played = card_episodes.by_policy(card) or card.baseline
     return None if card.stages else Draw(episodes=[e.id for e in played], stack=card.stack)
 
 
@@ -53,8 +53,15 @@ def cites(card: Card) -> list[tuple[Text, int, int]]:
     if card.stages:
         cited = tuple((one.episode, one.step) for one in card.stages.samples)
     found = [(Text(f"↳ the weakness: episode {e}, step {n}"), e, n) for e, n in cited]
-    for one in {e.outcome == "won": e for e in reversed(card.episodes)}.values():
-        found.append((Text(f"↳ with the change: episode {one.id}, {one.outcome}"), one.id, 0))
+    players = {
+        "with the change": card_episodes.by_policy(card),
+        "with the antidote": card_episodes.with_antidote(card),
+        "the teacher": card_episodes.by_teacher(card),
+    }
+    for player, episodes in players.items():
+        for episode in _win_and_loss(episodes):
+            label = f"↳ {player}: episode {episode.id}, {episode.outcome}"
+            found.append((Text(label), episode.id, 0))
     return found
 
 
@@ -85,13 +92,14 @@ def rest(card: Card, dark: bool) -> RenderableType:
     return Group(Text(), *parts, draw.pairs(*draw.labelled({k: v for k, v in facts.items() if v})))
 
 
-def _own(episodes: list[EpisodeSummary]) -> list[EpisodeSummary]:
-    """Return those that a candidate's rate counts."""
-    return [one for one in episodes if one.purpose is not Purpose.ANTIDOTE]
+def _win_and_loss(episodes: list[EpisodeSummary]) -> list[EpisodeSummary]:
+    """Return the first that was won and the first that was not, where there are such."""
+    return list({episode.outcome == "won": episode for episode in reversed(episodes)}.values())
 
 
-def _strip(episodes: list[EpisodeSummary]) -> Text:
-    return Text(" ") + draw.strip([one.outcome for one in _own(episodes)], 12)
+def _rate(rate: Rate, episodes: list[EpisodeSummary]) -> Text:
+    gauge = formatting.with_errors(draw.gauge(rate), card_episodes.errors(episodes))
+    return Text(f"{gauge} ") + draw.strip([episode.outcome for episode in episodes], 12)
 
 
 def _sample(one: Mistake) -> RenderableType:

@@ -1,6 +1,8 @@
 """The Overview page."""
 
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from rich.console import Group, RenderableType
 from rich.table import Column, Table
@@ -12,19 +14,37 @@ from envlab import store
 from envlab.core.groups import grouped
 from envlab.core.rate import Rate
 from envlab.harness.scene import Scene
+from envlab.learn.results import Figures, rate_figures
 from envlab.service.messages import Draw
-from envlab.store import Candidate
+from envlab.store import Candidate, error_counts
 from envlab.store.overview import IterationRates, Weakness
 from envlab.tui import draw, scene
 from envlab.tui.page import Page
 from envlab.tui.widgets import Pane
-from envlab.views.formatting import spaced
+from envlab.views.formatting import spaced, with_errors
 
 EMPTY = "Nothing has been played yet. Press 1 for the Rigger, then g to run."
 SHOWN = 40  # tasks and stacks; SQL has them all
 MAPS = 5
 SIDE_BY_SIDE = 126  # columns
+ROUND_WIDTH = 69  # columns, which the page has in either layout
 Groups = list[tuple[Text, list[IterationRates]]]  # each with its label
+
+
+@dataclass(frozen=True)
+class ErrorTally:
+    """The episodes that errors took out of the rates on this page."""
+
+    baselines: Counter[tuple[str, str | None]]
+    candidates: Counter[int]
+    approved: list[Candidate]
+
+    def before(self, iteration: IterationRates) -> int:
+        return self.baselines[iteration.base, iteration.policy]
+
+    def after(self, iteration: IterationRates) -> int:
+        own = (candidate for candidate in self.approved if candidate.iteration == iteration.id)
+        return sum(self.candidates[candidate.id] for candidate in own)
 
 
 class OverviewPage(Page):
@@ -46,8 +66,13 @@ class OverviewPage(Page):
         played = [one for one in rates if one.rollouts and not one.control]
         found = await self.lab.read(store.overview.weaknesses) or []
         approved = await self.lab.read(store.candidates.approved) or []
+        errors = ErrorTally(
+            baselines=await self.lab.read(error_counts.of_baselines) or Counter(),
+            candidates=await self.lab.read(error_counts.of_candidates) or Counter(),
+            approved=approved,
+        )
         self.query_one("#figures", Static).update(
-            _overview(played, found, approved, self.size.width >= SIDE_BY_SIDE)
+            _overview(played, found, approved, errors, self.size.width >= SIDE_BY_SIDE)
             if played
             else draw.hint(EMPTY)
         )
@@ -71,7 +96,11 @@ class OverviewPage(Page):
 
 
 def _overview(
-    played: list[IterationRates], found: list[Weakness], approved: list[Candidate], wide: bool
+    played: list[IterationRates],
+    found: list[Weakness],
+    approved: list[Candidate],
+    errors: ErrorTally,
+    wide: bool,
 ) -> RenderableType:
     rounds = grouped(played, lambda one: one.ordinal)
     by_round = [(Text(f"round {number}"), rounds[number]) for number in sorted(rounds)]
@@ -84,15 +113,16 @@ def _overview(
     weaknesses = draw.pairs(
         *zip(names, counts, (draw.line(w.fact, 240) for w in found), strict=True)
     )
-    stacks: list[RenderableType] = [
-        draw.tree(one.body, f"  {one.rate}" if one.rollouts else "") for one in approved[-SHOWN:]
-    ]
+    stacks: list[RenderableType] = []
+    for candidate in approved[-SHOWN:]:
+        won = with_errors(candidate.rate, errors.candidates[candidate.id])
+        stacks.append(draw.tree(candidate.body, f"  {won}" if candidate.rollouts else ""))
     last = f" (the last {SHOWN})" if len(played) > SHOWN else ""
     none = draw.hint("None yet. Press 2 to review.")
     left = Group(
         draw.section("Recurring weaknesses", weaknesses if found else draw.hint("None yet.")),
-        draw.section(f"Success by task, 0 to 100%{last}", _success(by_task)),
-        draw.section("Success by round, rollouts pooled", _success(by_round)),
+        draw.section(f"Success by task, 0 to 100%{last}", _success_by_task(by_task, errors)),
+        draw.section("Success by round", _success_by_round(by_round, errors)),
     )
     right = Group(
         draw.section(f"Approved stacks{last}", *stacks or [none]),
@@ -106,14 +136,28 @@ def _overview(
     return grid
 
 
-def _success(groups: Groups) -> RenderableType:
+def _success_by_task(groups: Groups, errors: ErrorTally) -> RenderableType:
     lines: list[tuple[RenderableType, ...]] = []
-    for name, group in groups:
-        strip = draw.strip([outcome for one in group for outcome in one.outcomes], 16)
-        lines.append((name, "before", draw.gauge(Rate.pooled(one.before for one in group)), strip))
-        if (after := Rate.pooled(one.after for one in group)).n:
-            lines.append((Text(), "after", draw.gauge(after)))
+    for name, [iteration] in groups:
+        before = with_errors(draw.gauge(iteration.before), errors.before(iteration))
+        lines.append((name, "before", Text(before), draw.strip(iteration.outcomes, 16)))
+        if iteration.after.n:
+            after = with_errors(draw.gauge(iteration.after), errors.after(iteration))
+            lines.append((Text(), "after", Text(after)))
     return draw.pairs(*lines)
+
+
+def _success_by_round(groups: Groups, errors: ErrorTally) -> RenderableType:
+    bars: dict[str, Figures] = {}
+    for name, iterations in groups:
+        # Candidates that were brought for one task share its baseline, which counts once.
+        bases = {(iteration.base, iteration.policy): iteration for iteration in iterations}.values()
+        before = [iteration.before for iteration in bases]
+        bars[f"{name} before"] = rate_figures(before, errors=sum(map(errors.before, bases)))
+        tasks = grouped(iterations, lambda iteration: iteration.task).values()
+        after = [Rate.pooled(iteration.after for iteration in task) for task in tasks]
+        bars[f"{name} after"] = rate_figures(after, errors=sum(map(errors.after, iterations)))
+    return draw.intervals(bars, ROUND_WIDTH)
 
 
 def _cost(groups: Groups) -> RenderableType:

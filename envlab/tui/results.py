@@ -1,5 +1,6 @@
 """The Results page."""
 
+import textwrap
 from collections.abc import Iterator
 
 from rich.columns import Columns
@@ -141,5 +142,6 @@ def _plot(plot: Plot, width: int) -> Text:
     plotext.ylim(0, 100)
     plotext.yticks([0, 50, 100])
     plotext.xticks(list(plot.ticks))
-    text = plotext.uncolorize(plotext.build()) + printable("\n".join(legend))
+    note = textwrap.wrap(plot.note, width)
+    text = plotext.uncolorize(plotext.build()) + printable("\n".join(legend + note))
     return Text(text, no_wrap=True)

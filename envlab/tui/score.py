@@ -10,6 +10,7 @@ from textual.widgets import OptionList, Static
 
 from envlab import store
 from envlab.core.groups import grouped
+from envlab.core.text import counted
 from envlab.learn.measuring import Measurement, Weakness, measurement
 from envlab.service.messages import Cancel, Draw, Score, SetPace
 from envlab.service.status import Pace
@@ -51,12 +52,7 @@ class ScorePage(Page):
         self.query("#side").set(display=bool(self.tasks))
         width = self.size.width * (62 if self.has_class("-wide") else 100) // 100 - 3
         self.query_one("#head", Static).update(_head(found, width, self.scoring))
-        kinds = (
-            [draw.section("By task type", draw.intervals(found.kinds, width))]
-            if found.kinds
-            else []
-        )
-        self.query_one("#kinds", Static).update(Group(Text(), *kinds))
+        self.query_one("#kinds", Static).update(Group(Text(), *_kinds(found, width)))
         choices = self.query_one(Choices)
         choices.display = bool(found.weaknesses)
         if found.weaknesses and not self.weaknesses:
@@ -129,6 +125,17 @@ def _head(found: Measurement, width: int, scoring: bool) -> RenderableType:
         Text(),
         *[title] * bool(found.weaknesses),
     )
+
+
+def _kinds(found: Measurement, width: int) -> list[RenderableType]:
+    if not found.kinds:
+        return []
+    without_bar = [
+        draw.plain(f"{kind}: nothing but {counted(figures.errors, 'error')}")
+        for kind, figures in found.kinds.items()
+        if not figures.episodes
+    ]
+    return [draw.section("By task type", draw.intervals(found.kinds, width), *without_bar)]
 
 
 def _weaknesses(found: Measurement) -> Iterator[Text]:

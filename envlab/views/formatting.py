@@ -7,6 +7,7 @@ from envlab.harness.stack import Chain, Component, Contract, Stack, Stage
 from envlab.store import Arm, Candidate, Card, Closure, Diagnosis, Iteration, Phase
 from envlab.store.candidates import MISTAKE
 from envlab.store.cards import Stages
+from envlab.views import card_episodes
 
 
 def state(iteration: Iteration) -> str:
@@ -40,6 +41,23 @@ def progress(iteration: Iteration, diagnosis: Diagnosis | None, candidates: list
 def spaced(name: str) -> str:
     """Return a verdict's or a weakness's name with spaces for its underscores."""
     return name.replace("_", " ")
+
+
+def with_errors(figure: object, errors: int) -> str:
+    """Return a figure, with the number of episodes that errors took out of it."""
+    if not errors:
+        return str(figure)
+    return f"{figure}, {counted(errors, 'error')}"
+
+
+def won_before(card: Card) -> str:
+    """Say how often the policy won a card's base."""
+    return with_errors(card.before, card_episodes.errors(card.baseline))
+
+
+def won_after(card: Card) -> str:
+    """Say how often the policy won a card's candidate."""
+    return with_errors(card.rate, card_episodes.errors(card_episodes.by_policy(card)))
 
 
 def standing(one: Candidate) -> str:
@@ -111,10 +129,12 @@ def causes(card: Card) -> dict[str, str]:
     if aim := card.aim:
         pairs, shown = aim.pairs, "Shown" if card.accepted else "Not shown"
         differing = f"Only the antidote won {pairs.helped}, and only the placebo {pairs.hurt}"
+        antidote_errors = card_episodes.errors(card_episodes.with_antidote(card))
+        placebo_errors = card_episodes.errors(card_episodes.by_policy(card))
         said = {
             "Aim": f"{shown}. {differing}, of {pairs.n} seeds.",
-            "Antidote": f"{aim.antidote} Won {pairs.antidote}.",
-            "Placebo": f"{aim.placebo} Won {pairs.placebo}.",
+            "Antidote": f"{aim.antidote} Won {with_errors(pairs.antidote, antidote_errors)}.",
+            "Placebo": f"{aim.placebo} Won {with_errors(pairs.placebo, placebo_errors)}.",
         }
     if (chance := card.report.chance) and chance.losses:
         some = " to ".join(dict.fromkeys(map(str, (chance.least, chance.most))))
@@ -152,7 +172,7 @@ def card_text(card: Card) -> str:
         f"Weakness: {spaced(found.weakness)}. {found.fact}" if found else "",
         listing(card.body),
         *(f"{label}: {text}" for label, text in situation(card).items()),
-        f"Before: {card.before}. After: {card.rate}.",
+        f"Before: {won_before(card)}. After: {won_after(card)}.",
         *(f"{label}: {text}" for label, text in causes(card).items()),
         f"Solvable: {proof(card)}",
         *(f"Warning: {warning.message}" for warning in card.report.warnings),

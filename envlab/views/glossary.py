@@ -32,7 +32,7 @@ TERMS = {
     "interval": "The range that holds the true value with 95% confidence",
     "points": "A difference in success, in percentage points",
     "paired": "Compared task by task, on the same seeds, so that the tasks' difficulty cancels",
-    "too little evidence": "Fewer than 10 tasks, or fewer than 6 on which the two differ",
+    "too little evidence": "The interval holds zero, with under 10 tasks or under 6 that differ",
     "arm": "One way of learning, at the same cost as the others",
     "harnessed": "The arm that learns from the approved stacks",
     "original": "The arm that learns from the bare tasks. The arm none learns nothing",

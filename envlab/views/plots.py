@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from envlab.core.groups import grouped
 from envlab.core.rate import Rate
+from envlab.core.text import counted
 from envlab.learn.results import Comparison
 from envlab.store import Arm
 from envlab.store.overview import WeaknessShare
@@ -31,6 +32,7 @@ class Line:
 class Plot:
     title: str
     lines: list[Line]
+    note: str = ""  # on the episodes that errors took out
 
     @property
     def ticks(self) -> range:
@@ -62,9 +64,9 @@ def plots(found: Comparison) -> list[Plot]:
         for arm, steps in grouped(found.training, lambda step: step.arm).items()
     ]
     every = [
-        Plot("Held-out success by round", held_out),
+        Plot("Held-out success by round", held_out, _held_out_errors(found)),
         Plot("Weaknesses by round", weaknesses),
-        Plot("Success by step while training", training),
+        Plot("Success by step while training", training, _training_errors(found)),
     ]
     return [plot for plot in every if any(len(line.points) > 1 for line in plot.lines)]
 
@@ -74,6 +76,21 @@ def commonest_weaknesses(found: Comparison) -> dict[str, list[WeaknessShare]]:
     by_name = grouped(found.weaknesses, lambda share: spaced(share.weakness)).items()
     ranked = sorted(by_name, key=lambda one: -max(s.tasks / s.observed for s in one[1]))
     return {name: shares for name, shares in ranked[:WEAKNESSES] if len(shares) > 1}
+
+
+def _held_out_errors(found: Comparison) -> str:
+    counts = [
+        f"{point.errors} of {point.arm} in round {point.round}"
+        for point in found.curves
+        if point.errors
+    ]
+    return f"Errors, which are not counted: {', '.join(counts)}." if counts else ""
+
+
+def _training_errors(found: Comparison) -> str:
+    if not found.training_errors:
+        return ""
+    return f"Not counted: {counted(found.training_errors, 'error')} in training."
 
 
 def _point(x: int, rate: Rate) -> Point:

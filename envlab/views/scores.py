@@ -8,7 +8,7 @@ from envlab.learn.contrast import Basis, Contrast
 from envlab.learn.measuring import Measurement
 from envlab.learn.results import Conclusion
 from envlab.views.formatting import spaced
-from envlab.views.tables import Table, figure_cells, gap_cells, success
+from envlab.views.tables import Table, figure_cells, gap_cells, lost_pairs, span, success
 
 BASES = {
     Basis.HARNESSED: "the harnessed arms, on held-out tasks",
@@ -56,18 +56,24 @@ def names(found: Contrast) -> tuple[str, str]:
 
 def verdict(found: Contrast) -> str:
     """Say which session is better, if the evidence tells."""
-    (one, other), points = names(found), 100 * found.difference
-    said = {
-        Conclusion.BETTER: f"{one} does better than {other}.",
-        Conclusion.WORSE: f"{other} does better than {one}.",
+    first, second = names(found)
+    finding = {
+        Conclusion.BETTER: f"{first} does better than {second}.",
+        Conclusion.WORSE: f"{second} does better than {first}.",
         Conclusion.UNCLEAR: "There is no clear difference: the interval holds zero.",
         Conclusion.TOO_LITTLE: "There is too little evidence to tell them apart.",
-    }[found.finding]
-    return (
-        f"{said} {one} minus {other} is {points:+.1f} points "
-        f"({100 * found.low:+.1f} to {100 * found.high:+.1f}). They differ on {found.differing} "
-        f"of {counted(found.tasks, 'shared task')}. This compares {BASES[found.on]}."
-    )
+    }
+    said = [finding[found.finding]]
+    if found.errors:
+        first_side, second_side = found.sides
+        said.append(lost_pairs(counted_pairs=found.pairs, errors=found.errors))
+        errors = counted(first_side.errors, "error")
+        said.append(f"{first} had {errors}, and {second} had {second_side.errors}.")
+    points = span(found.difference, found.low, found.high, scale=100)
+    said.append(f"In points, {first} minus {second} is {points}.")
+    said.append(f"They differ on {found.differing} of {counted(found.tasks, 'shared task')}.")
+    said.append(f"This compares {BASES[found.on]}.")
+    return " ".join(said)
 
 
 def contrast_sections(found: Contrast) -> dict[str, Table]:

@@ -3,9 +3,18 @@
 from typing import Literal
 
 from envlab.core.groups import grouped
-from envlab.core.rate import Rate
-from envlab.learn.results import ArmDifference, Comparison, Conclusion, Difference, Figures
+from envlab.core.rate import Rate, decimals_apart, percentage
+from envlab.core.text import counted
+from envlab.learn.results import (
+    ArmDifference,
+    Comparison,
+    Conclusion,
+    Difference,
+    Figures,
+    rate_figures,
+)
 from envlab.store import Arm
+from envlab.views.formatting import with_errors
 from envlab.views.plots import commonest_weaknesses
 
 Table = list[dict[str, str]]  # each row's cells, by the column's title
@@ -24,7 +33,7 @@ def sections(found: Comparison) -> dict[str, Table]:
         "Imitation": _imitation(found),
         "GRPO": _grpo(found),
         "LoRAs that were scored": [
-            {"Round": str(p.round), "Arm": p.arm, "Won": f"{p.wins}/{p.episodes}", "LoRA": p.lora}
+            {"Round": str(p.round), "Arm": p.arm, "Won": _won(p), "LoRA": p.lora}
             for p in found.curves
             if p.lora
         ],
@@ -40,8 +49,12 @@ def sentences(found: Comparison) -> list[str]:
     for name, arm in found.arms.items():
         if name is not Arm.NONE and not (arm.skills or arm.lora):
             said.append(f"{name} found nothing to learn from, so it plays as none does.")
-        if arm.errors:
-            said.append(f"{name}: {arm.errors} episodes ended in an error and are not counted.")
+    for point in found.curves:
+        if point.errors:
+            errors = counted(point.errors, "held-out episode")
+            said.append(f"{point.arm}, round {point.round}: errors took out {errors}.")
+    if found.training_errors:
+        said.append(f"Errors took out {counted(found.training_errors, 'training episode')}.")
     return said
 
 
@@ -59,7 +72,10 @@ def _arms(found: Comparison) -> Table:
 
 
 def _rounds(found: Comparison) -> Table:
-    cells = {(point.round, point.arm): success(point) for point in found.curves}
+    cells = {
+        (point.round, point.arm): with_errors(success(point), point.errors)
+        for point in found.curves
+    }
     rows = [
         {"Round": str(round), **{str(arm): cells.get((round, arm), "") for arm in found.arms}}
         for round in dict.fromkeys(round for round, _ in cells)
@@ -107,49 +123,77 @@ def _grpo(found: Comparison) -> Table:
         {
             "LoRA": run,
             "Steps": str(len(steps)),
-            "Won while training": str(Rate.pooled(Rate(s.wins, s.n) for s in steps)),
-            "Groups with a gradient": str(Rate.pooled(Rate(s.useful, s.groups) for s in steps)),
+            "Won while training": _over_steps([Rate(step.wins, step.n) for step in steps]),
+            "Groups with a gradient": _over_steps(
+                [Rate(step.useful, step.groups) for step in steps]
+            ),
         }
         for run, steps in grouped(found.training, lambda step: step.run).items()
     ]
 
 
+def _over_steps(steps: list[Rate]) -> str:
+    """The episodes of one step share their stacks and their LoRA, so it counts as a task does."""
+    found = rate_figures(steps, errors=0)
+    return f"{_won(found)} = {success(found)}"
+
+
 def figure_cells(own: Figures) -> dict[str, str]:
     """Return wins, success and steps, by their columns' titles."""
-    won, steps = f"{own.wins}/{own.episodes}", "" if own.steps is None else f"{own.steps:.1f}"
-    return {"Won": won, "Success (95%)": success(own), "Steps": steps}
+    steps = "" if own.steps is None else f"{own.steps:.1f}"
+    return {"Won": _won(own), "Success (95%)": success(own), "Steps": steps}
+
+
+def _won(own: Figures) -> str:
+    return with_errors(f"{own.wins}/{own.episodes}", own.errors)
 
 
 def success(own: Figures) -> str:
     """Return a success rate with its interval."""
     if own.success is None:
         return "no rollouts"
-    return f"{own.success:.0%} ({100 * own.low:.0f}–{own.high:.0%})"
+    return percentage(own.success, own.low, own.high)
 
 
 def _sentence(gap: ArmDifference) -> str:
-    one, other = gap.arm, gap.against
     if gap.finding is Conclusion.TOO_LITTLE or gap.success is None:
-        return (
-            f"There is too little evidence to tell {one} from {other}: "
+        said = (
+            f"There is too little evidence to tell {gap.arm} from {gap.against}: "
             f"they differ on {gap.differing} of {gap.tasks} tasks."
         )
-    if gap.finding is Conclusion.UNCLEAR:
-        return f"There is no clear difference between {one} and {other}: the interval holds zero."
-    return f"{one} does {gap.finding} than {other}, by {abs(100 * gap.success):.1f} points."
+    elif gap.finding is Conclusion.UNCLEAR:
+        said = (
+            f"There is no clear difference between {gap.arm} and {gap.against}: "
+            "the interval holds zero."
+        )
+    else:
+        points = abs(100 * gap.success)
+        said = f"{gap.arm} does {gap.finding} than {gap.against}, by {points:.1f} points."
+    if gap.errors:
+        said += f" {lost_pairs(counted_pairs=gap.pairs, errors=gap.errors)}"
+    return said
+
+
+def lost_pairs(counted_pairs: int, errors: int) -> str:
+    """Say what errors have taken out of a difference. It follows the finding."""
+    return (
+        f"But errors took out {errors} of {counted(counted_pairs + errors, 'pair')} of episodes, "
+        "and the finding says nothing of those."
+    )
 
 
 def gap_cells(gap: Difference) -> dict[str, str]:
     """Return the differences in success and in steps, by their columns' titles."""
-    points = _span(100, gap.success, gap.success_low, gap.success_high)
+    points = span(gap.success, gap.success_low, gap.success_high, scale=100)
     return {
-        "Points (95%)": points,
-        "Steps (95%)": _span(1, gap.steps, gap.steps_low, gap.steps_high),
+        "Points (95%)": with_errors(points or "no pairs", gap.errors),
+        "Steps (95%)": span(gap.steps, gap.steps_low, gap.steps_high, scale=1),
     }
 
 
-def _span(scale: int, mean: float | None, low: float | None, high: float | None) -> str:
-    """Return a difference with its interval. One of no width is left out."""
-    if mean is None or low is None or high is None or low == high:
-        return "" if mean is None else f"{scale * mean:+.1f}"
-    return f"{scale * mean:+.1f} ({scale * low:+.1f} to {scale * high:+.1f})"
+def span(mean: float | None, low: float | None, high: float | None, scale: int) -> str:
+    """Return a difference with its interval, or nothing if no pair was counted."""
+    if mean is None or low is None or high is None:
+        return ""
+    form = f"+.{decimals_apart(scale * low, scale * high, least=1)}f"
+    return f"{scale * mean:{form}} ({scale * low:{form}} to {scale * high:{form}})"
