@@ -22,6 +22,7 @@ from envlab.cli.common import (
     with_policy,
 )
 from envlab.core.errors import ComponentError, InputError
+from envlab.core.text import counted
 
 if TYPE_CHECKING:
     from envlab.harness.game import Episode
@@ -103,8 +104,11 @@ def check(
 ) -> None:
     """Run the checks that need no model."""
     from envlab.rigger import checks, probes
+    from envlab.runtime.held_out import require_training
 
     with _opened(name, task, file, data, changes) as (stack, benchmarks):
+        if not benchmarks.task(stack.benchmark, stack.task).held_out:
+            require_training(stack, benchmarks)  # it would pass here, and be refused everywhere
         solution = probes.solution_of(stack, benchmarks)
         report = checks.check(stack, benchmarks, max_steps, wins=[solution] if solution else [])
     lines = [f"Refused ({p.code}): {p.message}" for p in report.problems]
@@ -134,7 +138,7 @@ def judge(
     from envlab.exchange.importing import read_stack
     from envlab.llm.pull import pull
     from envlab.session import judging
-    from envlab.views import formatting
+    from envlab.views import card_episodes, formatting
 
     stack = read_stack(file, None)
     if not recipe and stack.benchmark.endswith((".py", ".toml")):
@@ -148,9 +152,12 @@ def judge(
             pull(chosen.policy.model, progress)
     found, card = judging.judge(stack, chosen, None, antidote, placebo)
     lines = [f"Verdict: {found.verdict}, in {found.rollouts} rollouts. {found.detail}"]
+    errors = card_episodes.errors([*card.baseline, *card.episodes])
+    if errors:
+        lines.append(f"Not counted: {counted(errors, 'error')}.")
     lines += [f"{label}: {text}" for label, text in formatting.causes(card).items()]
     lines += [f"Warning: {warning.message}" for warning in card.report.warnings]
-    result = vars(found) | {"aim": card.aim, "chance": card.report.chance}
+    result = vars(found) | {"aim": card.aim, "chance": card.report.chance, "errors": errors}
     show(result | {"warnings": card.report.warnings}, as_json, "\n".join(lines), ok=card.accepted)
 
 

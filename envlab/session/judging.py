@@ -17,6 +17,7 @@ from envlab.rigger.rigger import Rigger
 from envlab.rollout.job import Job
 from envlab.rollout.sampler import Sampler
 from envlab.rollout.turn import PolicyFunction
+from envlab.runtime.held_out import require_training
 from envlab.session import parts
 from envlab.store import Card, Database, Purpose, Verdict
 from envlab.store.candidates import Proposal
@@ -45,9 +46,9 @@ def judge(
     policy = policy or parts.policy_function(recipe)
     with ExitStack() as held:
         benchmarks = held.enter_context(recipe.benchmarks())
+        require_training(stack, benchmarks)
         benchmarks.require([stack])
-        if (task := benchmarks.task(stack.benchmark, stack.task)).held_out:
-            raise InputError(f"{task.id} is held out, and only a training task can be judged.")
+        task = benchmarks.task(stack.benchmark, stack.task)
         limit = recipe.tasks.max_steps or benchmarks.about(stack.benchmark).max_steps
         objective.require(1.0 if policy else recipe.policy.temperature, limit)
         models = held.enter_context(closing(Models(*([] if policy else [recipe.policy]))))
