@@ -10,6 +10,7 @@ import duckdb
 import pytest
 
 from envlab import InputError, Session, store
+from envlab.adapters.frozenlake.adapter import FrozenLake
 from envlab.store import database, formats
 from tests.learners import pupil
 from tests.needs import need_model
@@ -124,3 +125,21 @@ def test_a_migration_takes_secrets_out_of_the_recipe():
         assert session.recipe.policy.url == "http://127.0.0.1:9/v1"
         assert session.recipe.policy.api_key_env == "KEY"
         assert session.recipe.designer.api_key_env is None
+
+
+def test_an_older_session_keeps_nothing_of_a_task_that_now_plays_otherwise(monkeypatch):
+    unpacked(2)
+    start = FrozenLake.start
+
+    def moved(env, task, seed):
+        return start(env, "train-30" if task == "train-0" else task, seed)
+
+    monkeypatch.setattr(FrozenLake, "start", moved)
+    with (
+        Session("old.duckdb", policy=pupil) as session,
+        pytest.warns(UserWarning, match="the task train-0"),
+    ):
+        session.resume()
+        unknown = session.db.values("SELECT DISTINCT task FROM episodes WHERE version = 'unknown'")
+        assert "train-0" in unknown and "train-1" not in unknown
+        assert not session.db.rows("FROM episodes WHERE task = 'train-0' AND NOT outdated")

@@ -26,7 +26,7 @@ def fails_for_room(size, *words):
     assert "Error: The disk is full" in done.stderr
 
 
-@pytest.mark.parametrize("size", [0, 13_000])
+@pytest.mark.parametrize("size", [0, 13_000, 60_000])
 def test_a_session_that_could_not_be_created_is_created_once_there_is_room(size):
     Path("p.py").write_text(STUCK)
     fails_for_room(size, *SCORE)

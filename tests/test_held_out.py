@@ -13,7 +13,8 @@ from envlab.adapters.toy24.adapter import Toy24
 from envlab.core.conformance import conform, is_won_by
 from envlab.core.overlaps import content_of, overlaps
 from envlab.core.records import Task
-from tests.support import LAKE, do, envlab, skater
+from envlab.rollout.job import Job
+from tests.support import LAKE, do, envlab, lake_session, skater
 from tests.test_upstream import imported, lines
 
 UNSEEN = Stack(benchmark="frozenlake", task="test-0")
@@ -131,3 +132,10 @@ def test_training_tasks_are_those_that_stored_stacks_were_written_for():
     env.reset("train-99")
     assert env.lake == ("SFFH", "HFFF", "FFHF", "FFFG")
     assert len({*lakes(4)[::2], *held_out_lakes(4)}) == 200
+
+
+def test_nothing_is_practised_on_a_chain_into_a_held_out_task():
+    with lake_session() as session:
+        with pytest.raises(InputError, match="test-0 is held out"):
+            session.sampler(Job()).practise(LEAKS[1], 1, 1)
+        assert session.summary()["episodes"] == 0

@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from envlab.core.digests import digest
 from envlab.core.environment import Progress, Replayed
 from envlab.core.errors import InputError
 from envlab.core.extras import missing_extra
@@ -26,7 +27,6 @@ from envlab.core.records import (
     Tool,
     Transition,
 )
-from envlab.core.task_digest import task_digest
 
 from .solver import solve
 
@@ -87,8 +87,8 @@ class AlfWorld(Replayed):
         try:
             game = self._read(task)
         except InputError:
-            return task_digest("broken", task)
-        return task_digest([game.get(key) for key in PARTS], self._walkthrough(task, game))
+            return digest("broken", task)
+        return digest([game.get(key) for key in PARTS], self._walkthrough(task, game))
 
     def require(self, tasks: list[str]) -> None:
         self._start_engine()

@@ -79,13 +79,16 @@ class Browsing(Replayed):
         unseen, self._unseen = self._unseen, []
         self.nodes = self.browser.read()
         page = self.browser.page
+        focused = [node.bid for node in self.nodes if "focused" in node.details]
         seen = {
             "url": page.url,
             "page_title": self.nodes[0].name,
             "axtree_text": "\n".join(map(str, self.nodes)),
             "last_action": self.actions[-1].kwargs["action_str"] if self.actions else "",
             "last_action_error": error,
+            "focused_element_bid": focused[-1] if focused else "",
             "open_page_urls": [tab.url for tab in page.context.pages],
+            "open_page_titles": [self.browser.title(tab) for tab in page.context.pages],
         }
         self.seen: State = self.mask.in_data(seen)
         tabs = [

@@ -111,6 +111,12 @@ class Browser:
                 return self._read()
         return self._read()
 
+    def title(self, tab: Page) -> str:
+        """Return a tab's title, which is empty while it moves on to another page."""
+        with suppress(Error):
+            return tab.title()
+        return ""
+
     def close(self) -> None:
         self.playwright.stop()
 

@@ -53,6 +53,7 @@ class Fetch(Replayed):
         "Fetch what you are asked for.",
         max_steps=10,
         deterministic=True,
+        clean_reset=True,
         refusal="Nothing happens.",
     )
 

@@ -86,6 +86,7 @@ class FrozenLake(TextGym):
             "Walk over the ice to the goal, at the bottom right. Never step into a hole.",
             max_steps=4 * size,
             deterministic=True,
+            clean_reset=True,
             markov=True,
         )
 

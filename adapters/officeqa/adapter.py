@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from envlab.core.digests import digest
 from envlab.core.environment import Replayed
 from envlab.core.errors import InputError
 from envlab.core.paths import expanded
@@ -19,7 +20,6 @@ from envlab.core.records import (
     Tool,
     Transition,
 )
-from envlab.core.task_digest import task_digest
 from envlab.harness.files import validate
 
 from . import questions as question_file
@@ -90,7 +90,7 @@ class OfficeQA(Replayed):
     def fingerprint(self, task: str) -> str:
         question = self.questions[task]
         contents = self.documents.contents(question.sources)
-        return task_digest(question.text, question.answer, question.sources, contents)
+        return digest(question.text, question.answer, question.sources, contents)
 
     def start(self, task: str, seed: int) -> Observation:
         self.question = self.questions[task]

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import NonNegativeInt
 
+from envlab.core.digests import digest
 from envlab.core.errors import BenchmarkError, CannotJudge, InputError
 from envlab.core.extras import missing_extra
 from envlab.core.records import (
@@ -20,7 +21,6 @@ from envlab.core.records import (
     Tool,
     Transition,
 )
-from envlab.core.task_digest import task_digest
 from envlab.harness.files import validate
 from envlab.runtime.contained import Contained
 from envlab.runtime.images import Image
@@ -99,8 +99,8 @@ class SpreadsheetBench(Contained):
         try:
             books = [(case.input.read_bytes(), case.gold.read_bytes()) for case in problem.cases()]
         except (InputError, OSError):
-            return task_digest("broken", task)
-        return task_digest(problem.record.model_dump(exclude={"id", "exclude"}), books)
+            return digest("broken", task)
+        return digest(problem.record.model_dump(exclude={"id", "exclude"}), books)
 
     def open_workspace(self) -> Shell:
         (shell := self.launch()).write(INPUT, self.cases[0].input.read_bytes())

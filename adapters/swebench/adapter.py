@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
+from envlab.core.digests import digest
 from envlab.core.environment import Progress
 from envlab.core.errors import InputError
 from envlab.core.extras import missing_extra
@@ -20,7 +21,6 @@ from envlab.core.records import (
     Tool,
     Transition,
 )
-from envlab.core.task_digest import task_digest
 from envlab.harness.files import suggest, validate
 from envlab.runtime import images
 from envlab.runtime.contained import Contained
@@ -88,8 +88,8 @@ class SweBench(Contained):
     def fingerprint(self, task: str) -> str:
         instance = self.instances[task]
         if isinstance(instance, Broken):
-            return task_digest("broken", task)
-        return task_digest(instance.model_dump(exclude={"instance_id"}))
+            return digest("broken", task)
+        return digest(instance.model_dump(exclude={"instance_id"}))
 
     def open_workspace(self) -> Shell:
         image = images.id_of(self.image(self.task).name)

@@ -23,6 +23,7 @@ class Taxi(TextGym):
         "Drive the taxi to the passenger, pick them up, drive to their stop and drop them off.",
         max_steps=30,
         deterministic=True,
+        clean_reset=True,
         markov=True,
     )
 

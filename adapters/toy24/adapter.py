@@ -83,6 +83,7 @@ class Toy24(Replayed):
         f"Combine the numbers until one of them is {TARGET}, then stop. Positions count from 0.",
         max_steps=10,
         deterministic=True,
+        clean_reset=True,
         markov=True,
     )
 

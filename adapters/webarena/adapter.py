@@ -1,6 +1,5 @@
 """WebArena Verified: tasks on the sites that a recipe names, graded by its own grader."""
 
-import hashlib
 import json
 import re
 import shutil
@@ -9,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from envlab.core.digests import digest
 from envlab.core.environment import Progress
 from envlab.core.errors import BenchmarkError, InputError
 from envlab.core.records import About, Action, Evaluation, Observation, State, Task, Transition
@@ -67,8 +67,7 @@ class WebArena(Browsing):
         return [record.task for record in self.records.values()]
 
     def fingerprint(self, task: str) -> str:
-        graded = [grader.RELEASE, self.records[task].model_dump(mode="json")]
-        return hashlib.sha256(json.dumps(graded, sort_keys=True).encode()).hexdigest()
+        return digest(grader.RELEASE, self.records[task].model_dump(mode="json"))
 
     def check_task_data(self, task: str) -> None:
         if "retrieved_data" not in self.records[task].eval[0].expected:
@@ -122,6 +121,15 @@ class WebArena(Browsing):
 
     def evaluate(self) -> Evaluation:
         return self.graded or Evaluation(False, 0.0)  # every task is graded on its answer
+
+    def get_env_state(self) -> State:
+        evaluation = self.evaluate()
+        return super().get_env_state() | {
+            "won": evaluation.success,
+            "done": self.graded is not None,
+            "score": evaluation.score,
+            "max_score": 1.0,
+        }
 
     def solution(self) -> list[Action] | None:
         answer = self.record.answer

@@ -68,6 +68,8 @@ app.add_typer(benchmarks.data, name="data")
 def lab(context: typer.Context, verbose: Verbose = False) -> None:
     if verbose:
         log.to_stderr()
+    else:
+        log.show_progress()
     if context.invoked_subcommand is None:
         sessions.open_lab()
 

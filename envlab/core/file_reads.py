@@ -32,6 +32,15 @@ class Opened:
         """Return what `FileReads.report` has said, in whichever process."""
         return Opened(**{name: set(map(Path, paths)) for name, paths in report.items()})
 
+    def joined(self, other: "Opened") -> "Opened":
+        """Return what two instances have opened between them."""
+        written = self.written | other.written
+        return Opened(
+            at_start=(self.at_start | other.at_start) - written,
+            in_play=(self.in_play | other.in_play) - written,
+            written=written,
+        )
+
 
 @dataclass
 class FileReads:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import invalidate_caches
-from importlib.util import cache_from_source
+from importlib.util import cache_from_source, find_spec
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,19 @@ def files(path: Path, root: Path | None = None, package: str = "") -> list[Path]
             if imported not in found:
                 found.append(imported)
     return found
+
+
+def adapter_files(address: str) -> list[Path]:
+    """Return an adapter's file, and then those that it imports from its folder or package."""
+    if address.endswith(".py"):
+        return files(Path(address))
+    module = address.partition(":")[0]
+    top = "envlab.adapters" if module.startswith("envlab.adapters.") else module.partition(".")[0]
+    own = find_spec(module)
+    package = find_spec(top)
+    assert own and own.origin and package
+    folders = package.submodule_search_locations
+    return files(Path(own.origin), Path(next(iter(folders))) if folders else None, top)
 
 
 def run(path: Path, name: str) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Where envlab's `logging` records go: a file beside the session, and on request stderr."""
 
 import logging
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from envlab.core.text import printable
 
 ROOT = logging.getLogger("envlab")
+PROGRESS = logging.getLogger("envlab.progress")  # of long waits that come before any job
 
 
 class Formatter(logging.Formatter):
@@ -23,6 +25,11 @@ class Formatter(logging.Formatter):
 class QuietFileHandler(logging.FileHandler):
     def handleError(self, record: logging.LogRecord) -> None:
         """Drop the record: a log that cannot be written must not stop a run."""
+
+
+class ProgressHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(printable(record.getMessage()), file=sys.stderr, flush=True)
 
 
 def path_of(session: Path) -> Path:
@@ -54,6 +61,12 @@ def to_file(session: Path) -> Iterator[None]:
 def to_stderr() -> None:
     """Print records from now on."""
     _add(logging.StreamHandler())
+
+
+def show_progress() -> None:
+    """Print the records of `PROGRESS` from now on, as plain lines."""
+    PROGRESS.handlers = [ProgressHandler()]
+    PROGRESS.setLevel(logging.INFO)
 
 
 def _add(handler: logging.Handler) -> None:

@@ -1,12 +1,11 @@
 """Finds held-out tasks that another split has too, under another id."""
 
-import hashlib
-import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
+from envlab.core.digests import digest
 from envlab.core.records import Action, Task
 
 # A text that many tasks have, such as a maze's one goal, does not tell them apart.
@@ -53,10 +52,10 @@ def content_of(seen: list[str], solution: list[Action] | None, marker: str) -> T
     if marker and marker in opening:
         goal = opening.rpartition(marker)[2].partition("\n")[0]
     return TaskContent(
-        opening=_digest([opening]),
-        goal=_digest([goal]),
+        opening=digest(opening),
+        goal=digest(goal),
         solution=solution,
-        answers=_digest(answers),
+        answers=digest(answers),
     )
 
 
@@ -107,7 +106,3 @@ def _must_differ(task: Task, other: Task) -> bool:
 def _common(hashes: list[str]) -> set[str]:
     least = max(COMMON_LEAST, COMMON_SHARE * len(hashes))
     return {key for key, count in Counter(hashes).items() if count >= least}
-
-
-def _digest(texts: list[str]) -> str:
-    return hashlib.sha256(json.dumps(texts).encode()).hexdigest()

@@ -55,7 +55,7 @@ def html(read: Reader, path: Path) -> Written:
         plots=plots(found),
         palette=COLOURS,
         colours=dict(zip(Arm, COLOURS, strict=True)),
-        recipe=read(store.meta.RECIPE.get),
+        recipe=read(store.meta.recipe_of_results),
         approved=approved,
         skills=read(store.skills.every),
     )

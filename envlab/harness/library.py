@@ -4,6 +4,7 @@ import re
 from importlib.resources import files
 from pathlib import Path
 
+from envlab.core.disk import write_whole
 from envlab.core.errors import InputError
 from envlab.harness.files import read_text, suggest, validate
 from envlab.harness.stack import Contract
@@ -38,5 +39,6 @@ def save_contract(saved: Contract, name: str) -> Path:
     if name in library():
         raise InputError(f"The library has a Contract named {name} already.")
     FOLDER.mkdir(exist_ok=True)
-    (path := FOLDER / f"{name}.py").write_text(saved.source, encoding="utf-8")
+    path = FOLDER / f"{name}.py"
+    write_whole(path, saved.source)
     return path

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator, model_validator
 
 from envlab.core.boundary import Misfit, checked_action
+from envlab.core.disk import write_whole
 from envlab.core.paths import expanded
 from envlab.core.records import Action
 from envlab.core.text import counted
@@ -126,7 +127,7 @@ class Stack(Strict):
 
     def save(self, path: str | Path) -> None:
         """Write the stack as a JSON file."""
-        expanded(path).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+        write_whole(expanded(path), self.model_dump_json(indent=2) + "\n")
 
     @staticmethod
     def load(path: str | Path) -> "Stack":

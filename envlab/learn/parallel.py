@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from envlab.core.cancellation import cancelled_by
 from envlab.rollout.job import Job
 
 T = TypeVar("T")
@@ -12,11 +13,16 @@ R = TypeVar("R")
 
 def each(work: Callable[[T], R], items: Sequence[T], width: int, job: Job, said: str) -> list[R]:
     """Return `work` of each item. `said` is for `Job.count`."""
+
+    def cancellable(item: T) -> R:
+        with cancelled_by(job.cancelled):
+            return work(item)
+
     results = []
     job.count(said, 0, len(items))
     with ThreadPoolExecutor(width) as pool:
         try:
-            for result in pool.map(work, items):
+            for result in pool.map(cancellable, items):
                 results.append(result)
                 job.count(said, len(results), len(items))
         except BaseException:

@@ -14,6 +14,7 @@ from typing import Literal
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from envlab.core.disk import write_whole
 from envlab.core.errors import InputError
 from envlab.core.paths import expanded
 from envlab.harness.files import Strict, read_text, suggest, validate
@@ -162,9 +163,7 @@ def remembered(what: str, path: Path, compute: Callable[[], str]) -> str:
     # Rollouts that start together all ask at once.
     with drafts.writing(note.parent), FileLock(f"{note}.lock"):
         if not (note.exists() and note.stat().st_size):
-            draft = note.with_suffix(".new")
-            draft.write_text(compute())
-            draft.replace(note)
+            write_whole(note, compute())  # half a hash would pass for another model's
         return note.read_text()
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import tomlkit
 
+from envlab.core.disk import write_whole
 from envlab.core.errors import InputError
 from envlab.core.paths import expanded
 from envlab.recipe.loading import changed
@@ -25,12 +26,13 @@ def save_recipe(recipe: Recipe, path: str | Path) -> None:
     """Write a recipe to a new `.toml` file."""
     if (path := expanded(path)).suffix.lower() != ".toml":
         raise InputError(f"A recipe's file ends in .toml, and {path} does not.")
+    if path.exists():
+        raise InputError(f"Cannot write {path}: File exists. Choose another name.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8") as file:
-            file.write(as_toml(recipe))
+        write_whole(path, as_toml(recipe))  # half a recipe may well load
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another name.") from error
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def amended(recipe: Recipe, changes: Sequence[str]) -> Recipe:

@@ -9,7 +9,7 @@ from itertools import count, islice
 from weakref import WeakValueDictionary
 
 from envlab import store
-from envlab.core.errors import ComponentError, fault_of
+from envlab.core.errors import ComponentError, InputError, fault_of
 from envlab.harness.stack import Stack
 from envlab.rollout.job import Job
 from envlab.rollout.runner import Runner
@@ -124,6 +124,9 @@ class Sampler:
 
     def play(self, stack: Stack, seeds: list[int]) -> Iterator[Rollout]:
         """Yield one rollout a seed, without storing it."""
+        for part in list(stack.walk())[1:]:  # the store sees only an episode's first task
+            if self.benchmarks.task(part.benchmark, part.task).held_out:
+                raise InputError(f"{part.task} is held out, so a Chain may not lead to it.")
         return self.runner.run(stack, seeds, self.job, self.knowledge)
 
     def played(self, stack: Stack) -> list[EpisodeSummary]:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Self
 from envlab.core import loading
 from envlab.core.environment import Environment
 from envlab.core.errors import BenchmarkError, Cancelled, InputError
+from envlab.core.file_reads import Opened
 from envlab.core.records import About, Task
 from envlab.harness.files import suggest
 from envlab.harness.layer import StageEnd
@@ -43,6 +44,7 @@ class Benchmarks:
         self._tasks: dict[str, dict[str, Task]] = {}
         self._flaws: dict[tuple[str, str], str] = {}  # empty for a sound task
         self._verifiers: dict[str, Verifiers] = {}  # of those that have started in containers
+        self._opened: dict[str, Opened] = {}  # of the users' adapters that run on the host
         self._lock = threading.Lock()
         self._shared: tempfile.TemporaryDirectory[str] | None = None
         self._closed = False
@@ -76,6 +78,11 @@ class Benchmarks:
                 return name in self._about and self._about[name].deterministic
             self._draws[name] = loading.load(address).picture is not Environment.picture
         return self._draws[name]
+
+    def files_opened(self, name: str) -> Opened:
+        """Return the files that all instances of a user's adapter have opened so far."""
+        self.about(name)
+        return self._opened.get(name, Opened())
 
     def broken(self, name: str, tasks: Sequence[str]) -> dict[str, str]:
         """Return what is wrong with each of these tasks that must be set aside."""
@@ -141,6 +148,7 @@ class Benchmarks:
         sound = True
         try:
             yield env
+            self._note_files(name, env)
         except (BenchmarkError, Cancelled, KeyboardInterrupt):
             sound = False  # it may be in the middle of a call
             raise
@@ -152,6 +160,12 @@ class Benchmarks:
                     self._running.discard(env)
             if not keep:
                 env.close()
+
+    def _note_files(self, name: str, env: Proxy) -> None:
+        if name in self._opened:
+            opened = Opened.of(env.call("files_opened"))
+            with self._lock:
+                self._opened[name] = self._opened[name].joined(opened)
 
     def _start(self, name: str) -> Proxy:
         if name not in self.settings and name.endswith(".py"):
@@ -171,6 +185,8 @@ class Benchmarks:
             return env
         if benchmark.image or benchmark.limits != Limits():
             raise InputError('`image` and `limits` need runtime = "container" under [benchmark].')
+        if address.endswith(".py"):
+            self._opened.setdefault(name, Opened())
         if runtime == "worker":
             with self._lock:
                 self._shared = self._shared or tempfile.TemporaryDirectory(prefix="envlab-")

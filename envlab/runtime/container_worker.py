@@ -61,15 +61,6 @@ class ContainerWorker(Served):
         self.create(self.address, self.folder, self.benchmark.options)
 
 
-def code_files(address: str) -> list[Path]:
-    """Return an adapter's file, and all that it imports from beside it."""
-    if address.endswith(".py"):
-        return local_code.files(Path(address))
-    module = address.partition(":")[0]
-    package = module.rpartition(".")[0]
-    return local_code.files(_source(module), package=package or module)
-
-
 def default_image(address: str) -> Image:
     """Return the image of the Dockerfile beside an adapter, or else the general one."""
     if not address.endswith(".py"):
@@ -83,7 +74,7 @@ def _code(address: str) -> dict[str, Path]:
     mounts = {f"{CODE}/{name.replace('.', '/')}": _source(name).parent for name in PACKAGES}
     mounts[f"{CODE}/envlab/__init__.py"] = _source("envlab")
     if address.endswith(".py"):
-        mounts |= {str(path): path for path in code_files(address)}
+        mounts |= {str(path): path for path in local_code.adapter_files(address)}
     elif (top := address.partition(":")[0].partition(".")[0]) != "envlab":
         source = _source(top)
         source = source.parent if source.name == "__init__.py" else source

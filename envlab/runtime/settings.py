@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from platformdirs import user_cache_path
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
+from envlab.core.credentials import without_credentials
 from envlab.core.environment import Runtime
 from envlab.core.errors import InputError
 from envlab.core.paths import expanded
@@ -40,6 +41,11 @@ class BenchmarkSettings(Strict):
         if isinstance(data, dict) and str(name := data.get("name")).endswith(".py"):
             return {"adapter": name, **data, "name": Path(str(name)).stem}
         return data
+
+    @field_validator("options")
+    @classmethod
+    def _no_secret_in_a_url(cls, options: dict[str, Any]) -> Any:
+        return without_credentials(options)
 
     def address(self) -> str:
         """Return the adapter's `module:Class` or file, or raise `InputError`."""

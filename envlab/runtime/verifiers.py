@@ -1,7 +1,6 @@
 """Finds the tasks whose verifier misjudges in their containers, and remembers what it has found."""
 
 import json
-import logging
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -16,15 +15,14 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from envlab.core.cancellation import cancelled_by, raise_if_cancelled
+from envlab.core.digests import digest
 from envlab.core.errors import BenchmarkError, CannotJudge, InputError
-from envlab.core.task_digest import task_digest
+from envlab.core.local_code import adapter_files
+from envlab.core.log import PROGRESS
 from envlab.runtime import engine, images, placement
-from envlab.runtime.container_worker import code_files
 from envlab.runtime.proxy import Proxy
 from envlab.runtime.settings import BenchmarkSettings
 from envlab.runtime.verifier_check import SolutionLoses, wrong_winner
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -79,7 +77,7 @@ class Verifiers:
             try:
                 futures = [pool.submit(copy_context().run, self._run, check) for check in checks]
                 for number, (check, future) in enumerate(zip(checks, futures, strict=True), 1):
-                    log.info(
+                    PROGRESS.info(
                         "Checking the verifier of %s: %d of %d", check.task, number, len(checks)
                     )
                     self._flaws[check.task] = future.result()
@@ -111,15 +109,15 @@ class Verifiers:
         fingerprint = env.fingerprint(task)
         data = self._data_listing if fingerprint is None else fingerprint
         image_ids = [images.id_of(image.name) for image in placement.images_of(env, task)]
-        name = task_digest(self._setup, task, data, image_ids)
+        name = digest(self._setup, task, data, image_ids)
         file = user_cache_path("envlab") / "verifiers" / name
         return PendingCheck(task=task, file=file, fingerprinted=fingerprint is not None)
 
     @cached_property
     def _setup(self) -> str:
-        code = [path.read_bytes() for path in code_files(self.benchmark.address())]
+        code = [path.read_bytes() for path in adapter_files(self.benchmark.address())]
         settings = self.benchmark.model_dump(mode="json", include={"options", "limits"})
-        return task_digest(version("envlab"), code, settings)
+        return digest(version("envlab"), code, settings)
 
     @cached_property
     def _data_listing(self) -> str:
@@ -129,4 +127,4 @@ class Verifiers:
             return ""
         paths = [Path(folder), *sorted(Path(folder).rglob("*"))]
         files = [(str(path), path.stat()) for path in paths if path.is_file()]
-        return task_digest([(name, stat.st_size, stat.st_ctime_ns) for name, stat in files])
+        return digest([(name, stat.st_size, stat.st_ctime_ns) for name, stat in files])

@@ -14,6 +14,7 @@ from envlab.learn.skills import editing as skill_editing
 from envlab.rigger import editing
 from envlab.rigger.review import Decision
 from envlab.rollout.manual import GameView
+from envlab.runtime.held_out import require_training
 from envlab.service.status import Pace, RecipeView, Status
 from envlab.store import Database, Phase, Record
 
@@ -154,9 +155,7 @@ class EditCandidate(Record):
         service.require_policy()
         old = store.candidates.get(service.db, self.candidate).body
         stack = editing.edited(old, self.text, service.tools(old))
-        for part in list(stack.walk())[1:]:
-            if service.session.benchmarks.task(part.benchmark, part.task).held_out:
-                raise InputError(f"{part.task} is held out, so a Chain may not lead to it.")
+        require_training(stack, service.session.benchmarks)
         return service.validate(service.review.edit(self.candidate, stack))
 
 
@@ -174,6 +173,7 @@ class Fork(Record):
         ]
         if not own:
             raise InputError(f"{stack.task} is not one of this session's tasks.")
+        require_training(stack, service.session.benchmarks)
         why = f"Forked from episode {self.episode} at step {self.step}."
         return service.validate(service.review.submit(own[-1].id, stack, why))
 

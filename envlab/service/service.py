@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from contextlib import suppress
+from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from envlab.rigger.objective import Objective
 from envlab.rigger.review import dependents
 from envlab.rollout.job import Job
 from envlab.rollout.manual import GameView, ManualGame
+from envlab.runtime.held_out import held_out_part
 from envlab.service.scheduler import Scheduler
 from envlab.service.status import Pace, RecipeView, Status
 from envlab.session.session import LIVE
@@ -151,6 +153,8 @@ class SessionService:
                 self._game, stack = None, game.episode.stack
                 if game.episode.steps:
                     task = self.session.benchmarks.task(stack.benchmark, stack.task)
+                    if held_out_part(stack, self.session.benchmarks):  # so no export trains on it
+                        task = replace(task, held_out=True)
                     store.episodes.save(self.db, Rollout(game.episode), task, Purpose.MANUAL)
             return GameView(**clipped(dict(game.view())))
 

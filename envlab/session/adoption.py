@@ -9,6 +9,7 @@ from envlab.llm import files
 from envlab.recipe.recipe import Recipe
 from envlab.rollout.function import file_of
 from envlab.session.benchmark_version import OPTIONS
+from envlab.session.replay_check import has_changed
 from envlab.session.versions import POLICY, Versions
 from envlab.store import NOTHING, Database, meta
 from envlab.store.episodes import Player
@@ -16,7 +17,7 @@ from envlab.store.versions import UNKNOWN, UNRECORDED
 
 
 def adopt(db: Database, versions: Versions, current: dict[str, str]) -> list[str]:
-    """Give such work the `current` version of each stack, or else return what differs from then."""
+    """Give such work the `current` version of each stack, and return what differs from then."""
     if (known := meta.UNRECORDED.get(db)) is None:
         return []
     benchmark = versions.benchmark(versions.recipe.benchmark.name).digest
@@ -37,13 +38,24 @@ def adopt(db: Database, versions: Versions, current: dict[str, str]) -> list[str
         if knowledge != NOTHING:
             with suppress(InputError):  # a LoRA or the embedder is gone, so it cannot play anyway
                 store.versions.rename_policy(db, policy, versions.policies.knowing(knowledge).hash)
-    store.versions.give_episodes(db, current, instead_of=UNRECORDED)
+    stacks = {key: store.stacks.load(db, key) for key in current}
+    changed = [
+        stack
+        for stack in stacks.values()
+        if not stack.components and has_changed(db, stack, versions.benchmarks)
+    ]
+    unchanged = {
+        key: current[key]
+        for key, stack in stacks.items()
+        if not any(part.bare() in changed for part in stack.walk())
+    }
+    store.versions.give_episodes(db, unchanged, instead_of=UNRECORDED)
     for iteration in store.iterations.every(db) + store.iterations.outdated(db):
         if iteration.version == UNRECORDED:
-            version = versions.of_task_under(iteration.base) or UNKNOWN
-            store.iterations.update(db, iteration.id, version=version)
+            version = iteration.base in unchanged and versions.of_task_under(iteration.base)
+            store.iterations.update(db, iteration.id, version=version or UNKNOWN)
     meta.UNRECORDED.remove(db)
-    return []
+    return [f"the task {stack.task}" for stack in changed]
 
 
 def _is_same(db: Database, player: Player, then: Recipe, versions: Versions) -> bool:

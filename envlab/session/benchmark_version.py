@@ -4,17 +4,14 @@ import ast
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from envlab.core import local_code
 from envlab.core.digests import digest, digest_bytes
 from envlab.core.errors import InputError
-from envlab.core.file_reads import Opened
 from envlab.llm import files
 from envlab.runtime.benchmarks import Benchmarks
-from envlab.runtime.proxy import Proxy
 from envlab.runtime.settings import BenchmarkSettings
 
 LARGE = 2**20  # bytes, from which a file's hash is remembered
@@ -40,7 +37,7 @@ class BenchmarkVersion:
         self._hashed: dict[Path, tuple[object, str]] = {}  # each file's state, and its hash then
         self._data: set[Path] = set()  # those of them that the settings name
         self._named: list[Path] = []  # the files and folders that the settings name
-        code = _code_files(self.settings.address())
+        code = local_code.adapter_files(self.settings.address())
         self._folder = code[0].parent
         self._code = set(code)
         # An adapter with fingerprints answers for its own data.
@@ -50,7 +47,7 @@ class BenchmarkVersion:
         self.parts[OPTIONS] = digest(self._by_content(self.settings.options))
         if (data := self.settings.folder()) and not self._has_fingerprints:
             self.parts["the data folder"] = self._hash_named(Path(data))
-        for file in self._inputs(self._reads().at_start):
+        for file in self._inputs(benchmarks.files_opened(name).at_start):
             # Of a file elsewhere only the name counts, since it may have moved with the project.
             shown = self._shown(file) if file.is_relative_to(self._folder) else file.name
             self.parts[f"the file {shown}"] = self._hash(file)
@@ -79,7 +76,7 @@ class BenchmarkVersion:
     def note_reads(self) -> bool:
         """Add the files that episodes have read to `first_read`. Return whether it has changed."""
         before = dict(self.first_read)
-        reads = self._reads()
+        reads = self.benchmarks.files_opened(self.name)
         for file in self._inputs(reads.in_play):
             if file not in self._hashed:
                 shown = self._shown(file)
@@ -96,12 +93,6 @@ class BenchmarkVersion:
             if watched and _state(file) != state and _content_hash(file) != known:
                 return file
         return None
-
-    def _reads(self) -> Opened:
-        if not self.settings.address().endswith(".py"):
-            return Opened()
-        with self.benchmarks.lease(self.name, fresh=True) as env:
-            return Opened.of(cast(Proxy, env).call("files_opened"))
 
     def _inputs(self, read: Iterable[Path]) -> list[Path]:
         """Return those of the files that no other part covers."""
@@ -138,18 +129,6 @@ class BenchmarkVersion:
 def code_hash(file: Path) -> str:
     """Return the hash of a Python file with all that it imports from its folder."""
     return digest([_content_hash(part) for part in local_code.files(file)])
-
-
-def _code_files(address: str) -> list[Path]:
-    """Return an adapter's file, and then those that it imports from its folder or package."""
-    if address.endswith(".py"):
-        return local_code.files(Path(address))
-    module = address.partition(":")[0]
-    top = "envlab.adapters" if module.startswith("envlab.adapters.") else module.partition(".")[0]
-    own, package = find_spec(module), find_spec(top)
-    assert own and own.origin and package
-    folders = package.submodule_search_locations
-    return local_code.files(Path(own.origin), Path(next(iter(folders))) if folders else None, top)
 
 
 def _is_path(text: str) -> bool:

@@ -11,6 +11,7 @@ from envlab.rigger.designers.variants import strengths
 from envlab.rigger.hints import hints
 from envlab.rigger.review import Idea
 from envlab.runtime.benchmarks import Benchmarks
+from envlab.runtime.held_out import require_training
 from envlab.store import Problem
 from envlab.store.candidates import IMPORTED, Proposal
 from envlab.store.support import Support
@@ -66,6 +67,4 @@ def _require(stack: Stack, recipe: Recipe, benchmarks: Benchmarks) -> None:
         raise InputError(f"{said}. Bring it to a new session file.")
     if not stack.components:
         raise InputError(f"the stack of {stack.task} has no component to judge.")
-    for part in stack.walk():
-        if benchmarks.task(part.benchmark, part.task).held_out:
-            raise InputError(f"{part.task} is held out, and only a training task can be rigged.")
+    require_training(stack, benchmarks)

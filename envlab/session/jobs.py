@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from envlab import store
+from envlab.core.cancellation import cancelled_by
 from envlab.core.errors import Cancelled, Fault
 from envlab.rigger.review import Decision, Review
 from envlab.rollout.job import Job
@@ -99,7 +100,8 @@ class RiggerJobs:
         iteration = rigger.iteration
         log.info("Iteration %d (%s): %s", iteration.id, iteration.task, iteration.phase)
         try:
-            rigger.advance()
+            with cancelled_by(self.active[iteration.id].cancelled):
+                rigger.advance()
         except Fault as fault:
             log.exception("Iteration %d was stopped", iteration.id)
             error = f"The {fault.source} failed: {fault}"

@@ -17,6 +17,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 import duckdb
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
+from envlab.core.disk import lack_of_room
 from envlab.core.errors import EnvlabError, InputError
 from envlab.store import formats, queries
 from envlab.store.interrupts import interruptible
@@ -233,7 +234,9 @@ class Database:
             self._checkpoint.daemon = True
             self._checkpoint.start()
 
-    def _unreadable(self, error: Exception) -> InputError:
+    def _unreadable(self, error: Exception) -> EnvlabError:
+        if lack_of_room(error):  # a failed checkpoint puts the connection out of use
+            return EnvlabError(f"Cannot write to {self.path}: {error}")
         return InputError(f"{self.path} cannot be read, and may be damaged: {error}")
 
     def _migrate(self) -> None:
@@ -292,6 +295,7 @@ def _create(path: Path) -> None:
         connection.begin()
         formats.create(connection)
         connection.commit()
+        connection.execute("CHECKPOINT")  # closing would fail in silence, and leave no tables
     draft.replace(path)
 
 
@@ -305,6 +309,8 @@ def _opening(path: Path) -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
+        if lack_of_room(error):
+            raise EnvlabError(f"Cannot write to {path}: {error}") from error
         if "Could not set lock" in str(error):
             raise Busy(f"{path} is in use by another process. `envlab open` attaches.") from error
         if re.search("Permission denied|Read-only file system", str(error)):

@@ -32,6 +32,14 @@ def give_episodes(db: Database, versions: dict[str, str], instead_of: str | None
     db.execute(sql, list(versions), list(versions.values()), UNKNOWN, instead_of)
 
 
+def distinct_unrecorded(db: Database, stack: str) -> list[int]:
+    """Return a stack's unrecorded episodes, but for errors and those that repeat another."""
+    sql = f"""SELECT min(id) AS first FROM episode
+              WHERE stack = ? AND version = ? AND outcome <> 'error' AND {PLAYED_HERE}
+              GROUP BY legs, outcome ORDER BY first"""
+    return db.values(sql, stack, UNRECORDED)
+
+
 def unrecorded_policies(db: Database) -> dict[str, int | None]:
     """Return the hashes under which a session of an older format has its policies.
 

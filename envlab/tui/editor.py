@@ -26,7 +26,7 @@ class Editor:
         """Return the owner's answer, or None if the user was told why there is none."""
         try:
             self.drafts[number] = _edited(lab, self.drafts.get(number, text), name)
-        except InputError as error:
+        except (InputError, OSError) as error:
             lab.warn(str(error))
             return None
         if answer := await lab.tell(self.message(number, self.drafts[number])):

@@ -8,7 +8,7 @@ from envlab.adapters.browser.browsing import do
 from envlab.adapters.miniwob.adapter import TEST_TYPES, MiniWob
 from envlab.adapters.miniwob.scripts import SCRIPTS
 from envlab.bench import browser as bench
-from envlab.core.conformance import Conformance, conform
+from envlab.core.conformance import conform
 from envlab.core.errors import InputError
 from envlab.harness.game import Episode, begin, blamed, play, wins_bare
 from envlab.harness.stack import Contract, Stack, Stage
@@ -46,7 +46,8 @@ def test_the_task_id_alone_seeds_the_page(benchmarks):
 
 def test_it_conforms(benchmarks):
     with benchmarks.lease("miniwob") as env:
-        assert conform(env, LOGIN.task) == Conformance(True, False, [])
+        found = conform(env, LOGIN.task)
+        assert found.solution_wins and not found.idle_wins and not found.problems
 
 
 @pytest.mark.parametrize("kind", SCRIPTS)

@@ -11,7 +11,7 @@ from envlab.adapters.browser.browsing import do
 from envlab.adapters.webarena import dataset, grader
 from envlab.adapters.webarena.adapter import WebArena
 from envlab.adapters.webarena.sites import Settings, Site
-from envlab.core.conformance import Conformance, conform
+from envlab.core.conformance import conform
 from envlab.core.errors import InputError
 from envlab.harness.game import Episode, begin, blamed, play
 from envlab.harness.stack import Stack
@@ -49,12 +49,15 @@ def test_training_and_test_tasks_share_no_template(env):
 
 
 def test_it_conforms(env):
-    assert conform(env, BEST_SELLER) == Conformance(True, False, [])
+    found = conform(env, BEST_SELLER)
+    assert found.solution_wins and not found.idle_wins and not found.problems
 
 
 def test_an_answer_is_graded_once_at_the_end(env):
     assert "Quest Lumaflex™ Band" in env.reset(BEST_SELLER).text  # a page behind the login
     wrong = env.step(answer("retrieve", ["Sprite Yoga Strap"]))
+    state = env.get_env_state()
+    assert [state[key] for key in ("won", "done", "score", "max_score")] == [False, True, 0, 1]
     assert wrong.terminated and not env.evaluate().success
     assert env.step(answer("retrieve", ["Quest Lumaflex™ Band"])).refused
     assert not env.evaluate().success and "Quest" not in str(env.evaluate())
@@ -97,6 +100,9 @@ def test_tabs_frames_and_dialogs(env):
     assert "Tab 1 (active)" in text
     assert "button 'Deleted'" in step("click", bid(text, "button 'Delete'"))
     assert "value='né'" in step("fill", bid(text, "textbox 'Inner'"), "né")
+    state = env.get_env_state()
+    assert state["focused_element_bid"] == bid(text, "textbox 'Inner'")
+    assert state["open_page_titles"][1:] == [state["page_title"]]
     assert "Tab 0 (active)" in step("tab_focus", 0)
     assert "Tab 1" not in step("tab_close")
     assert "Tab 0 (active): about:blank" in step("tab_close")

@@ -1,4 +1,4 @@
-from envlab.recipe.recipe import load_recipe
+from envlab.recipe.loading import load_recipe
 from envlab.session.session import Session
 from tests.containers.build import RELEASES
 from tests.containers.support import eventually, need_image, owned

@@ -99,7 +99,8 @@ class LoraModel:
         """Write the LoRA and the optimizer. Once the block has recorded that, drop older ones."""
         folder.mkdir(parents=True, exist_ok=True)
         save_file(dict(self._tensors()), folder / "adapter_model.safetensors")
-        torch.save(optimizer.state_dict(), folder / "optimizer.pt")
+        with (folder / "optimizer.pt").open("wb") as file:  # given a path, torch hides a full disk
+            torch.save(optimizer.state_dict(), file)
         yield
         for old in set(folder.parent.glob("checkpoint-*")) - {folder}:
             shutil.rmtree(old)
