@@ -1,1 +1,0 @@
-"""Learning by skills: texts, mined from episodes, that go into the prompt."""

@@ -1,1 +1,0 @@
-"""EnvRigger: observe, diagnose, write, validate, and a person's review."""
