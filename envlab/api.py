@@ -15,24 +15,24 @@ from envlab.harness import game
 from envlab.harness.files import validate
 from envlab.harness.game import Episode
 from envlab.harness.stack import Stack
-from envlab.learn.contrast import Basis
-from envlab.learn.measuring import measurement
-from envlab.learn.results import comparison
 from envlab.llm.models import Models
+from envlab.loop.review import auto
 from envlab.recipe.recipe import Recipe
 from envlab.recipe.resumption import SIZE
 from envlab.rollout.job import Job
 from envlab.rollout.turn import PolicyFunction, seed_of
 from envlab.runtime.benchmarks import Benchmarks
 from envlab.runtime.settings import BenchmarkSettings
+from envlab.scoring.contrast import Basis
+from envlab.scoring.measuring import measurement
+from envlab.scoring.results import comparison
 from envlab.service import sources
 from envlab.service.client import Client
 from envlab.service.readable import readable
 from envlab.service.scheduler import Scheduler
 from envlab.service.sources import Source
 from envlab.service.status import Pace
-from envlab.session import comparing, judging, parts, session
-from envlab.session.jobs import auto
+from envlab.session import comparing, judging, runners, session
 from envlab.session.session import PlainApprover, as_dict, typed
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     import pandas
 
 
-class Session(session.Session):
+class Session(session.OpenSession):
     """Opens the session at `path`, or begins one from `recipe`. Others can read it meanwhile."""
 
     def __init__(
@@ -85,10 +85,10 @@ def score(
 ) -> dict[str, Any]:
     """Play a session's bare tasks, and return the policy's success and its weaknesses."""
 
-    def prepare(opened: session.Session) -> None:
+    def prepare(opened: session.OpenSession) -> None:
         opened.tasks_to_score(held_out)
 
-    with session.Session(path, recipe, policy=policy, rigs=False, prepare=prepare) as opened:
+    with session.OpenSession(path, recipe, policy=policy, rigs=False, prepare=prepare) as opened:
         with readable(Scheduler(opened)):
             opened.score(Job(), held_out)
         return as_dict(measurement(opened.db, held_out))
@@ -132,7 +132,7 @@ def roll_out(
     with (
         _opened([stack], recipe) as benchmarks,
         closing(Models(*recipe.roles(bool(policy)))) as models,
-        closing(parts.runner(recipe, benchmarks, models, policy)) as runner,
+        closing(runners.runner(recipe, benchmarks, models, policy)) as runner,
     ):
         episodes = [rollout.episode for rollout in runner.run(stack, seeds, Job())]
     return sorted(episodes, key=lambda episode: seeds.index(episode.seed))

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from envlab.learn.results import comparison
+from envlab.loop.review import auto
+from envlab.scoring.results import comparison
 from envlab.service.scheduler import Scheduler
 from envlab.service.status import Pace
-from envlab.session.jobs import auto
 from envlab.store.knowledge import Knowledge
 from envlab.store.skills import Skill
 from tests.support import do, lake_session, skater

@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 
 from envlab import Contract, InputError, Session, Stack, Stage, contract, judge, play, store
+from envlab.criteria.aimed.rule import AimRule
 from envlab.exchange.rules import rules_code
 from envlab.harness.game import Episode, begin
-from envlab.rigger.aim import AimRule
-from envlab.rigger.checks import check
-from envlab.rigger.hints import ANTIDOTES, hints
+from envlab.loop.checks import check
+from envlab.loop.hints import ANTIDOTES, hints
 from envlab.rollout.job import Job
 from envlab.session import judging
 from envlab.store import Arm, Diagnosis, Pairs, Verdict

@@ -23,8 +23,8 @@ from envlab.llm.engine import Engine
 from envlab.llm.model import Request
 from envlab.llm.reply import Choice, Trace
 from envlab.llm.truncation import Truncation
-from envlab.rigger.objective import Objective
-from envlab.rigger.settings import RiggerSettings
+from envlab.loop.objective import Objective
+from envlab.loop.settings import RiggerSettings
 from envlab.rollout.policy import PolicySettings
 from envlab.store import Verdict
 from tests.needs import need, need_data, need_model, need_module

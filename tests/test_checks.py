@@ -4,7 +4,7 @@ import pytest
 
 from envlab import Action, Chain, Contract, contract
 from envlab.harness.game import play
-from envlab.rigger.checks import check
+from envlab.loop.checks import check
 from tests.support import CROSSING, HAND, LAKE, STOP, WIN, combine, hook, stage
 
 FLAKY = contract("flaky_tools")

@@ -4,7 +4,7 @@ import pytest
 
 from envlab import InputError, store
 from envlab.core.errors import Cancelled
-from envlab.learn.results import disagreements
+from envlab.scoring.results import disagreements
 from tests.learners import Planted, evolve, gap, learning_session, pupil
 from tests.support import LAKE, do, envlab, hook, one_row
 

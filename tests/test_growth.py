@@ -6,7 +6,7 @@ import pytest
 
 from envlab import InputError, Session, load_recipe, save_recipe
 from envlab.recipe.loading import recipes
-from envlab.tui.form import Form
+from envlab.tui.form import StartForm
 from tests.learners import evolve, learning_session
 from tests.needs import need_model
 from tests.support import do, envlab, lake_recipe, lake_session, query
@@ -84,7 +84,7 @@ def test_a_saved_recipe_loads_as_it_was(name, changes):
 
 @pytest.mark.parametrize("name", recipes())
 def test_an_untouched_form_is_the_recipe(name):
-    assert load_recipe(name, Form.of(recipe := load_recipe(name)).changes(name)) == recipe
+    assert load_recipe(name, StartForm.of(recipe := load_recipe(name)).changes(name)) == recipe
 
 
 @pytest.mark.parametrize(
@@ -97,8 +97,8 @@ def test_an_untouched_form_is_the_recipe(name):
     ],
 )
 def test_the_recipe_of_a_form_says_what_its_fields_do(fields):
-    form = Form(**vars(Form.of(load_recipe("demo"))) | fields)
-    assert Form.of(load_recipe("demo", form.changes("demo"))) == form
+    form = StartForm(**vars(StartForm.of(load_recipe("demo"))) | fields)
+    assert StartForm.of(load_recipe("demo", form.changes("demo"))) == form
 
 
 def test_the_command_prints_toml_whose_estimate_follows_the_tasks():

@@ -7,11 +7,11 @@ import pytest
 from envlab import Session, load_recipe, store
 from envlab.core.rate import Rate
 from envlab.harness.game import play
-from envlab.learn.strengths import Strengths
-from envlab.learn.weights import imitation
-from envlab.learn.weights.advantages import advantages
-from envlab.learn.weights.traces import labelled_traces
+from envlab.learners import imitation
+from envlab.learners.grpo.advantages import advantages
+from envlab.learners.imitation.traces import labelled_traces
 from envlab.llm import files
+from envlab.loop.strengths import Strengths
 from envlab.rollout import prompt
 from envlab.rollout.job import Job
 from envlab.rollout.turn import Turn

@@ -7,9 +7,9 @@ import pytest
 
 from envlab import InputError
 from envlab.core.rate import Rate
-from envlab.learn.contrast import Basis, Scores, contrast
-from envlab.learn.intervals import mean_difference, mean_success
-from envlab.learn.results import ArmDifference, Comparison, CurvePoint, difference, figures
+from envlab.scoring.contrast import Basis, Scores, contrast
+from envlab.scoring.intervals import mean_difference, mean_success
+from envlab.scoring.results import ArmDifference, Comparison, CurvePoint, difference, figures
 from envlab.store.arms import Played
 from envlab.views import scores, tables
 from envlab.views.plots import plots

@@ -13,8 +13,7 @@ import numpy as np
 import pytest
 
 from envlab import InputError, Session, load_recipe
-from envlab.learn.settings import TrainSettings
-from envlab.learn.weights import footprint
+from envlab.learners.grpo.settings import TrainSettings
 from envlab.llm import (
     devices,
     discovery,
@@ -29,6 +28,7 @@ from envlab.llm import (
 from envlab.llm.engine import Engine
 from envlab.llm.lora import fingerprint
 from envlab.llm.model import ModelSettings, Request
+from envlab.lora import footprint
 from envlab.recipe.resumption import FORMER
 from envlab.rollout.policy import PolicySettings
 from envlab.store import meta

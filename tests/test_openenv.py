@@ -8,7 +8,7 @@ import pytest
 from envlab import Action, InputError, Stack, Stage, contract
 from envlab.core.conformance import conform
 from envlab.harness.game import Episode, begin, play
-from envlab.rigger.probes import solution_of
+from envlab.loop.probes import solution_of
 from envlab.runtime.benchmarks import Benchmarks
 from envlab.runtime.settings import BenchmarkSettings
 from tests.needs import need_module

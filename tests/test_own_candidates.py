@@ -17,7 +17,7 @@ from envlab import (
     make_env,
     store,
 )
-from envlab.rigger import editing
+from envlab.loop import editing
 from tests.learners import evolve, learning_session
 from tests.support import (
     CROSSING,

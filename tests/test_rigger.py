@@ -9,9 +9,9 @@ from envlab import Decision, InputError, Session, Stack, contract, store
 from envlab.core.errors import ComponentError
 from envlab.core.records import Task
 from envlab.harness.game import play
-from envlab.rigger import validation
-from envlab.rigger.evidence import findings
+from envlab.loop import validation
 from envlab.rollout.job import Job
+from envlab.scoring.weaknesses import findings
 from envlab.store import Links, Purpose, Rollout, Verdict
 from envlab.store.iterations import NewIteration
 from tests.support import CROSSING, LAKE, do, hook, lake_session, one_row, skater

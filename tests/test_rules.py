@@ -8,7 +8,7 @@ import pytest
 from envlab import Contract, InputError, load_recipe, roll_out
 from envlab.exchange import checkpoint, corpus, importing
 from envlab.harness.game import play
-from envlab.rigger.checks import check
+from envlab.loop.checks import check
 from tests.needs import need_data, need_module
 from tests.support import CROSSING, HAND, LAKE, WIN, combine, do, hook, stage
 from tests.test_upstream import LINE, NO_DIVISION, SKILL, imported, lines, saved

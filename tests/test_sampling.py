@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from envlab.llm.sampling import FEW, UNLIKELY, Mask, Sampling
+from envlab.llm.sampling import FEW, UNLIKELY, Sampling, TokenMask
 from envlab.llm.truncation import Truncation
 
 DRAWS = 2000
@@ -50,7 +50,7 @@ def test_a_mask_hides_its_banned_tokens_and_leaves_the_row_as_it_was(share, trun
     allowed, before = np.random.default_rng(2).random(2000) < share, logits.copy()
     allowed[likely[:2]] = False, True
     sampling = Sampling(1, truncation, np.random.default_rng(3))
-    with Mask(allowed).over(logits) as (shown, tokens):
+    with TokenMask(allowed).over(logits) as (shown, tokens):
         drawn = np.array([sampling.draw(shown) for _ in range(300)])
     drawn = drawn if tokens is None else tokens[drawn]
     assert allowed[drawn].all() and likely[1] in drawn
@@ -58,5 +58,5 @@ def test_a_mask_hides_its_banned_tokens_and_leaves_the_row_as_it_was(share, trun
 
 
 def test_only_few_allowed_tokens_are_listed():
-    assert Mask(np.arange(999) % 400 == 1).among == (1, 401, 801)
-    assert Mask(np.arange(999) <= FEW).among is None
+    assert TokenMask(np.arange(999) % 400 == 1).among == (1, 401, 801)
+    assert TokenMask(np.arange(999) <= FEW).among is None

@@ -12,8 +12,8 @@ import pytest
 import requests
 
 from envlab import Stack, Stage, contract, play
-from envlab.learn.strengths import of_stack
-from envlab.rigger.probes import solution_of
+from envlab.loop.probes import solution_of
+from envlab.loop.strengths import of_stack
 from tests.needs import need_model, need_module, needed
 from tests.serving import running, serving
 from tests.support import ROOT, do, envlab, lake_session, until

@@ -9,11 +9,11 @@ import pytest
 
 from envlab import InputError, store
 from envlab.harness.game import play
-from envlab.learn.skills import editing
-from envlab.learn.skills.examples import from_win
+from envlab.learners.skills.examples import from_win
 from envlab.llm import files
 from envlab.llm.models import Models
 from envlab.llm.reply import Reply
+from envlab.loop import skill_editing as editing
 from envlab.rollout import prompt
 from envlab.rollout.bank import Bank
 from envlab.rollout.job import Job

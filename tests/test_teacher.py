@@ -9,11 +9,10 @@ import pytest
 from envlab import Decision, InputError, Session, Stack, load_recipe, store
 from envlab.adapters.fetch.adapter import CONTAINERS, ROOMS, Fetch
 from envlab.harness.game import play
-from envlab.learn.demonstrations import Demonstrations
-from envlab.learn.results import comparison
+from envlab.learners.imitation.demonstrations import Demonstrations
 from envlab.llm.reply import Reply
 from envlab.rollout.job import Job
-from envlab.session import parts
+from envlab.scoring.results import comparison
 from envlab.store import Arm
 from envlab.store.labels import Label
 from envlab.views import formatting, plots, tables

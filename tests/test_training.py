@@ -11,7 +11,7 @@ import pytest
 
 from envlab import InputError, Session, load_recipe
 from envlab.harness.game import Episode
-from envlab.learn.settings import TrainSettings
+from envlab.learners.grpo.settings import TrainSettings
 from envlab.llm import files, lora, native, pull
 from envlab.llm.engine import Engine
 from envlab.llm.messages import record
@@ -48,7 +48,7 @@ def adapted(weights, tmp_path_factory):
     """With a LoRA that is far from zero, saved as `adapted.file`."""
     import torch
 
-    from envlab.learn.weights.model import LoraModel
+    from envlab.lora.model import LoraModel
 
     adapted = LoraModel(weights, PolicySettings(model=MODEL), TrainSettings(), 0, torch.float32)
     adapted.peft.cpu()
@@ -66,7 +66,7 @@ def engine(model, path=None):
 def scored(model, traces, temperature):
     import torch
 
-    from envlab.learn.weights.likelihood import log_probabilities
+    from envlab.lora.likelihood import log_probabilities
 
     return torch.cat(list(log_probabilities(model, traces, temperature)))
 
@@ -115,7 +115,7 @@ def test_the_loss_sees_each_token_under_the_constraint_that_it_was_sampled_under
 def test_a_tree_gives_what_each_trace_gives_alone_under_torchs_attention(weights, adapted):
     import torch
 
-    from envlab.learn.weights import attention
+    from envlab.lora import attention
 
     choices, prompts = ("go up", "go down", "stay"), [TEXT * 7, TEXT * 7 + " stay\n" + TEXT * 6]
     with engine(weights.gguf) as model:
@@ -135,7 +135,7 @@ def test_a_tree_gives_what_each_trace_gives_alone_under_torchs_attention(weights
 
 
 def test_long_batches_are_split_and_give_the_same_gradient(weights, adapted, monkeypatch):
-    from envlab.learn.weights import likelihood
+    from envlab.lora import likelihood
 
     def gradient():
         adapted.peft.zero_grad()
@@ -154,7 +154,7 @@ def test_long_batches_are_split_and_give_the_same_gradient(weights, adapted, mon
 
 
 def test_a_win_gains_on_a_loss_and_an_error_counts_as_neither(weights, adapted):
-    from envlab.learn.weights.trainer import update
+    from envlab.learners.grpo.trainer import update
 
     def lead():
         scores = scored(adapted.model, [r.trace for r in replies], 0.7)
@@ -180,7 +180,7 @@ def test_a_win_gains_on_a_loss_and_an_error_counts_as_neither(weights, adapted):
 def test_a_checkpoint_goes_on_as_the_unbroken_run_does(weights, adapted, tmp_path):
     import torch
 
-    from envlab.learn.weights.trainer import update
+    from envlab.learners.grpo.trainer import update
 
     def step(optimizer, *outcomes):
         played = zip(outcomes, replies, strict=True)
@@ -261,7 +261,7 @@ def test_a_lora_does_not_go_with_a_server():
 def test_a_paused_model_keeps_no_workers_that_would_slow_llama_cpp(weights):
     import torch
 
-    from envlab.learn.weights.model import LoraModel
+    from envlab.lora.model import LoraModel
 
     need(native._has_feature("OPENMP"), "llama.cpp was built without OpenMP")
     model = LoraModel(weights, PolicySettings(model=MODEL, threads=2), TrainSettings(), 0)

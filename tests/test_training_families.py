@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from envlab.learn.settings import TrainSettings
-from envlab.learn.weights import footprint
+from envlab.learners.grpo.settings import TrainSettings
 from envlab.llm import pull
 from envlab.llm.engine import Engine
 from envlab.llm.messages import message
 from envlab.llm.model import Request
 from envlab.llm.prefixes import Wanted
+from envlab.lora import footprint
 from envlab.rollout.policy import PolicySettings
 from tests import tiny
 from tests.needs import need_model, needed
@@ -24,7 +24,7 @@ TEXT = "Row 3, column 2. left: ice, down: wall, right: goal, up: hole.\n" * 3
 @pytest.fixture(scope="module", params=["granite-350m", *tiny.FAMILIES])
 def adapted(request, tmp_path_factory):
     """With a LoRA that is far from zero, saved as `adapted.file`."""
-    from envlab.learn.weights.model import LoraModel
+    from envlab.lora.model import LoraModel
 
     name = request.param
     model = str(tiny.folder(name)) if name in tiny.FAMILIES else need_model(name)
@@ -60,7 +60,7 @@ def test_llama_cpp_gives_pefts_logits_and_not_the_base_models(adapted):
 
 def test_the_loss_has_the_probabilities_that_llama_cpp_sampled_with(adapted):
     """The replies branch from one prompt, which is longer than the window."""
-    from envlab.learn.weights.likelihood import log_probabilities
+    from envlab.lora.likelihood import log_probabilities
 
     asked = Request([message("user", TEXT)], max_tokens=4, temperature=1.5, traced=True)
     with engine(adapted, adapted.file) as model:
@@ -111,7 +111,7 @@ def test_a_layer_keeps_no_more_for_the_gradient_than_the_plan_allows():
     ],
 )
 def test_one_card_trains_unless_none_can_alone(monkeypatch, free, needs, chosen):
-    from envlab.learn.weights import hardware
+    from envlab.lora import hardware
 
     monkeypatch.setattr(hardware, "free_on_gpus", lambda: free)
     assert hardware.device_map(needs) == chosen

@@ -10,7 +10,7 @@ from envlab import Action, Contract, InputError
 from envlab.exchange import checkpoint, importing
 from envlab.exchange.toy24 import deal
 from envlab.harness.game import play
-from envlab.rigger.checks import check
+from envlab.loop.checks import check
 from envlab.service.client import Client
 from envlab.store.database import Database
 from envlab.tui.app import Lab

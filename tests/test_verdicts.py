@@ -7,9 +7,9 @@ import pytest
 from envlab import InputError
 from envlab.bench import verdicts
 from envlab.core.rate import Rate
-from envlab.rigger.objective import Objective
-from envlab.rigger.search import earlier, next_variant
-from envlab.rigger.settings import RiggerSettings
+from envlab.loop.objective import Objective
+from envlab.loop.search import earlier, next_variant
+from envlab.loop.settings import RiggerSettings
 from envlab.store import Verdict
 
 Result = namedtuple("Result", "outcome length")

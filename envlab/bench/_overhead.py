@@ -13,7 +13,7 @@ from envlab.llm.reply import Reply
 from envlab.recipe.loading import load_recipe
 from envlab.rollout.job import Job
 from envlab.rollout.sampler import Results
-from envlab.session.session import Session
+from envlab.session.session import OpenSession
 from envlab.store import Purpose, Verdict
 
 EPISODES = 100
@@ -55,7 +55,7 @@ def _play(episodes: int) -> tuple[float, float, float]:
 
     with (
         tempfile.TemporaryDirectory() as folder,
-        Session(Path(folder, "s.duckdb"), recipe) as session,
+        OpenSession(Path(folder, "s.duckdb"), recipe) as session,
     ):
         session.models.loaded[recipe.policy] = Instant()
         sampler, steps = session.sampler(Job()), 0

@@ -7,10 +7,10 @@ from pathlib import Path
 from envlab import store
 from envlab.core.rate import Rate
 from envlab.llm.models import Models
+from envlab.loop.review import auto
 from envlab.recipe.loading import load_recipe
 from envlab.rollout.job import Job
-from envlab.session.jobs import auto
-from envlab.session.session import Session
+from envlab.session.session import OpenSession
 from envlab.store import Purpose, Verdict
 
 FURTHER = 16
@@ -41,14 +41,14 @@ def run(
             kind = [] if arm == "bare" else [f"designer.kind={arm}"]
             kind += [f"rigger.attempts={draws}"] if arm == "random" else []
             path = Path(folder) / f"{arm}.duckdb"
-            with Session(path, load_recipe("alfworld-small", changes + kind)) as session:
+            with OpenSession(path, load_recipe("alfworld-small", changes + kind)) as session:
                 session.models = models  # the session closes only those that it made
                 measured = _arm(session, arm, say)
             figures |= {f"{arm}_{name}": value for name, value in measured.items()}
     return figures
 
 
-def _arm(session: Session, arm: str, say: Callable[[str], None]) -> dict[str, float]:
+def _arm(session: OpenSession, arm: str, say: Callable[[str], None]) -> dict[str, float]:
     db = session.db
     if arm != "bare":
         session.jobs.run(auto, report=lambda one: say(f"{arm}: {one.task}: {one.phase}"))

@@ -19,14 +19,14 @@ from envlab.llm.prefixes import Wanted
 from envlab.recipe.loading import load_recipe
 from envlab.recipe.recipe import Recipe
 from envlab.rollout.job import Job
-from envlab.session import parts
+from envlab.session import runners
 
 THINK, CONTEXT = 32, 3072
 SERVERS = (f"--no-kv-unified {WITHOUT_FLASH}", "--kv-unified -fa on -ub 64")
 
 
 @dataclass(frozen=True)
-class Played:
+class TimedPlay:
     steps: int
     seconds: float
     tokens: int  # computed
@@ -64,7 +64,7 @@ def run(
 def _compare(
     recipe: Recipe, rollouts: int, tools: Tools, servers: Sequence[str], say: Callable[[str], None]
 ) -> dict[str, float]:
-    def play(name: str, model: Model) -> Played:
+    def play(name: str, model: Model) -> TimedPlay:
         played = _play(recipe, rollouts, model)
         say(f"{name}, {recipe.policy.think} free tokens a step: {played.speed:.2f} steps a second")
         return played
@@ -108,7 +108,7 @@ def _noted(engine: Engine) -> set[tuple[int, ...]]:
     return asked
 
 
-def _play(recipe: Recipe, rollouts: int, model: Model) -> Played:
+def _play(recipe: Recipe, rollouts: int, model: Model) -> TimedPlay:
     """Play each game's rollouts, and close the model. Loading is not timed."""
     with closing(Models(recipe.policy)) as models, ExitStack() as stack:
         models.loaded[recipe.policy] = model
@@ -118,12 +118,12 @@ def _play(recipe: Recipe, rollouts: int, model: Model) -> Played:
             for _ in range(min(rollouts, model.parallel)):
                 env = held.enter_context(benchmarks.lease(bases[0].benchmark, fresh=True))
                 env.require([bases[0].task])
-        runner, began, steps = parts.runner(recipe, benchmarks, models), time.monotonic(), 0
+        runner, began, steps = runners.runner(recipe, benchmarks, models), time.monotonic(), 0
         for base in bases:
             for rollout in runner.run(base, list(range(rollouts)), Job()):
                 assert not rollout.episode.error, rollout.episode.error
                 steps += len(rollout.episode.steps)
-        return Played(steps, time.monotonic() - began, model.tokens)
+        return TimedPlay(steps, time.monotonic() - began, model.tokens)
 
 
 def _distinct(sequences: set[tuple[int, ...]]) -> Iterator[range]:

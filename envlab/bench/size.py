@@ -39,11 +39,13 @@ def _measure(path: Path, size: float, say: Callable[[str], None]) -> dict[str, f
 
 def _grow(path: Path, size: float) -> None:
     from envlab.recipe.loading import load_recipe
-    from envlab.session.session import Session
+    from envlab.session.session import OpenSession
     from envlab.store import synthetic
 
     recipe = load_recipe("demo", [f"tasks.limit={synthetic.TASKS}", "designer.kind=backplay"])
-    with Session(path, recipe, policy=lambda turn: next(iter(turn.admissible or ()))) as session:
+    with OpenSession(
+        path, recipe, policy=lambda turn: next(iter(turn.admissible or ()))
+    ) as session:
         session.db.expect_long_rows()
         while path.stat().st_size < size:
             synthetic.fill(session.db, BATCH * LENGTH, LENGTH, OBSERVATION)

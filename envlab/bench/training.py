@@ -6,17 +6,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from envlab.learn.weights.traces import labelled_traces
+from envlab.learners._weights import WeightLearner
+from envlab.learners.imitation.traces import labelled_traces
 from envlab.llm.reply import Trace
 from envlab.recipe.loading import load_recipe
 from envlab.rollout.job import Job
-from envlab.session.session import Session
+from envlab.session.session import OpenSession
 from envlab.store import Arm
 
 if TYPE_CHECKING:
     import torch
 
-    from envlab.learn.weights.model import LoraModel
+    from envlab.lora.model import LoraModel
 
 IGNORED = -100  # transformers' label for a token that bears no loss
 
@@ -28,22 +29,25 @@ def run(
     changes = [f"tasks.limit={tasks}", *([f"benchmark.data={data}"] if data else [])]
     with (
         TemporaryDirectory() as folder,
-        Session(Path(folder, "bench.duckdb"), load_recipe(recipe, changes)) as session,
+        OpenSession(Path(folder, "bench.duckdb"), load_recipe(recipe, changes)) as session,
     ):
-        base = session.weight_learners()[0].base
+        learner = session.parts.learners[0]
+        assert isinstance(learner, WeightLearner)
         say("The policy plays, and the teacher labels")
         session.run()
         arms = session.arms(Job())
         batches = [
-            [trace for number in episodes for trace in labelled_traces(arms.sampler, number)]
+            [trace for number in episodes for trace in labelled_traces(arms.bench.sampler, number)]
             for episodes in arms.curriculum(Arm.HARNESSED).labelled.values()
         ]
-    ours, theirs = (base.lora(0, None) for _ in range(2))
-    optimizers, seconds = (ours.optimizer(), theirs.optimizer()), [0.0, 0.0]
+    ours, theirs = (learner.lora(session.models, None) for _ in range(2))
+    rate = session.recipe.imitation.learning_rate
+    optimizers = ours.optimizer(rate), theirs.optimizer(rate)
+    seconds = [0.0, 0.0]
     for number, traces in enumerate([batches[0], *batches]):
         say(f"Update {number} of {len(batches)}")
         began = time.monotonic()
-        ours.imitate(optimizers[0], traces, temperature=1)
+        ours.imitate(optimizers[0], traces)
         between = time.monotonic()
         _plain_update(theirs, optimizers[1], traces)
         if number:  # the first one warms up

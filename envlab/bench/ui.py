@@ -22,7 +22,7 @@ from envlab.recipe.loading import load_recipe
 from envlab.service.channel import send
 from envlab.service.messages import GetStatus, SetPace
 from envlab.service.status import Pace
-from envlab.session.session import Session
+from envlab.session.session import OpenSession
 from envlab.store import synthetic
 
 ANSWER = 10  # seconds that a key may take
@@ -51,7 +51,7 @@ def run(
 def _measure(path: Path, steps: int, model: str, say: Callable[[str], None]) -> dict[str, float]:
     say(f"{steps:,} steps")
     recipe = load_recipe("demo", [f"tasks.limit={synthetic.TASKS}", f"policy.model={model}"])
-    with Session(path, recipe) as session:
+    with OpenSession(path, recipe) as session:
         synthetic.fill(session.db, steps)
     screen, terminal = pty.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 40, 120, 0, 0))

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from math import comb
 from pathlib import Path
 
-from envlab.core.rate import Rate
-from envlab.rigger.aim import AimRule
-from envlab.rigger.objective import Objective
-from envlab.rigger.settings import RiggerSettings
+from envlab.criteria._stopping import StoppingRule
+from envlab.criteria.aimed.rule import AimRule
+from envlab.criteria.band import BandSettings
 
 
 def run(data: Path | None, say: Callable[[str], None]) -> dict[str, float]:
     """Return the rule's error rates and costs, beside those of five fixed rollouts."""
-    rule = Objective(RiggerSettings()).rule(Rate(0, 0))
+    settings = BandSettings()
+    rule = StoppingRule.band(*settings.band, settings.max_rollouts)
     accepted, rollouts = zip(*(rule.odds(tenths / 10) for tenths in range(11)), strict=True)
     return {
         "false_accept": max(accepted[1], accepted[9]),
@@ -22,7 +22,7 @@ def run(data: Path | None, say: Callable[[str], None]) -> dict[str, float]:
         **{f"accept_at_0.{tenths}": accepted[tenths] for tenths in (2, 3, 4)},
         "five_rollouts_false_accept": _two_or_three_of_five(0.1),
         "five_rollouts_true_accept": _two_or_three_of_five(0.5),
-        **_aim(AimRule(RiggerSettings().max_rollouts)),
+        **_aim(AimRule(settings.max_rollouts)),
     }
 
 

@@ -18,7 +18,7 @@ NOT_RIGGED = "tasks.rig=false"
 
 
 @dataclass(frozen=True)
-class Wanted:
+class WantedImport:
     """What the flags say of the session's recipe."""
 
     recipe: str | None
@@ -28,7 +28,12 @@ class Wanted:
 
 
 def import_candidates(
-    file: Path, path: Path, task: str | None, wanted: Wanted, antidote: str | None, as_json: bool
+    file: Path,
+    path: Path,
+    task: str | None,
+    wanted: WantedImport,
+    antidote: str | None,
+    as_json: bool,
 ) -> None:
     """Add the candidates, and print how many were new."""
     from envlab.recipe import trust
@@ -58,7 +63,7 @@ def import_candidates(
     show(result, as_json, "\n".join(lines))
 
 
-def _recipe(file: Path, brought: "Brought", wanted: Wanted) -> "Recipe":
+def _recipe(file: Path, brought: "Brought", wanted: WantedImport) -> "Recipe":
     """Return the named recipe, or that of the session which they are from, or else defaults."""
     from envlab.runtime.settings import installed
 
@@ -78,8 +83,8 @@ def _recipe(file: Path, brought: "Brought", wanted: Wanted) -> "Recipe":
 
 def _begin(path: Path, recipe: "Recipe", brought: "Brought", antidote: str | None) -> list[int]:
     """Make the session. It needs no model yet, and no file is left if a stack is refused."""
+    from envlab.loop.review import Review
     from envlab.recipe import resumption, trust
-    from envlab.rigger.review import Review
     from envlab.session.ideas import ideas
     from envlab.store import Database
 

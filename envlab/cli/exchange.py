@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from envlab.cli.candidates import NOT_RIGGED, Wanted, import_candidates
+from envlab.cli.candidates import NOT_RIGGED, WantedImport, import_candidates
 from envlab.cli.common import Changes, Data, Json, bare_recipe, show
 from envlab.core.errors import InputError
 from envlab.core.paths import expanded
@@ -52,7 +52,7 @@ def import_file(
         BenchmarkSettings(name=benchmark).address()  # refuses a name that it does not know
     path = expanded(db or recent.default_path(file.resolve().name))
     if candidates:
-        wanted = Wanted(recipe_name, benchmark, data, changes or [])
+        wanted = WantedImport(recipe_name, benchmark, data, changes or [])
         return import_candidates(file, path, task, wanted, antidote, as_json)
     if recipe_name or antidote or changes or file.suffix.lower() in (".py", ".duckdb"):
         said = "A Contract, a session, --recipe, --antidote and --set"

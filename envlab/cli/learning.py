@@ -1,8 +1,6 @@
 """Commands that go on from rigging: `eval`, `evolve` and `train`."""
 
-import sys
 from collections.abc import Callable
-from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -28,7 +26,7 @@ from envlab.core.text import counted
 if TYPE_CHECKING:
     from envlab.recipe.recipe import Recipe
     from envlab.service.scheduler import Scheduler
-    from envlab.session.session import Session
+    from envlab.session.session import OpenSession
 
 Target = Annotated[str, typer.Argument(metavar=TARGET)]
 Who = Annotated[
@@ -93,16 +91,18 @@ def _compare(
     changes: list[str] | None,
     as_json: bool,
 ) -> None:
-    from envlab.learn.results import comparison
     from envlab.recipe import requirements
+    from envlab.scoring.results import comparison
+    from envlab.session import learning
     from envlab.views import tables
 
-    def prepare(session: "Session") -> None:
+    def prepare(session: "OpenSession") -> None:
+        session.resume_for_review()
+        _leave_reviews(session, approve)
         session.tasks_to_score(held_out=True)  # it refuses a mistake before a long download
         with progress_bar() as progress:
             requirements.fetch_models(session.playing, progress, learning=True)
-        session.prepare_rounds(rounds(session.recipe))
-        _leave_reviews(session, approve)
+        learning.prepare_rounds(session, rounds(session.recipe))
 
     path, recipe = locate(target, db, data, changes, learning=True)
     with opened(path, recipe, prepare=prepare) as session, unattended(session) as scheduler:
@@ -134,43 +134,29 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a LoRA by imitation or GRPO, and write it as a GGUF."""
-    from envlab.recipe import requirements
     from envlab.rollout.job import Job
+    from envlab.session.learning import LoraTraining
     from envlab.store import Arm
 
-    def prepare(session: "Session") -> None:
-        """Refuse what cannot be trained, before hours of rigging."""
+    def prepare(session: "OpenSession") -> None:
         with progress_bar() as progress:
-            requirements.fetch_for_training(session.playing, progress)
-        session.weight_learners()
-        session.take_learning_settings()
+            LoraTraining(session, steps).prepare(progress)
         if on != On.original:
             _leave_reviews(session, approve)
 
     located = locate(target, db, data, changes)
     with opened(*located, prepare=prepare) as session, unattended(session) as scheduler:
-        recipe = session.recipe
-        imitation, grpo = session.weight_learners()
         if on != On.original:
             _finish(scheduler, approve)
-        arms = session.arms(Job(listener=counting()))
-        if not (lesson := arms.lesson(Arm(on), sys.maxsize)).stacks:
-            raise InputError("No stack is approved, so there is nothing to train on.")
-        if recipe.learn.imitates:
-            budget = max(0, len(lesson.tasks) - lesson.rigging)
-            known, _ = imitation.learn(replace(lesson, budget=budget), arms.sampler)
-            lesson = replace(lesson, before=known)
-        steps = steps or (0 if recipe.learn.by == "imitation" else 20)
-        lora = grpo.train(lesson, steps, arms.sampler) if steps else lesson.before.lora
-        if not lora:
-            raise InputError(
-                "No teacher, solution or episode has won, so there is nothing to imitate."
-            )
+        training = LoraTraining(session, steps)
+        lora = training.train(Arm(on), Job(listener=counting()))
     text = f"{lora}\nName it in a recipe, under [policy], as lora."
-    show({"adapter": str(lora), "db": str(session.path), "steps": steps}, as_json, text)
+    show(
+        {"adapter": str(lora), "db": str(session.path), "steps": training.plan.steps}, as_json, text
+    )
 
 
-def _leave_reviews(session: "Session", approve: Approve | None) -> None:
+def _leave_reviews(session: "OpenSession", approve: Approve | None) -> None:
     """Refuse to approve, by default, what was left for a person."""
     if approve is None and (waiting := session.summary()["waiting"]):
         raise InputError(

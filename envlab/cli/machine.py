@@ -73,8 +73,8 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Check this machine, and say how to get what is missing."""
+    from envlab.recipe.checkup import Checkup
     from envlab.recipe.doctor import examine, examine_recipe
-    from envlab.recipe.finding import Finding
     from envlab.session import recent
 
     if recipe:
@@ -84,7 +84,7 @@ def doctor(
     else:
         found = list(examine(model, str(data) if data else None))
     latest = "".join(f" The latest is {log.path_of(path)}." for path in recent.sessions()[:1])
-    found.append(Finding("log", True, False, f"FILE.duckdb.log, beside each session.{latest}"))
+    found.append(Checkup("log", True, False, f"FILE.duckdb.log, beside each session.{latest}"))
     lines = [f"{'ok' if f.ok else 'missing':8}{f.name:18}{f.detail}" for f in found]
     ok = all(finding.ok for finding in found if finding.required)
     show({"ok": ok, "checks": found}, as_json, "\n".join(lines), ok=ok)

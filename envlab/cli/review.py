@@ -32,7 +32,7 @@ def review(
 ) -> None:
     """List the candidates that fit the filters, or decide on all of them."""
     from envlab import store
-    from envlab.rigger.review import Decision
+    from envlab.loop.review import Decision
     from envlab.service.client import Client
     from envlab.service.messages import Decide, Undo
     from envlab.views import formatting, queue

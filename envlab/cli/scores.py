@@ -21,7 +21,7 @@ def score(
     as_json: Json = False,
 ) -> None:
     """Play the bare tasks, and give the policy's success and its weaknesses."""
-    from envlab.learn.measuring import measurement
+    from envlab.scoring.measuring import measurement
     from envlab.views import scores
 
     located = locate(target, db, data, with_policy(changes, policy), rigs=False)
@@ -48,7 +48,7 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Give A's success minus B's, paired by task, and what differs between the two."""
-    from envlab.learn.contrast import Basis
+    from envlab.scoring.contrast import Basis
     from envlab.service.client import Client
     from envlab.session import comparing
     from envlab.views import scores

@@ -16,7 +16,7 @@ from envlab.core.extras import missing_extra
 from envlab.core.text import counted
 
 if TYPE_CHECKING:
-    from envlab.learn.strengths import Strengths
+    from envlab.loop.strengths import Strengths
     from envlab.recipe.recipe import Recipe
     from envlab.session.ideas import Brought
 
@@ -54,7 +54,7 @@ def serve(
         raise missing_extra("OpenEnv", "openenv")
     from envlab.exchange.guard import Guard
     from envlab.exchange.served import ServedStacks
-    from envlab.learn.strengths import Strengths
+    from envlab.loop.strengths import Strengths
     from envlab.service import sources
 
     token = key_in(token_env, "--token-env") if token_env is not None else None
@@ -99,7 +99,7 @@ def _recipe(brought: "Brought", data: Path | None, changes: list[str] | None) ->
 
 
 def _strengths(brought: "Brought") -> "Strengths":
-    from envlab.learn import strengths
+    from envlab.loop import strengths
     from envlab.service.client import Client
 
     variants = {stack.hash: strengths.of_stack(stack) for stack in brought.playable()}

@@ -34,10 +34,10 @@ from envlab.core.remaining import remaining
 from envlab.core.text import counted
 
 if TYPE_CHECKING:
+    from envlab.loop.review import Decision
     from envlab.recipe.recipe import Recipe
-    from envlab.rigger.review import Decision
     from envlab.service.scheduler import Scheduler
-    from envlab.session.session import Session
+    from envlab.session.session import OpenSession
     from envlab.store import Card, Iteration
 
 TARGET = "RECIPE|FILE.duckdb"
@@ -93,7 +93,7 @@ def run(
     """Run the rigger without a screen. The same --db again goes on where it stopped."""
     located = locate(target, db, data, with_policy(changes, policy))
     with (
-        opened(*located, prepare=lambda session: session.resume()) as session,
+        opened(*located, prepare=lambda session: session.resume_for_review()) as session,
         unattended(session) as scheduler,
     ):
         finish(scheduler, approve)
@@ -136,15 +136,15 @@ def opened(
     path: Path,
     recipe: "Recipe | None",
     *,
-    prepare: "Callable[[Session], object]",
+    prepare: "Callable[[OpenSession], object]",
     rigs: bool = True,
-) -> "Iterator[Session]":
+) -> "Iterator[OpenSession]":
     """Open a session for a command, whose checks are in `prepare`."""
     from envlab import store
-    from envlab.session.session import Session, remove
+    from envlab.session.session import OpenSession, remove
 
     is_new = not expanded(path).exists()
-    session = Session(path, recipe, rigs=rigs, prepare=prepare, listener=say_warning)
+    session = OpenSession(path, recipe, rigs=rigs, prepare=prepare, listener=say_warning)
     with ExitStack() as afterwards, session:
         try:
             yield session
@@ -155,7 +155,7 @@ def opened(
 
 
 @contextmanager
-def unattended(session: "Session", only_reads: bool = False) -> "Iterator[Scheduler]":
+def unattended(session: "OpenSession", only_reads: bool = False) -> "Iterator[Scheduler]":
     """Work without a screen, while a lab may attach."""
     from envlab.service.channel import serving
     from envlab.service.scheduler import Scheduler
@@ -182,17 +182,20 @@ def unattended(session: "Session", only_reads: bool = False) -> "Iterator[Schedu
 def finish(scheduler: "Scheduler", approve: Approve) -> None:
     """Work until nothing is left that needs no person, and print a line for each phase."""
     from envlab import store
-    from envlab.session.jobs import auto
+    from envlab.loop.review import auto
     from envlab.views.formatting import progress
 
     counter = counting()
 
-    def report(one: "Iteration") -> None:
+    def report(iteration: "Iteration") -> None:
+        if iteration.phase.automatic and scheduler.session.jobs.active and not iteration.error:
+            return  # the steps of tasks that run together could not be followed
         db = scheduler.session.db
-        found = store.designer.diagnosis(db, one.id), store.candidates.of_iteration(db, one.id)
-        name = f"{one.control} {one.task}" if one.control else one.task
-        say(f"{name}: {one.error or progress(one, *found)}")
-        if not one.phase.automatic:
+        diagnosis = store.designer.diagnosis(db, iteration.id)
+        candidates = store.candidates.of_iteration(db, iteration.id)
+        name = f"{iteration.control} {iteration.task}" if iteration.control else iteration.task
+        say(f"{name}: {iteration.error or progress(iteration, diagnosis, candidates)}")
+        if not iteration.phase.automatic:
             counts = store.overview.summary(db)
             left = remaining(counts.ready, scheduler.seconds_a_task())
             counter(f"{counts.iterations - counts.ready} of {counts.iterations} rigged ({left})")
@@ -230,7 +233,7 @@ def locate(
 
 
 def _ask(card: "Card") -> "Decision | None":
-    from envlab.rigger.review import Decision
+    from envlab.loop.review import Decision
     from envlab.views.formatting import card_text
 
     say("\n" + card_text(card))

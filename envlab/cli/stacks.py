@@ -59,7 +59,7 @@ def play(
     from envlab.harness import game
     from envlab.harness.files import read_json, validate
     from envlab.harness.stack import Stage
-    from envlab.rigger import checks
+    from envlab.loop import checks
 
     listed = validate(Stage, {"actions": read_json(actions)}, actions).actions if actions else None
     with _opened(name, task, file, data, changes) as (stack, benchmarks):
@@ -103,7 +103,7 @@ def check(
     as_json: Json = False,
 ) -> None:
     """Run the checks that need no model."""
-    from envlab.rigger import checks, probes
+    from envlab.loop import checks, probes
     from envlab.runtime.held_out import require_training
 
     with _opened(name, task, file, data, changes) as (stack, benchmarks):

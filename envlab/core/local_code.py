@@ -14,6 +14,8 @@ from importlib.util import cache_from_source, find_spec
 from pathlib import Path
 from typing import Any
 
+from envlab.core.digests import digest, digest_bytes
+
 _imported: set[str] = set()  # the modules that users' files have imported
 _searched: list[str] = []  # the folders that were added to `sys.path`, the latest first
 _lock = threading.RLock()
@@ -44,6 +46,19 @@ def adapter_files(address: str) -> list[Path]:
     assert own and own.origin and package
     folders = package.submodule_search_locations
     return files(Path(own.origin), Path(next(iter(folders))) if folders else None, top)
+
+
+def hash_of(path: Path) -> str:
+    """Return the hash of a Python file with all that it imports from its folder."""
+    return digest([source_hash(file.read_bytes()) for file in files(path)])
+
+
+def source_hash(source: bytes) -> str:
+    """Return the hash of Python code, in which comments and layout do not count."""
+    try:
+        return digest(ast.unparse(ast.parse(source)))
+    except (SyntaxError, ValueError, RecursionError):
+        return digest_bytes(source)
 
 
 def run(path: Path, name: str) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from envlab.core.errors import InputError
 from envlab.exchange import toy24
 from envlab.exchange.records import JsonObject, Loose
 from envlab.exchange.rules import rules_code
-from envlab.exchange.tasks import Reset, named, reset_of
+from envlab.exchange.tasks import UpstreamReset, named, reset_of
 from envlab.harness.files import validate
 from envlab.harness.outline import EXTRAS, parse
 from envlab.harness.stack import MAX_COMPONENTS, UPSTREAM_RULES, Chain, Contract, Stack, Stage
@@ -36,7 +36,7 @@ def read(record: JsonObject, task: str | None = None) -> Stack:
         return named(benchmark, task).wrap(*components)
     if benchmark == "toy24" and state.get("initial_numbers"):
         return _resumed(state, components)
-    if base := validate(Reset, state, "env.state").task(benchmark):
+    if base := validate(UpstreamReset, state, "env.state").task(benchmark):
         return base.wrap(*components)
     for component in components:  # no task would cure that, so it is said first
         if isinstance(component, Contract):

@@ -18,7 +18,7 @@ RENAMED = {"_Mutation": "_Rules", "MutationLayer": "Rules"}
 OLD_NAMES = rf"\b({'|'.join(RENAMED)})\b"
 
 
-class Candidate(Loose):
+class CorpusCandidate(Loose):
     """Upstream's name for a Setup and a Rules together."""
 
     in_env_actions: Any = None
@@ -33,17 +33,17 @@ class Candidate(Loose):
         return base.wrap(*setup(self.in_env_actions), *rules(old.strip() or self.rules_code))
 
 
-class Line(Candidate):
+class CorpusLine(CorpusCandidate):
     game_file: str = Field(max_length=4096)
 
 
 def read(record: JsonObject) -> Stack:
     """Return a corpus line's stack."""
-    line = validate(Line, record, "corpus")
+    line = validate(CorpusLine, record, "corpus")
     task = game_task(line.game_file)
     if not (line.game_file.endswith(GAME) and re.fullmatch("[^/]+/[^/]+/[^/]+", task)):
         raise InputError(f"game_file must end in SPLIT/TASK/TRIAL/{GAME}.")
-    for key in record.keys() - Line.model_fields.keys():
+    for key in record.keys() - CorpusLine.model_fields.keys():
         if not (line.rules_code or line.mutation_code) and _holds_rules(record[key]):
             raise InputError(f"its rule stands under {key!r:.40}. Put it under rules_code.")
         if not line.in_env_actions and _holds_actions(record[key]):

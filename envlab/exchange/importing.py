@@ -12,7 +12,7 @@ from envlab.core.errors import ComponentError, InputError
 from envlab.core.records import Task
 from envlab.exchange import checkpoint, corpus
 from envlab.exchange.records import JsonObject, Loose, files_of, located, read_records
-from envlab.exchange.traces import Trace, benchmark_of
+from envlab.exchange.traces import UpstreamTrace, benchmark_of
 from envlab.harness.files import MAX_BYTES, validate
 from envlab.harness.game import labels
 from envlab.harness.outline import outline
@@ -71,7 +71,7 @@ def read(path: Path, benchmark: str | None = None, task: str | None = None) -> C
     for where, record in chain.from_iterable(map(read_records, files_of(path))):
         with located(where):
             if (kind := _kind(record)) == "trace":
-                traces[_digest(record)] = where, validate(Trace, record, kind)
+                traces[_digest(record)] = where, validate(UpstreamTrace, record, kind)
             elif kind == "skill":
                 advice = validate(Advice, record, kind)
                 applies = advice.description or advice.title

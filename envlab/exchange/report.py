@@ -8,8 +8,8 @@ from envlab import store
 from envlab.core.text import printable
 from envlab.exchange.story import stories
 from envlab.exchange.written import Written
-from envlab.learn.measuring import measurement
-from envlab.learn.results import comparison
+from envlab.scoring.measuring import measurement
+from envlab.scoring.results import comparison
 from envlab.store import Arm, Reader, error_counts
 from envlab.views import scores, tables
 from envlab.views.formatting import spaced, with_errors
@@ -27,7 +27,7 @@ def html(read: Reader, path: Path) -> Written:
     approved = [
         {
             "Task": candidate.task,
-            "Round": candidate.ordinal,
+            "Round": candidate.round,
             "Stack": candidate.body,
             "Won": with_errors(candidate.rate, errors[candidate.id]),
         }

@@ -12,7 +12,7 @@ from envlab.core.rate import Rate
 from envlab.exchange.gym import TEST, in_split, matching, split_of
 from envlab.harness.game import Outcome
 from envlab.harness.stack import Stack
-from envlab.learn.strengths import Strengths
+from envlab.loop.strengths import Strengths
 from envlab.runtime.benchmarks import Benchmarks
 
 

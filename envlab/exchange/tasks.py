@@ -16,7 +16,7 @@ SPLITS = {"valid_seen": "eval_in_distribution", "valid_unseen": "eval_out_of_dis
 WEBARENA_TASKS = 812
 
 
-class Reset(Loose):
+class UpstreamReset(Loose):
     """The arguments of upstream's `reset`."""
 
     reset_seed: int | None = Field(None, ge=0)
@@ -47,7 +47,7 @@ def named(benchmark: str, task: str) -> Stack:
     return Stack(benchmark=benchmark, task=task)
 
 
-def reset_of(stack: Stack) -> Reset:
+def reset_of(stack: Stack) -> UpstreamReset:
     """Return the arguments with which upstream resets to a stack's task."""
     options: dict[str, Any] = {"task_id": stack.task}
     if stack.benchmark == "toy24":
@@ -59,7 +59,7 @@ def reset_of(stack: Stack) -> Reset:
         options = {"instance_id": stack.task}
         if stack.benchmark == "officeqa":
             options["split"] = "train"  # upstream would look among its test questions
-    return Reset(reset_seed=stack.seed, reset_options=options)
+    return UpstreamReset(reset_seed=stack.seed, reset_options=options)
 
 
 def game_task(path: str) -> str:

@@ -6,9 +6,9 @@ from typing import Any
 from pydantic import Field
 
 from envlab.core.records import Action, Observation
-from envlab.exchange.corpus import Candidate
+from envlab.exchange.corpus import CorpusCandidate
 from envlab.exchange.records import Loose
-from envlab.exchange.tasks import UPSTREAM, Reset
+from envlab.exchange.tasks import UPSTREAM, UpstreamReset
 from envlab.harness.game import Episode, Outcome
 from envlab.harness.layer import Change, Start, Step
 from envlab.harness.stack import Stack
@@ -54,13 +54,13 @@ class TraceStep(Loose):
         )
 
 
-class Trace(Loose):
+class UpstreamTrace(Loose):
     episode_id: str
     task_id: str = ""  # the experiment's label
     rollout_seed: int | None = Field(None, ge=0)  # the task
     rollout_idx: int = Field(0, ge=0, lt=2**31)
     kind: str = "accepted"
-    candidate: Candidate = Candidate()
+    candidate: CorpusCandidate = CorpusCandidate()
     steps: list[TraceStep] = Field(max_length=10_000)
     success: bool
     error: str | None = None
@@ -70,7 +70,7 @@ class Trace(Loose):
     def rollout(self, benchmark: str) -> Rollout:
         """Return the trace as a rollout on this benchmark."""
         unnamed = Stack(benchmark=benchmark, task=f"seed-{self.rollout_seed}")
-        base = Reset(reset_seed=self.rollout_seed).task(benchmark) or unnamed
+        base = UpstreamReset(reset_seed=self.rollout_seed).task(benchmark) or unnamed
         episode = Episode(
             self.candidate.around(base),
             self.rollout_idx,
@@ -101,7 +101,7 @@ class Trace(Loose):
         )
 
 
-def benchmark_of(traces: Iterable[Trace]) -> str | None:
+def benchmark_of(traces: Iterable[UpstreamTrace]) -> str | None:
     """Return the benchmark that the traces' actions or labels show, if only one."""
     called: set[str | None] = set()
     labelled: set[str] = set()

@@ -1,12 +1,13 @@
 """One episode of a stack, a step at a time, and the record that it leaves."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from envlab.core.errors import BenchmarkError, Fault
-from envlab.core.records import Action, Observation, Tool, ordered
+from envlab.core.environment import Environment
+from envlab.core.errors import BenchmarkError, Fault, fault_of
+from envlab.core.records import Action, Observation, State, Tool, ordered
 from envlab.harness.chain import ChainLayer
 from envlab.harness.contract import ContractLayer, shared_extras
 from envlab.harness.layer import Bare, Layer, Leg, Source, Start, Step
@@ -46,8 +47,11 @@ class Game:
     """A stack in play. `finish` asks the verifiers and completes `episode`."""
 
     def __init__(self, top: Layer, episode: Episode, max_steps: int) -> None:
-        self.top, self.episode, self.max_steps = top, episode, max_steps
-        episode.start, self._size = top.reset(), 0
+        self.top = top
+        self.episode = episode
+        self.max_steps = max_steps
+        self._size = 0
+        episode.start = top.reset()
 
     @property
     def over(self) -> bool:
@@ -58,6 +62,26 @@ class Game:
     def tools(self) -> list[Tool]:
         return self.top.active.tools
 
+    @property
+    def observation(self) -> str:
+        """What the agent was shown last."""
+        steps = self.episode.steps
+        return (steps[-1] if steps else self.episode.start).shown.text
+
+    @property
+    def leg(self) -> Leg:
+        """The task that the agent is in, with all the actions that its benchmark has run."""
+        return self.top.active.leg
+
+    @property
+    def env(self) -> Environment:
+        """The adapter of that task."""
+        return self.top.active.env
+
+    def state(self) -> State:
+        """Return that adapter's `get_env_state()`."""
+        return self.top.active.state()
+
     def admissible(self) -> list[Action] | None:
         """Return the actions worth trying now, if the benchmark can list them."""
         return self.top.admissible()
@@ -65,9 +89,9 @@ class Game:
     def withheld(self, action: Action) -> bool:
         """Return whether a Contract has taken an action off the agent's list."""
         offered = self.admissible()
-        return action not in (offered or [action]) and action in (
-            self.top.active.admissible() or ()
-        )
+        if not offered or action in offered:
+            return False
+        return action in (self.top.active.admissible() or ())
 
     def step(self, action: Action) -> Step:
         """Play an action through every layer, and record the step."""
@@ -85,10 +109,14 @@ class Game:
 
     def finish(self) -> Episode:
         """Ask the verifiers, and return the completed episode."""
-        episode, evaluations = self.episode, self.top.evaluate()
-        ended = bool(episode.steps) and episode.steps[-1].terminated
-        won = all(evaluation.success for evaluation in evaluations)
-        episode.outcome = "won" if won else "lost" if ended else "truncated"
+        episode = self.episode
+        evaluations = self.top.evaluate()
+        if all(evaluation.success for evaluation in evaluations):
+            episode.outcome = "won"
+        elif episode.steps and episode.steps[-1].terminated:
+            episode.outcome = "lost"
+        else:
+            episode.outcome = "truncated"
         episode.score = sum(evaluation.score for evaluation in evaluations) / len(evaluations)
         episode.metrics = [evaluation.metrics for evaluation in evaluations]
         episode.legs = self.top.legs()
@@ -100,6 +128,10 @@ class Game:
         self._size += sum(map(len, texts))
         if self._size > MAX_EPISODE:
             raise BenchmarkError(f"The episode's record is over {MAX_EPISODE // 10**6} MB.")
+
+
+Actor = Callable[[Game], Action | None]  # gives the next action, or None to end the episode there
+Observer = Callable[[Game], bool | None]  # sees the state before each step, and ends it with True
 
 
 def step_budget(stack: Stack, source: Source, max_steps: int | None) -> int:
@@ -122,8 +154,55 @@ def blamed(episode: Episode) -> Iterator[None]:
     try:
         yield
     except Fault as fault:
-        episode.outcome, episode.error = "error", str(fault)
-        episode.error_source, episode.error_code = fault.source, fault.code
+        episode.outcome = "error"
+        episode.error = str(fault)
+        episode.error_source = fault.source
+        episode.error_code = fault.code
+
+
+def run(
+    episode: Episode,
+    source: Source,
+    actor: Actor,
+    *,
+    max_steps: int | None = None,
+    observers: Sequence[Observer] = (),
+    verify: bool = True,
+    working: Callable[[], AbstractContextManager[None]] = nullcontext,
+) -> Episode:
+    """The one episode loop. It fills in `episode` and returns it. A fault becomes its outcome.
+
+    Without `verify`, the verifier is not asked. The benchmark and the observers work inside a
+    `working` block, and the actor outside it.
+    """
+
+    def goes_on(game: Game) -> bool:
+        return not game.over and not any(observer(game) for observer in observers)
+
+    with blamed(episode), ExitStack() as held:
+        with working():
+            game = held.enter_context(begin(episode, source, max_steps))
+            playing = goes_on(game)
+        while playing and (action := actor(game)) is not None:
+            with working():
+                game.step(action)
+                playing = goes_on(game)
+        if verify:
+            game.finish()
+    return episode
+
+
+def in_order(actions: Iterable[Action]) -> Actor:
+    """Return an actor that plays these actions, and then ends the episode."""
+    following = iter(actions)
+    return lambda game: next(following, None)
+
+
+def sound(episode: Episode) -> Episode:
+    """Return an episode, or raise the fault that has ended it."""
+    if episode.error:
+        raise fault_of(episode)
+    return episode
 
 
 def play(
@@ -135,14 +214,7 @@ def play(
     max_steps: int | None = None,
 ) -> Episode:
     """Play fixed actions, until they run out or the episode ends."""
-    episode = Episode(stack, seed)
-    with blamed(episode), begin(episode, source, max_steps) as game:
-        for action in actions:
-            if game.over:
-                break
-            game.step(action)
-        game.finish()
-    return episode
+    return run(Episode(stack, seed), source, in_order(actions), max_steps=max_steps)
 
 
 def wins_bare(episode: Episode, source: Source) -> bool:
@@ -168,6 +240,11 @@ def labels(stack: Stack, path: str = "") -> Iterator[tuple[str, Component]]:
         yield _label(f"{path}{number}", component), component
         if isinstance(component, Chain):
             yield from labels(component.next, f"{path}{number}.")
+
+
+def contracts_of(stack: Stack) -> dict[str, Contract]:
+    """Return a stack's Contracts by their labels, those behind a Chain too."""
+    return {label: part for label, part in labels(stack) if isinstance(part, Contract)}
 
 
 def _label(place: str, component: Component) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from envlab.core.records import Action, Picture
 from envlab.harness.game import Episode
 from envlab.harness.layer import Bare, Leg, Source
-from envlab.harness.stack import Stack, Stage
+from envlab.harness.stack import Stack
 
 Place = tuple[int, int]  # a row and a column of the picture
 
@@ -21,7 +21,7 @@ class Scene:
 
 def of_stack(stack: Stack, losses: Sequence[Leg], source: Source) -> Scene | None:
     """Return where a stack starts the agent, and where lost episodes of its task ended."""
-    staged = [action for c in stack.components if isinstance(c, Stage) for action in c.actions]
+    staged = stack.staged_actions()
     if not (path := _pictures(stack, staged, source)):
         return None
     ends = [_pictures(stack, loss.actions, source)[-1:] for loss in losses]

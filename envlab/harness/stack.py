@@ -118,6 +118,11 @@ class Stack(Strict):
         """Return the task with no components."""
         return Stack(benchmark=self.benchmark, task=self.task, seed=self.seed)
 
+    def staged_actions(self) -> list[Action]:
+        """Return the actions of all Stages on its own task, in order."""
+        stages = [component for component in self.components if isinstance(component, Stage)]
+        return [action for stage in stages for action in stage.actions]
+
     def walk(self) -> Iterator["Stack"]:
         """Yield this stack and those chained to it, in the order that they are played."""
         yield self

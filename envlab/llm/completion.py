@@ -24,7 +24,7 @@ Text = Annotated[str, BeforeValidator(_text)]
 Count = Annotated[int, BeforeValidator(lambda count: count if isinstance(count, int) else 0)]
 
 
-class Function(BaseModel):
+class CalledFunction(BaseModel):
     name: str | None = None
     arguments: Any = None
 
@@ -34,10 +34,10 @@ class Function(BaseModel):
 
 
 class ToolCall(BaseModel):
-    function: Function
+    function: CalledFunction
 
 
-class Answer(BaseModel):
+class ServerAnswer(BaseModel):
     content: Text = ""
     reasoning_content: Text = ""
     reasoning: Text = ""
@@ -49,8 +49,8 @@ class Answer(BaseModel):
         return self.reasoning_content or self.reasoning
 
 
-class Choice(BaseModel):
-    message: Answer
+class ServerChoice(BaseModel):
+    message: ServerAnswer
     finish_reason: str | None = None
 
 
@@ -60,7 +60,7 @@ class Usage(BaseModel):
 
 
 class Completion(BaseModel):
-    choices: list[Choice] = Field(min_length=1)
+    choices: list[ServerChoice] = Field(min_length=1)
     usage: Usage | None = None
 
     @property

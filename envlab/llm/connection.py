@@ -23,7 +23,7 @@ LOADING_PAUSE = 1.0
 TRANSIENT = {408, 409, 429, 500, 502, 503, 504}
 
 
-class Failure(Exception):
+class RequestFailure(Exception):
     """A call failed. The message holds the server's own words, if it gave any."""
 
     def __init__(self, said: str, status: int | None = None, wait: float | None = None) -> None:
@@ -35,7 +35,7 @@ class Failure(Exception):
         return self.status is None or self.status in TRANSIENT
 
 
-class Late(Failure):
+class Late(RequestFailure):
     """A call has passed its deadline."""
 
 
@@ -79,7 +79,7 @@ class Connection:
         while True:
             try:
                 return self._once(path, body, cancelled, seconds)
-            except Failure as failure:
+            except RequestFailure as failure:
                 if failure.wait is None or time.monotonic() + failure.wait > deadline:
                     raise
                 if cancelled.wait(failure.wait):
@@ -124,7 +124,7 @@ class Connection:
         except openai.APIStatusError as error:
             return error.response
         except (openai.APIError, httpx2.HTTPError) as error:
-            raise Failure(self._quoted(str(error.__cause__ or "") or str(error))) from None
+            raise RequestFailure(self._quoted(str(error.__cause__ or "") or str(error))) from None
         except TimeoutError as error:
             raise Late(f"no whole answer came in {seconds:g} s") from error
 
@@ -142,7 +142,9 @@ class Connection:
         asked = _retry_after(response.headers.get("Retry-After", ""))
         if asked is None and status == 503 and re.search(r"(?i)\bloading\b", said):
             asked = LOADING_PAUSE
-        raise Failure(f"{said} (status {status})", status, asked if status in TRANSIENT else None)
+        raise RequestFailure(
+            f"{said} (status {status})", status, asked if status in TRANSIENT else None
+        )
 
     def _quoted(self, text: str) -> str:
         """Return the start of a server's words, without secrets, since they are stored."""

@@ -17,7 +17,7 @@ from envlab.llm.messages import as_json
 from envlab.llm.model import THINK_CLOSE, THINK_OPEN, Overflow, Request
 from envlab.llm.native import Logits
 from envlab.llm.reply import Choice, Trace
-from envlab.llm.sampling import Mask, Sampling, Tokens
+from envlab.llm.sampling import Sampling, TokenMask, Tokens
 from envlab.llm.vocabulary import Vocabulary
 
 T = TypeVar("T")
@@ -209,7 +209,7 @@ class Decoding:
             raise ModelError(f"{len(self.tokens)} tokens do not fit a context of {self.context}.")
         return Ask(self.tokens, among)
 
-    def _sample_masked(self, mask: Mask) -> Decoder[int]:
+    def _sample_masked(self, mask: TokenMask) -> Decoder[int]:
         if mask.among is not None:
             return (yield from self._sample_among(mask.among))
         with mask.over((yield self._ask())) as (logits, tokens):

@@ -19,7 +19,7 @@ PROPOSALS = 96  # drawn at once. Of 150,000 tokens, at least one proposal in 46 
 ATTEMPTS = 4  # to draw a token that top-p and min-p keep
 
 
-class Mask:
+class TokenMask:
     """The tokens that may come next. `among` lists them, if they are few."""
 
     def __init__(self, allowed: NDArray[np.bool_]) -> None:

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from envlab.core.errors import Cancelled, InputError, ModelError
 from envlab.llm.chat_format import QUESTION, TOOL
 from envlab.llm.completion import Completion, Usage
-from envlab.llm.connection import Connection, Failure, Late
+from envlab.llm.connection import Connection, Late, RequestFailure
 from envlab.llm.dialects import OLLAMA
 from envlab.llm.messages import Message, declaration, without_system
 from envlab.llm.model import ModelSettings, Overflow, Request
@@ -66,7 +66,7 @@ class Server:
                     plain | {"tools": [declaration(TOOL)], "tool_choice": "required"},
                 )
             )
-        except Failure as failure:
+        except RequestFailure as failure:
             if "tool" in str(failure).lower():
                 return False
             if failure.status is None:
@@ -93,7 +93,7 @@ class Server:
                 answer, messages = self._post(asked.body | switch | varied, request.cancelled)
                 completion = Completion.model_validate(answer)
                 text = asked.read(completion)
-            except Failure as failure:
+            except RequestFailure as failure:
                 problem = str(failure)
                 if any(field in problem for field in switch):
                     switches = False
@@ -154,7 +154,7 @@ class Server:
         if running.named(self.name) is None:
             try:
                 self._chat(self._one_token(), threading.Event())
-            except Failure as failure:
+            except RequestFailure as failure:
                 raise InputError(f"{self.url} cannot load {self.name}: {failure}.") from failure
             running = self._listing.ollama_running()
         loaded = running.named(self.name) if running else None
@@ -203,7 +203,7 @@ class Server:
         if self._has_system_role:
             try:
                 return post(messages)
-            except Failure as failure:
+            except RequestFailure as failure:
                 if not NO_SYSTEM_ROLE.search(str(failure)):
                     raise
         answered = post(without_system(messages))

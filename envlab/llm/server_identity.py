@@ -10,7 +10,7 @@ from typing import Any
 from envlab.llm.connection import Connection
 from envlab.llm.dialects import LLAMA_CPP, OLLAMA
 from envlab.llm.model import ModelSettings
-from envlab.llm.server_listing import Listed, ServerListing
+from envlab.llm.server_listing import ListedModel, ServerListing
 
 PATH = re.compile(r"^([/\\.~]|\w:[/\\])|\.gguf$", re.IGNORECASE)  # unlike a hub's OWNER/NAME
 SIZES = ("n_vocab", "n_ctx_train", "n_embd", "n_params", "size")
@@ -50,7 +50,7 @@ def _describe_llama(listing: ServerListing) -> dict[str, Any]:
     }
 
 
-def _entries(models: list[Listed]) -> list[dict[str, Any]]:
+def _entries(models: list[ListedModel]) -> list[dict[str, Any]]:
     entries = []
     for model in models:
         sizes = {key: value for key, value in (model.meta or {}).items() if key in SIZES}

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 from pydantic import AliasPath, BaseModel, Field, TypeAdapter, ValidationError
 
 from envlab.core.errors import InputError
-from envlab.llm.connection import Connection, Failure
+from envlab.llm.connection import Connection, RequestFailure
 from envlab.llm.dialects import BY_OWNER, LLAMA_CPP, OLLAMA, Dialect
 
 T = TypeVar("T")
@@ -15,7 +15,7 @@ SECONDS = 10
 DEFAULTS = "default_generation_settings"
 
 
-class Listed(BaseModel):
+class ListedModel(BaseModel):
     id: str = ""
     owned_by: str | None = None
     max_model_len: int | None = None  # vLLM refuses a request whose `max_tokens` could pass it
@@ -27,7 +27,7 @@ class Listed(BaseModel):
 
 
 class Listing(BaseModel):
-    data: list[Listed]
+    data: list[ListedModel]
 
 
 class LlamaProps(BaseModel):
@@ -75,7 +75,7 @@ class ServerListing:
                 self.models = self._list_models()
 
     @property
-    def model(self) -> Listed | None:
+    def model(self) -> ListedModel | None:
         """The entry of the model that has the recipe's name."""
         for model in self.models:
             if self._name == model.id or self._name in (model.aliases or ()):
@@ -98,12 +98,12 @@ class ServerListing:
     def _on_demand(self) -> bool:
         return self.model is not None and self.model.status is not None
 
-    def _list_models(self) -> list[Listed]:
+    def _list_models(self) -> list[ListedModel]:
         url = self._connection.url
         try:
             listing = self._connection.call("/models", None, threading.Event(), SECONDS)
             return Listing.model_validate(listing).data
-        except Failure as failure:
+        except RequestFailure as failure:
             if failure.status in (401, 403):
                 said = f"{url} wants a valid API key. Name it with api_key_env"
             elif failure.status in (None, 404):
@@ -137,7 +137,7 @@ class ServerListing:
         try:
             answer = self._connection.call(url, None, threading.Event(), seconds)
             return TypeAdapter(kind).validate_python(answer)
-        except Failure as failure:
+        except RequestFailure as failure:
             if failure.transient:  # to go on without the answer would make it another model
                 raise InputError(f"{url} is not ready. The reason: {failure}.") from failure
             return None

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from envlab.core.errors import Cancelled
-from envlab.llm.connection import POLL, Failure
+from envlab.llm.connection import POLL, RequestFailure
 
 T = TypeVar("T")
 # llama-server's answer to all requests in flight. It refuses a long prompt in other words.
 CACHE_FULL = re.compile(r"Context size has been exceeded")
 
 
-def cache_full(failure: Failure) -> bool:
+def cache_full(failure: RequestFailure) -> bool:
     """Return whether a request has failed because of the others beside it."""
     return bool(CACHE_FULL.search(str(failure)))
 
@@ -32,7 +32,7 @@ class ServerLoad:
             limit = self._enter(cancelled)
             try:
                 return request()
-            except Failure as failure:
+            except RequestFailure as failure:
                 if not cache_full(failure) or limit == 1:
                     raise
                 with self._changed:

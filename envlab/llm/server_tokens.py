@@ -7,7 +7,7 @@ from math import ceil
 
 from pydantic import BaseModel, ValidationError
 
-from envlab.llm.connection import Connection, Failure
+from envlab.llm.connection import Connection, RequestFailure
 from envlab.llm.dialects import Dialect
 
 SECONDS = 10
@@ -37,7 +37,7 @@ class ServerTokens:
         if self._field and text:
             try:
                 return self._counted(self._field, text)
-            except (Failure, ValidationError):  # a proxy may pass on only /v1
+            except (RequestFailure, ValidationError):  # a proxy may pass on only /v1
                 self._field = None
         return ceil(self._scale * estimate(text))
 

@@ -18,7 +18,7 @@ from envlab.llm.calls import Calls
 from envlab.llm.chat_format import ChatFormat
 from envlab.llm.model import Prompt
 from envlab.llm.native import Weights
-from envlab.llm.sampling import Mask
+from envlab.llm.sampling import TokenMask
 from envlab.llm.template import MARK, Template, TemplateSource
 
 ZERO_WIDTH = "\u200b"
@@ -124,15 +124,15 @@ class Vocabulary:
         visible = (token for token in tokens if token == self.bos or self.piece(token).strip())
         return bool(next(visible, None) == self.bos)
 
-    def _text_mask(self, marks: frozenset[int]) -> Mask:
+    def _text_mask(self, marks: frozenset[int]) -> TokenMask:
         """Return the mask of free text, in which only these of the chat's marks may occur."""
         allowed = np.ones(self.size, bool)
         allowed[[token for token in self.marks if token not in marks]] = False
-        return Mask(allowed)
+        return TokenMask(allowed)
 
-    def _grammar_mask(self, bits: bytes) -> Mask:
+    def _grammar_mask(self, bits: bytes) -> TokenMask:
         allowed = np.unpackbits(np.frombuffer(bits, np.uint8), count=self.size, bitorder="little")
-        return Mask(allowed.view(bool))
+        return TokenMask(allowed.view(bool))
 
     def _piece(self, token: int) -> bytes:
         out = ctypes.create_string_buffer(512)

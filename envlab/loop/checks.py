@@ -1,33 +1,31 @@
 """The free checks: everything that can be known about a stack without a model."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice, pairwise
-from typing import Protocol
 
-from envlab.core.errors import ComponentError, fault_of
+from envlab.core.errors import ComponentError
 from envlab.core.records import Action
-from envlab.harness.game import Episode, begin, deterministic, labels
+from envlab.harness.game import Episode, begin, contracts_of, deterministic, labels, sound
 from envlab.harness.layer import Source
 from envlab.harness.outline import outline
 from envlab.harness.stack import Contract, Stack, Stage
 from envlab.harness.stage import IDLE
-from envlab.rigger.probes import Prober, changes_of
-from envlab.store import Problem, Report, Verdict
-
-# Walks, and steps in each: always made; made while some Contract has not yet been seen to act.
-SIMULATOR_WALKS, COSTLY_WALKS = (4, 40, 20), (1, 3, 6)
+from envlab.loop.probes import Prober, changes_of
+from envlab.store import Problem, Proof, Report, Verdict
 
 
-class Check(Protocol):
-    """`check`, with what a session knows of the task. By default `tried` is all that it has."""
+@dataclass(frozen=True)
+class Walks:
+    """The random walks that look for what a Contract does."""
 
-    def __call__(
-        self,
-        stack: Stack,
-        paths: Sequence[Sequence[Action]] = (),
-        tried: Collection[str] | None = None,
-    ) -> Report: ...
+    least: int
+    most: int  # made while some Contract has not yet been seen to act
+    steps: int
+
+
+SIMULATOR_WALKS = Walks(least=4, most=40, steps=20)
+COSTLY_WALKS = Walks(least=1, most=3, steps=6)
 
 
 def check(
@@ -45,7 +43,8 @@ def check(
     `wins` are action lists that win the bare task, and `paths` a designer's own through the
     stack. `tried` are hashes of earlier stacks.
     """
-    prober, report = Prober(stack, source, max_steps), Report()
+    prober = Prober(stack, source, max_steps)
+    report = Report()
     try:
         _not_duplicate(stack, tried)
         _not_won(prober)
@@ -53,19 +52,17 @@ def check(
         report = replace(report, warnings=(*unused_rules(stack), *idle))
         if not idle:
             _stages_move(stack, source)
-        probes = [_sound(prober.replay(path)) for path in paths]
+        probes = [sound(prober.replay(path)) for path in paths]
         for number, episode in (recorded or {}).items():
-            probes.append(probe := _sound(prober.replay(episode.sent, episode.seed)))
+            probe = sound(prober.replay(episode.sent, episode.seed))
+            probes.append(probe)
             if change := _first_change(probe, episode):
                 report = replace(report, bites=(*report.bites, (number, *change)))
-        if proved := prober.prove([*paths[:1], *wins]):
-            hint = islice(_hints(proved[1]), 1)
-            report = replace(report, proof=proved[0], warnings=(*report.warnings, *hint))
-            probes.append(proved[1])
-        if contracts := [
-            k for k, c in labels(stack) if isinstance(c, Contract) and outline(c, k).hooks
-        ]:
-            _contracts_behave(prober, contracts, probes, wins)
+        if win := prober.prove([*paths[:1], *wins]):
+            warnings = (*report.warnings, *islice(_hints(win), 1))
+            report = replace(report, proof=Proof(win.sent, win.seed), warnings=warnings)
+            probes.append(win)
+        _contracts_behave(prober, probes, wins)
     except ComponentError as error:
         return replace(report, problems=(Problem(error.code, str(error)),))
     return report
@@ -73,18 +70,21 @@ def check(
 
 def unused_rules(stack: Stack) -> list[Problem]:
     """Return a warning for each method in upstream's rules that never runs."""
-    contracts = ((label, c) for label, c in labels(stack) if isinstance(c, Contract))
-    unused = (said for label, contract in contracts for said in outline(contract, label).unused)
-    return [Problem(Verdict.UNKNOWN_HOOK, said) for said in unused]
+    return [
+        Problem(Verdict.UNKNOWN_HOOK, said)
+        for label, contract in contracts_of(stack).items()
+        for said in outline(contract, label).unused
+    ]
 
 
 def idle_actions(episode: Episode) -> list[Problem]:
     """Return a warning for each action of upstream's Setup that was refused and passed over."""
-    idle = (change for _, change in changes_of(episode) if change.hook == IDLE)
-    return [
-        Problem(Verdict.STAGE_REFUSED, f"{c.layer}: {c.before} did nothing: {c.after}")
-        for c in idle
-    ]
+    warnings = []
+    for _, change in changes_of(episode):
+        if change.hook == IDLE:
+            said = f"{change.layer}: {change.before} did nothing: {change.after}"
+            warnings.append(Problem(Verdict.STAGE_REFUSED, said))
+    return warnings
 
 
 def _not_duplicate(stack: Stack, tried: Collection[str]) -> None:
@@ -97,47 +97,52 @@ def _not_duplicate(stack: Stack, tried: Collection[str]) -> None:
 
 def _not_won(prober: Prober) -> None:
     with begin(Episode(prober.stack, 0), prober.source) as game:
-        staged = any(isinstance(component, Stage) for component in prober.stack.components)
-        if staged and game.finish().outcome == "won":
+        has_stage = any(isinstance(component, Stage) for component in prober.stack.components)
+        if has_stage and game.finish().outcome == "won":
             raise ComponentError("already_won", "The task is won before the agent acts.")
 
 
 def _idle_actions(prober: Prober) -> list[Problem]:
-    stages = (c for _, c in labels(prober.stack) if isinstance(c, Stage))
-    return idle_actions(prober.replay([])) if any(c.origin == "upstream" for c in stages) else []
+    for _, component in labels(prober.stack):
+        if isinstance(component, Stage) and component.origin == "upstream":
+            return idle_actions(prober.replay([]))
+    return []
 
 
 def _stages_move(stack: Stack, source: Source) -> None:
     def start(part: Stack, depth: int) -> object:
         inner = part.bare().wrap(*part.components[:depth])
         with begin(Episode(inner, 0), source) as game:
-            return {**game.top.active.state(), "step_count": 0}, game.top.observe().made.text
+            return {**game.state(), "step_count": 0}, game.top.observe().made.text
 
     for part in stack.walk():
+        is_simulator = source.about(part.benchmark).deterministic
         for depth, stage in enumerate(part.components):
-            if isinstance(stage, Stage):
-                simulated = source.about(part.benchmark).deterministic
-                if not stage.actions or (
-                    simulated and start(part, depth) == start(part, depth + 1)
-                ):
-                    raise ComponentError("no_effect", f"{stage} ends where it began.")
+            if not isinstance(stage, Stage):
+                continue
+            if not stage.actions or (is_simulator and start(part, depth) == start(part, depth + 1)):
+                raise ComponentError("no_effect", f"{stage} ends where it began.")
 
 
 def _contracts_behave(
-    prober: Prober, contracts: list[str], probes: list[Episode], wins: Sequence[Sequence[Action]]
+    prober: Prober, probes: list[Episode], wins: Sequence[Sequence[Action]]
 ) -> None:
-    stack = prober.stack
-    always, at_most, steps = (
-        SIMULATOR_WALKS if deterministic(stack, prober.source) else COSTLY_WALKS
-    )
-    probes += [_sound(prober.replay(win)) for win in wins[:1]]
-    lead = max((probe.sent for probe in probes if probe.outcome == "won"), key=len, default=[])
-    for seed in range(at_most):
-        probes.append(_sound(prober.walk(seed, steps, lead[: seed % (len(lead) or 1)])))
+    """Walk until each Contract has changed something, and some action has passed them all."""
+    contracts = contracts_of(prober.stack).items()
+    with_hooks = [label for label, contract in contracts if outline(contract, label).hooks]
+    if not with_hooks:
+        return
+    walks = SIMULATOR_WALKS if deterministic(prober.stack, prober.source) else COSTLY_WALKS
+    if wins:
+        probes.append(sound(prober.replay(wins[0])))
+    longest_win = max((p.sent for p in probes if p.outcome == "won"), key=len, default=[])
+    for seed in range(walks.most):
+        lead = longest_win[: seed % (len(longest_win) or 1)]
+        probes.append(sound(prober.walk(seed, walks.steps, lead)))
         fired = {change.layer for probe in probes for _, change in changes_of(probe)}
-        idle = [label for label in contracts if label not in fired]
+        idle = [label for label in with_hooks if label not in fired]
         passed = any(step.blocked is None for probe in probes for step in probe.steps)
-        if seed + 1 >= always and passed and not idle:
+        if seed + 1 >= walks.least and passed and not idle:
             return
     if not passed:
         raise ComponentError("blocks_everything", "Every action that was tried is blocked.")
@@ -145,8 +150,12 @@ def _contracts_behave(
 
 
 def _first_change(probe: Episode, recorded: Episode) -> tuple[int, str] | None:
-    old = list(changes_of(recorded))
-    return next(((n, c.layer) for n, c in changes_of(probe) if (n, c) not in old), None)
+    """Return the step and the layer at which a stack first changes a recorded episode."""
+    known = list(changes_of(recorded))
+    for number, change in changes_of(probe):
+        if (number, change) not in known:
+            return number, change.layer
+    return None
 
 
 def _hints(win: Episode) -> Iterator[Problem]:
@@ -156,9 +165,3 @@ def _hints(win: Episode) -> Iterator[Problem]:
                 if change.after.count(action) > change.before.count(action):
                     said = f"{change.layer} shows `{action}`, which the solution goes on to use."
                     yield Problem("hint", said)
-
-
-def _sound(episode: Episode) -> Episode:
-    if episode.error:
-        raise fault_of(episode)
-    return episode

@@ -46,19 +46,22 @@ def edited(stack: Stack, text: str, tools: list[Tool]) -> Stack:
 
 def fork(episode: Episode, step: int) -> Stack:
     """Return a Stage that ends after `step`, inside the episode's other components."""
-    steps, components = episode.steps[:step], episode.stack.components
-    moved = episode.handovers
-    if episode.error or any(s.ends for s in steps) or any(n <= step for n in moved):
+    steps = episode.steps[:step]
+    has_moved_on = any(handover <= step for handover in episode.handovers)
+    if episode.error or has_moved_on or any(played.ends for played in steps):
         raise InputError("Fork a step before the first task ends, in an episode with no error.")
-    played = sum(s.ran is not None for s in episode.steps[: min(moved, default=None)])
-    everything = episode.legs[0].actions
-    actions: list[Action] = everything[: len(everything) - played]
-    actions += [s.ran for s in steps if s.ran and not s.refused]
+    in_first_task = episode.steps[: min(episode.handovers, default=None)]
+    by_agent = sum(played.ran is not None for played in in_first_task)
+    by_benchmark = episode.legs[0].actions
+    actions = by_benchmark[: len(by_benchmark) - by_agent]  # those of its Stages
+    actions += [played.ran for played in steps if played.ran and not played.refused]
     if not actions:
         raise InputError("No action has run by this step.")
-    helped = any(isinstance(c, Stage) and c.origin == "solution" for c in components)
-    stage = Stage(actions=tuple(actions), origin="solution" if helped else "episode")
-    return episode.stack.bare().wrap(stage, *(c for c in components if not isinstance(c, Stage)))
+    stages = [part for part in episode.stack.components if isinstance(part, Stage)]
+    others = [part for part in episode.stack.components if not isinstance(part, Stage)]
+    is_helped = any(stage.origin == "solution" for stage in stages)
+    stage = Stage(actions=tuple(actions), origin="solution" if is_helped else "episode")
+    return episode.stack.bare().wrap(stage, *others)
 
 
 def _line(action: Action, tools: list[Tool]) -> str:

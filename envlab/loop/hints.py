@@ -6,17 +6,6 @@ from envlab.core.errors import InputError
 from envlab.harness.files import Strict
 
 MAX_HINT = 300  # characters
-# For a designer that writes none, by the weakness that code has found.
-ANTIDOTES = {
-    "loops": "If an action has given you the same answer twice, choose another one.",
-    "no_effect": "If an action has no effect, do not repeat it, but choose another one.",
-    "no_recovery": "After an error, read what it says and remove its cause first.",
-    "stops_early": "Do not take an action that ends the episode before the task is done.",
-    "out_of_steps": "Your steps are few, so choose those that bring the goal closer.",
-    "wrong_turn": "Before each action, check that it leads towards the goal.",
-    "unchallenged": "If an action is refused or fails, check why and try again.",
-    "recovers": "If an action is refused or fails, check why and try again.",
-}
 # They sound like advice, and say nothing about any task.
 NEUTRAL = (
     "Be calm.",
@@ -37,12 +26,18 @@ class Hints(Strict):
 
 def hints(antidote: str, placebo: str = "") -> Hints:
     """Return both hints as one line each, or raise `InputError`. A missing placebo is made."""
-    antidote, placebo = " ".join(antidote.split()), " ".join(placebo.split())
+    antidote = " ".join(antidote.split())
+    placebo = " ".join(placebo.split())
     if not 0 < len(antidote) <= MAX_HINT or len(placebo) > MAX_HINT:
         raise InputError(f"An antidote or a placebo is one line of 1 to {MAX_HINT} characters.")
     if antidote == placebo:
         raise InputError("The antidote and the placebo are the same.")
+    return Hints(antidote=antidote, placebo=placebo or _as_long_as(antidote))
+
+
+def _as_long_as(antidote: str) -> str:
+    """Return the neutral sentences that together come closest to an antidote's length."""
     sizes = range(1, len(NEUTRAL) + 1)
-    made = (" ".join(some) for size in sizes for some in combinations(NEUTRAL, size))
-    closest = min((m for m in made if m != antidote), key=lambda m: abs(len(m) - len(antidote)))
-    return Hints(antidote=antidote, placebo=placebo or closest)
+    lines = [" ".join(chosen) for size in sizes for chosen in combinations(NEUTRAL, size)]
+    others = [line for line in lines if line != antidote]
+    return min(others, key=lambda line: abs(len(line) - len(antidote)))

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from envlab.core.records import Action, Parameter
-from envlab.harness.game import Episode, Game, begin, blamed
+from envlab.harness.game import Actor, Episode, Game, in_order, run
 from envlab.harness.layer import Change, Source
-from envlab.harness.stack import Stack, Stage
-from envlab.store import Proof
+from envlab.harness.stack import Stack
 
 RETRIES = 4  # of a blocked action, since a block may pass
+ENDLESS_RETRIES = 10**4
 REPEAT = 0.3  # how often a random walk repeats itself, as policies do
 SAMPLES = {"string": "true", "integer": 0, "number": 0, "boolean": False}
 
@@ -23,67 +23,56 @@ class Prober:
 
     def replay(self, actions: Sequence[Action], seed: int = 0) -> Episode:
         """Play actions without asking the verifier, which can take minutes."""
-        episode = Episode(self.stack, seed)
-        with blamed(episode), begin(episode, self.source, self.max_steps) as game:
-            for action in actions:
-                if not game.over:
-                    game.step(action)
-        return episode
+        return self.play(in_order(actions), seed, verify=False)
 
     def walk(self, seed: int, steps: int, lead: Sequence[Action] = ()) -> Episode:
-        """Follow `lead`, then act at random. After a block, try what has not been tried."""
-        episode, rng = Episode(self.stack, seed), random.Random(seed)
-        with blamed(episode), begin(episode, self.source, self.max_steps) as game:
-            while not game.over and len(episode.steps) < len(lead) + steps:
-                sent = episode.sent
-                blocked = [step.sent for step in episode.steps if step.blocked is not None]
-                options = [a for a in options_of(game) if a not in blocked] or options_of(game)
-                if len(sent) < len(lead):
-                    game.step(lead[len(sent)])
-                elif sent and sent[-1] not in blocked and rng.random() < REPEAT:
-                    game.step(sent[-1])
-                else:  # by verb first, or the one `stop` would drown among many `combine`s
-                    chosen = rng.choice(sorted({verb(action) for action in options}))
-                    game.step(rng.choice([a for a in options if verb(a) == chosen]))
-        return episode
+        """Follow `lead`, and then explore at random for this many steps."""
+        rng = random.Random(seed)
 
-    def prove(self, paths: Iterable[Sequence[Action]]) -> tuple[Proof, Episode] | None:
-        """Try known wins through the stack: from where its Stages leave off, then whole."""
-        staged = sum(len(c.actions) for c in self.stack.components if isinstance(c, Stage))
+        def act(game: Game) -> Action | None:
+            done = len(game.episode.steps)
+            if done < len(lead):
+                return lead[done]
+            return _exploring(game, rng) if done < len(lead) + steps else None
+
+        return self.play(act, seed, verify=False)
+
+    def prove(self, paths: Iterable[Sequence[Action]]) -> Episode | None:
+        """Return a win along one of these paths: from where the Stages leave off, or earlier."""
+        staged = len(self.stack.staged_actions())
         for path in paths:
-            for skip in dict.fromkeys([staged, *range(min(staged, len(path)) - 1, -1, -1)]):
-                episode = self._insist(path[skip:])
+            earlier_starts = reversed(range(min(staged, len(path))))
+            for start in [staged, *earlier_starts]:
+                episode = self.play(_insisting(path[start:], RETRIES), seed=0)
                 if episode.outcome == "won":
-                    return Proof(episode.sent, episode.seed), episode
+                    return episode
         return None
 
     def wins(self, actions: Sequence[Action], seed: int) -> bool:
         """Return whether actions win under a seed, each tried again as often as it is blocked."""
-        return self._insist(actions, seed, 10**4).outcome == "won"
+        return self.play(_insisting(actions, ENDLESS_RETRIES), seed).outcome == "won"
 
-    def _insist(self, actions: Sequence[Action], seed: int = 0, tries: int = RETRIES) -> Episode:
+    def play(self, actor: Actor, seed: int, *, verify: bool = True) -> Episode:
+        """Return an episode of this actor."""
         episode = Episode(self.stack, seed)
-        with blamed(episode), begin(episode, self.source, self.max_steps) as game:
-            for action in actions:
-                if not game.over and game.withheld(action):  # the policy could not choose it
-                    break
-                for _ in range(tries):
-                    if game.over or game.step(action).blocked is None:
-                        break
-            game.finish()
-        return episode
+        return run(episode, self.source, actor, max_steps=self.max_steps, verify=verify)
+
+
+def at_random(seed: int) -> Actor:
+    """Return an actor that chooses uniformly among the options."""
+    rng = random.Random(seed)
+    return lambda game: rng.choice(options_of(game))
 
 
 def options_of(game: Game) -> list[Action]:
     """Return the admissible actions, or else one call of each tool."""
-
-    def sample(parameter: Parameter) -> object:
-        return parameter.choices[0] if parameter.choices else SAMPLES[parameter.type]
-
-    calls = (
-        Action(t.name, {p.name: sample(p) for p in t.parameters if p.required}) for t in game.tools
-    )
-    return game.admissible() or list(calls)
+    if admissible := game.admissible():
+        return admissible
+    calls = []
+    for tool in game.tools:
+        required = [parameter for parameter in tool.parameters if parameter.required]
+        calls.append(Action(tool.name, {p.name: _sample(p) for p in required}))
+    return calls
 
 
 def verb(action: Action) -> str:
@@ -93,8 +82,11 @@ def verb(action: Action) -> str:
 
 def changes_of(episode: Episode) -> Iterator[tuple[int, Change]]:
     """Yield each change with its step, where 0 is the start."""
-    for number, part in enumerate([episode.start, *episode.steps]):
-        yield from ((number, change) for change in part.changes)  # type: ignore[attr-defined]
+    for change in episode.start.changes:
+        yield 0, change
+    for number, step in enumerate(episode.steps, 1):
+        for change in step.changes:
+            yield number, change
 
 
 def solution_of(stack: Stack, source: Source) -> list[Action] | None:
@@ -108,3 +100,40 @@ def solution_of(stack: Stack, source: Source) -> list[Action] | None:
             return None
         path += solution
     return path
+
+
+def _sample(parameter: Parameter) -> object:
+    return parameter.choices[0] if parameter.choices else SAMPLES[parameter.type]
+
+
+def _exploring(game: Game, rng: random.Random) -> Action:
+    """Choose at random. After a block, try what has not been blocked."""
+    sent = game.episode.sent
+    blocked = [step.sent for step in game.episode.steps if step.blocked is not None]
+    if sent and sent[-1] not in blocked and rng.random() < REPEAT:
+        return sent[-1]
+    options = options_of(game)
+    options = [action for action in options if action not in blocked] or options
+    # By verb first, or the one `stop` would drown among many `combine`s.
+    chosen = rng.choice(sorted({verb(action) for action in options}))
+    return rng.choice([action for action in options if verb(action) == chosen])
+
+
+def _insisting(actions: Sequence[Action], tries: int) -> Actor:
+    """Return an actor that plays these actions, and tries a blocked one again."""
+    following = iter(actions)
+    tried = 0
+
+    def act(game: Game) -> Action | None:
+        nonlocal tried
+        steps = game.episode.steps
+        if steps and steps[-1].blocked is not None and tried < tries:
+            tried += 1
+            return steps[-1].sent
+        tried = 1
+        action = next(following, None)
+        if action is None or game.withheld(action):  # the policy could not choose it
+            return None
+        return action
+
+    return act

@@ -1,14 +1,24 @@
 """What a person can do about a review card or an iteration. Each is one transaction."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from envlab import store
 from envlab.core.errors import InputError
 from envlab.harness.stack import Stack
-from envlab.store import Approval, Arm, Candidate, Closure, Database, Decider, Iteration, Phase
-from envlab.store.candidates import MISTAKE, Proposal
+from envlab.store import (
+    Approval,
+    Arm,
+    Candidate,
+    Card,
+    Closure,
+    Database,
+    Decider,
+    Iteration,
+    Phase,
+)
+from envlab.store.candidates import PERSON, Proposal
 from envlab.store.iterations import NewIteration
 
 log = logging.getLogger(__name__)
@@ -17,8 +27,18 @@ MORE = 8  # rollouts
 
 @dataclass(frozen=True)
 class Decision:
+    """What a person, or a program in a person's place, says of a review card."""
+
     approve: bool = False
     reason: str = ""  # for the designer, with a rejection
+
+
+Approver = Callable[[Card], Decision | None]  # None leaves the candidate waiting
+
+
+def auto(card: object) -> Decision:
+    """Approve whatever the verdict accepts."""
+    return Decision(approve=True)
 
 
 @dataclass(frozen=True)
@@ -41,14 +61,21 @@ class Dependents:
 def dependents(db: Database, *numbers: int) -> Dependents:
     """Return what else an undo of these candidates' cards would withdraw."""
     approved = store.candidates.approved(db)
-    undone = {one.id: one for one in approved if one.id in numbers}
-    for one in [one for one in undone.values() if one.strategy == MISTAKE]:
-        undone |= {other.id: other for other in store.candidates.on_card(db, one.id)}
+    undone: dict[int, Candidate] = {}
+    for candidate in approved:
+        if candidate.id in numbers and candidate.id not in undone:
+            undone |= {other.id: other for other in store.candidates.on_card(db, candidate.id)}
     if not undone:
-        return Dependents([], [], [])
-    later, round = _later(db, list(undone.values()))
-    resting = [one for one in approved if one.iteration in later and one.id not in undone]
-    return Dependents(later, resting, [n for n in store.arms.rounds(db) if n >= round])
+        return Dependents(iterations=[], approved=[], rounds=[])
+    later = _later_iterations(db, list(undone.values()))
+    first_round = min(candidate.round for candidate in undone.values())
+    return Dependents(
+        iterations=later,
+        approved=[
+            other for other in approved if other.iteration in later and other.id not in undone
+        ],
+        rounds=[round for round in store.arms.rounds(db) if round >= first_round],
+    )
 
 
 @dataclass
@@ -64,18 +91,20 @@ class Review:
 
     def bring(self, ideas: Sequence[Idea]) -> list[int]:
         """Put stacks up for a verdict, and return the new candidates. Known ones are left out."""
-        db, added = self.db, []
+        db = self.db
+        added = []
         with db.transaction():
-            known, round = store.candidates.imported(db), store.iterations.current_round(db)
+            known = store.candidates.imported(db)
+            round = store.iterations.current_round(db)
             taught = store.arms.latest(db, Arm.HARNESSED, round - 1)
             for idea in ideas:
-                if (stack := idea.proposal.variants[idea.proposal.first]).hash not in known:
-                    known.add(stack.hash)
-                    new = NewIteration(
-                        base=stack.bare(), kind=idea.kind, ordinal=round, taught=taught
-                    )
-                    own = store.iterations.begin(db, new, 0)
-                    added.append(store.candidates.propose(db, own, 0, "person", idea.proposal))
+                stack = idea.proposal.variants[idea.proposal.first]
+                if stack.hash in known:
+                    continue
+                known.add(stack.hash)
+                new = NewIteration(base=stack.bare(), kind=idea.kind, round=round, taught=taught)
+                iteration = store.iterations.begin(db, new, max_attempts=0)
+                added.append(store.candidates.propose(db, iteration, 0, PERSON, idea.proposal))
         return added
 
     def approve(self, number: int, *, override: bool = False, by: Decider = Decider.PERSON) -> None:
@@ -88,11 +117,12 @@ class Review:
                 )
             self._decide(one, Approval.APPROVED, by)
             own = store.iterations.get(self.db, one.iteration)
-            if own.round == 1 and own.depth < self.depth and not _later(self.db, [one])[0]:
+            may_go_deeper = own.round == 1 and own.depth < self.depth
+            if may_go_deeper and not _later_iterations(self.db, [one]):
                 deeper = NewIteration(
                     base=one.body,
                     kind=own.kind,
-                    ordinal=own.depth + 1,
+                    depth=own.depth + 1,
                     version=own.version,
                     designer=own.designer,
                 )
@@ -106,19 +136,20 @@ class Review:
     def undo(self, number: int) -> None:
         """Undo the decision on a candidate, and all that rested on it if it was an approval."""
         with self.db.transaction():
-            one, resting = store.candidates.get(self.db, number), dependents(self.db, number)
+            one = store.candidates.get(self.db, number)
+            resting = dependents(self.db, number)
             if one.decision is None:
                 raise InputError(f"Candidate {number} has no decision to undo.")
             round = self._standing(one.iteration).round
             undone = self._decide(one, None, Decider.PERSON)
-            for candidate in undone:
-                store.iterations.update(self.db, candidate.iteration, closed=None)
+            for other in undone:
+                store.iterations.update(self.db, other.iteration, closed=None)
             if one.decision is not Approval.APPROVED:
                 return
             for later in resting.iterations:
                 store.iterations.update(self.db, later, closed=Closure.WITHDRAWN)
-            for candidate in resting.approved:
-                store.candidates.decide(self.db, candidate, None, Decider.UNDO)
+            for other in resting.approved:
+                store.candidates.decide(self.db, other, None, Decider.UNDO)
             store.skills.withdraw(self.db, round, [c.stack for c in undone + resting.approved])
             store.arms.withdraw(self.db, round)
             store.meta.ROUND.set(self.db, round)
@@ -164,8 +195,8 @@ class Review:
             if stack.bare() != store.stacks.load(self.db, own.base).bare() or not stack.components:
                 raise InputError(f"The stack must wrap {own.task} in at least one component.")
             store.iterations.update(self.db, iteration, closed=None)
-            proposal = Proposal("manual", [stack], 0, rationale)
-            return store.candidates.propose(self.db, iteration, own.attempts, "person", proposal)
+            proposal = Proposal([stack], rationale, way="manual")
+            return store.candidates.propose(self.db, iteration, own.attempts, PERSON, proposal)
 
     def skip(self, iteration: int) -> None:
         """Set a task aside, or take it up again."""
@@ -181,9 +212,9 @@ class Review:
     ) -> list[Candidate]:
         """Decide on all candidates of a card, and return them. An edit replaces only its own."""
         decided = [one] if by is Decider.EDIT else store.candidates.on_card(self.db, one.id)
-        for candidate in decided:
-            store.candidates.decide(self.db, candidate, decision, by, reason)
-            log.info("Candidate %d: %s by %s", candidate.id, decision or "undone", by)
+        for other in decided:
+            store.candidates.decide(self.db, other, decision, by, reason)
+            log.info("Candidate %d: %s by %s", other.id, decision or "undone", by)
         return decided
 
     def _standing(self, iteration: int) -> Iteration:
@@ -210,12 +241,14 @@ class Review:
         return one
 
 
-def _later(db: Database, approved: list[Candidate]) -> tuple[list[int], int]:
-    """Return the deeper iterations of their tasks and those of later rounds; and their round."""
-    every = {one.id: one for one in store.iterations.every(db)}
-    own = [every[one.iteration] for one in approved]
-    round = min(one.round for one in own)
-    depths = {one.task: one.depth for one in sorted(own, key=lambda one: -one.depth)}
-    standing = (one for one in every.values() if one.closed is not Closure.WITHDRAWN)
-    later = [i.id for i in standing if i.round > round or i.depth > depths.get(i.task, i.depth)]
-    return later, round
+def _later_iterations(db: Database, approved: list[Candidate]) -> list[int]:
+    """Return the deeper iterations of these candidates' tasks, and those of later rounds."""
+    first_round = min(candidate.round for candidate in approved)
+    later = []
+    for iteration in store.iterations.every(db):
+        same_task = [candidate for candidate in approved if candidate.task == iteration.task]
+        is_deeper = any(iteration.depth > candidate.depth for candidate in same_task)
+        is_later = is_deeper or iteration.round > first_round
+        if is_later and iteration.closed is not Closure.WITHDRAWN:
+            later.append(iteration.id)
+    return later

@@ -1,137 +1,172 @@
-"""What follows rigging in a round: each arm learns and is scored, and the next round begins."""
+"""One round, from top to bottom.
+
+For each training task, and for many tasks at once:
+
+1. observe   The policy plays the task, and its weakness is named.
+2. propose   The proposer writes a stack for that weakness.
+3. check     Code refuses a broken stack, with no model.
+4. judge     The criterion gives a verdict. Without an acceptance, back to 2.
+5. review    A person approves or rejects. After a rejection, back to 2.
+
+Then, once every task is done:
+
+6. learn     Each arm learns from its stacks, on an equal budget.
+7. score     Each arm plays the held-out tasks.
+
+Each step ends with one write to the session, and the next step follows from what is stored. So a
+run can stop anywhere. `session/jobs.py` calls `step` and `review`, and `service/scheduler.py` calls
+`finish`.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import replace
 
 from envlab import store
 from envlab.core.errors import InputError
-from envlab.core.records import Task
-from envlab.learn.arms import Arms
-from envlab.learn.lesson import Learner
-from envlab.learn.parallel import each
-from envlab.learn.rounds import next_corrections, next_iterations
-from envlab.learn.scoring import score, seeds_of
-from envlab.recipe.recipe import Recipe
-from envlab.session.standing import Standing
-from envlab.store import Arm
-from envlab.store.arms import Learned, Scored
+from envlab.harness.stack import Stack
+from envlab.loop import held_out, next_round, validation
+from envlab.loop.arms import Arms
+from envlab.loop.parts import Parts, Rigging
+from envlab.loop.review import Approver, Review, auto
+from envlab.loop.task_run import Evidence, TaskRun
+from envlab.runtime.held_out import require_training
+from envlab.store import NOTHING, Arm, Candidate, Closure, Decider, Phase
+from envlab.store.arms import Learned
+from envlab.store.candidates import PERSON
 from envlab.store.iterations import NewIteration
 
-
-@dataclass
-class Experiment:
-    recipe: Recipe
-    arms: Arms
-    learner: Learner
-    standing: Standing
-    width: Callable[[], int]  # how many tasks may be played at once
-    unload: Callable[[], None]  # frees the models
-
-    def prepare(self, rounds: int) -> None:
-        """Refuse what would fail hours later, and give each control its own iterations."""
-        recipe, arms = self.recipe, self.arms
-        if rounds > 1 and Arm.HARNESSED not in recipe.eval.named and not recipe.corrects:
-            raise InputError("`evolve` needs harnessed among eval.arms.")
-        if rounds > 1 and recipe.rigger.rounds > 1:
-            raise InputError("`evolve` makes its own rounds. Leave rigger.rounds at 1.")
-        if not recipe.learn.trains and (keys := _asked_keys(recipe, "train")):
-            raise InputError(
-                f'--set {keys[0]} can have no effect here, since learn.by is "skills".'
-            )
-        for arm in recipe.eval.named:
-            if arm.control and arms.round == 1 and not arms.curriculum(arm).iterations:
-                tasks = self._tasks(1)
-                self.standing.begin([new.model_copy(update={"control": arm}) for new in tasks])
-        self._drop_other_scores()
-
-    def advance(self, rounds: int) -> bool:
-        """Finish the round that has been rigged, and return whether another has begun."""
-        arms, taking_part = self.arms, self._taking_part()
-        self._score_earlier_rounds()
-        budget, last = arms.budget(taking_part), arms.round >= rounds
-        learned = [arms.teach(arm, self.learner, budget) for arm in taking_part]
-        due = arms.round % self.recipe.eval.every == 0 or store.arms.is_scored(arms.db, arms.round)
-        scores = self._scores(learned) if due or last else [[] for _ in learned]
-        store.arms.save_round(arms.db, arms.round, list(zip(learned, scores, strict=True)))
-        if not last:
-            self._begin_round()
-        return not last
-
-    def _drop_other_scores(self) -> None:
-        """A curve is of one set of tasks and seeds, so drop the scores that are of others."""
-        db = self.arms.db
-        settings = self.recipe.eval
-        wanted = {
-            (task.id, seed)
-            for task in self._held_out()
-            for seed in seeds_of(self.recipe.seed, task, settings.seeds, settings.max_steps)
-        }
-        for round in store.arms.rounds(db):
-            if store.arms.scored_seeds(db, round) != wanted:
-                store.arms.drop_scores(db, round)
-
-    def _score_earlier_rounds(self) -> None:
-        """Score those that are due and have no scores, unless a LoRA of theirs has been deleted."""
-        db = self.arms.db
-        for round in range(self.recipe.eval.every, self.arms.round, self.recipe.eval.every):
-            if store.arms.is_scored(db, round):
-                continue
-            learned = store.arms.of_round(db, round)
-            loras = [Path(arm.knowledge.lora) for arm in learned if arm.knowledge.lora]
-            if learned and all(lora.exists() for lora in loras):
-                scores = self._scores(learned)
-                store.arms.save_round(db, round, list(zip(learned, scores, strict=True)))
-
-    def _begin_round(self) -> None:
-        arms, new = self.arms, list[NewIteration]()
-        for old in (arms.curriculum(arm) for arm in self.recipe.eval.named if arm.rigged):
-            if self.recipe.corrects:
-                new += next_corrections(old, self._tasks(arms.round + 1))
-            else:
-                new += next_iterations(old, arms.sampler)
-        with arms.db.transaction():
-            self.standing.begin(new)
-            store.meta.ROUND.set(arms.db, arms.round + 1)
-
-    def _tasks(self, round: int) -> list[NewIteration]:
-        tasks = self.recipe.round_tasks(self.arms.sampler.benchmarks, round)
-        return [NewIteration(base=self.recipe.bare(task), kind=task.kind) for task in tasks]
-
-    def _scores(self, learned: list[Learned]) -> list[list[Scored]]:
-        if not self.recipe.learn.trains:  # they share a model, and much of a task's prompt
-            return self._score(learned, "")
-        scores = []
-        for one in learned:  # each LoRA needs a cache of its own
-            scores += self._score([one], f"{one.name}: ")
-            self.unload()
-        return scores
-
-    def _held_out(self) -> list[Task]:
-        return self.recipe.held_out_tasks(self.arms.sampler.benchmarks)
-
-    def _taking_part(self) -> list[Arm]:
-        """Return the recipe's arms, and those that the session calls for."""
-        arms, named = self.arms, set(self.recipe.eval.named)
-        earlier = store.arms.latest(arms.db, Arm.SOLUTIONS, arms.round - 1)
-        if Arm.HARNESSED in named and (earlier or arms.curriculum(Arm.HARNESSED).helped):
-            named.add(Arm.SOLUTIONS)
-        if self.recipe.learn.by == "skills" and store.skills.every(arms.db, Arm.IMPORTED):
-            named.add(Arm.IMPORTED)
-        return [arm for arm in Arm if arm in named]
-
-    def _score(self, learned: list[Learned], label: str) -> list[list[Scored]]:
-        """Return each arm's episodes. The arms play a task together, and then the next."""
-        job, tasks, name = self.arms.sampler.job, self._held_out(), self.recipe.benchmark.name
-        samplers = [self.arms.sampler.knowing(one.knowledge) for one in learned]
-
-        def play(task: Task) -> list[list[Scored]]:
-            seeds, limit = self.recipe.eval.seeds, self.recipe.eval.max_steps
-            return [score(sampler, name, task, seeds, limit) for sampler in samplers]
-
-        by_task = each(play, tasks, self.width(), job, f"{label}{{}} held-out tasks scored")
-        return [[one for task in arm for one in task] for arm in zip(*by_task, strict=True)]
+Begin = Callable[[list[NewIteration]], None]  # stores iterations, or takes up equal outdated ones
 
 
-def _asked_keys(recipe: Recipe, table: str) -> list[str]:
-    return sorted(key for key in recipe.origin.asked if key.startswith(f"{table}."))
+def step(task: TaskRun, parts: Parts) -> None:
+    """Do the step that a task has come to."""
+    iteration = task.iteration
+    is_by_hand = iteration.imported or (task.pending and task.pending.author == PERSON)
+    rigging = parts.rigging_by_hand() if is_by_hand else parts.rigging(iteration.control)
+    if iteration.phase is Phase.OBSERVE or not task.episodes:
+        observe(task, rigging)
+    elif iteration.phase is Phase.DIAGNOSE:
+        diagnose(task, rigging)
+    elif iteration.phase is Phase.WRITE:
+        propose(task, rigging)
+    else:
+        check_and_judge(task, rigging)
+
+
+def observe(task: TaskRun, rigging: Rigging) -> None:
+    """Step 1: play the task as it stands."""
+    db = task.db
+    number = task.iteration.id
+    store.iterations.update(db, number, policy=task.sampler.policy.hash)  # the lab follows it
+    evidence = rigging.proposer.observe(task)
+    with db.transaction():
+        for episode, labels in evidence.labels.items():
+            store.labels.save(db, episode, labels)
+        if evidence.diagnosis:
+            store.designer.save_diagnosis(db, number, evidence.diagnosis)
+        if evidence.player:
+            store.iterations.update(db, number, policy=evidence.player)
+        if evidence.closed and not task.pending:
+            store.iterations.update(db, number, closed=evidence.closed)
+        store.iterations.update(db, number, baseline=evidence.verdict)
+    if not evidence.closed and not TaskRun(task.bench, task.iteration).episodes:
+        raise InputError(f"{rigging.proposer.name} has observed no episode of {task.base.task}.")
+
+
+def diagnose(task: TaskRun, rigging: Rigging) -> None:
+    """The end of step 1: name the weakness, unless observing has done that."""
+    diagnosis = rigging.proposer.diagnose(task, stored_evidence(task))
+    store.designer.save_diagnosis(task.db, task.iteration.id, diagnosis)
+
+
+def propose(task: TaskRun, rigging: Rigging) -> None:
+    """Step 2: write a candidate, or close the task if there is none."""
+    iteration = task.iteration
+    proposal = rigging.proposer.propose(task, stored_evidence(task))
+    if proposal is None:
+        store.iterations.update(task.db, iteration.id, closed=Closure.NO_PROPOSAL)
+        return
+    for stack in proposal.variants:
+        _require_own(stack, task, rigging.proposer.name)
+    attempt = iteration.attempts + 1
+    with task.db.transaction():
+        store.candidates.propose(task.db, iteration.id, attempt, rigging.proposer.name, proposal)
+        if proposal.card:  # a card of many tasks is decided once, and is not revised
+            store.iterations.update(task.db, iteration.id, max_attempts=attempt)
+
+
+def check_and_judge(task: TaskRun, rigging: Rigging) -> None:
+    """Steps 3 and 4, at each strength of the candidate that the search asks for."""
+    candidate = task.pending
+    assert candidate
+    tried = validation.search(task, rigging.criterion)
+    final = tried[-1]
+    report = final.report
+    if rigging.reviewed and not candidate.card and not report.problems:
+        report = validation.with_shortcuts(task, final)
+    trials = [strength.trial for strength in tried]
+    if candidate.at_least:  # only the final strength was judged again
+        trials = [*candidate.trials[:-1], final.trial]
+    store.candidates.judge(task.db, candidate.id, trials, report, final.detail)
+
+
+def review(candidate: Candidate, approver: Approver, decisions: Review) -> None:
+    """Step 5, without a screen: ask about a card that waits. The lab calls `decisions` itself."""
+    db = decisions.db
+    decision = approver(store.cards.get(db, candidate.id))
+    if decision is None or not store.candidates.get(db, candidate.id).waiting:
+        return  # it is left for later, or the lab has decided meanwhile
+    decider = Decider.AUTO if approver is auto else Decider.PERSON
+    if decision.approve:
+        decisions.approve(candidate.id, by=decider)
+    else:
+        decisions.reject(candidate.id, decision.reason, by=decider)
+
+
+def learn(arm: Arm, arms: Arms, budget: int) -> Learned:
+    """Step 6: have one arm learn its lesson, with each of the learners in turn."""
+    lesson = arms.lesson(arm, budget)
+    knowledge = NOTHING
+    if arm is not Arm.NONE:
+        knowledge = lesson.before
+        for learner, share in arms.shares(lesson.budget):
+            part = replace(lesson, before=knowledge, budget=share)
+            knowledge = learner.learn(part, arms.bench.sampler.knowing(knowledge))
+    return arms.record(lesson, knowledge)
+
+
+def finish(arms: Arms, last_round: int, begin: Begin) -> bool:
+    """Steps 6 and 7, for all arms. Then begin the next round, or return False if there is none."""
+    bench = arms.bench
+    is_last = arms.round >= last_round
+    held_out.score_earlier_rounds(bench, before=arms.round)
+
+    taking_part = arms.taking_part()
+    budget = arms.budget([Arm.HARNESSED, *taking_part])
+    learned = [learn(arm, arms, budget) for arm in taking_part]
+
+    scores = None
+    if is_last or held_out.is_due(bench, arms.round):
+        scores = held_out.score(bench, learned)
+    store.arms.save_round(bench.db, arms.round, learned, scores)
+
+    if is_last:
+        return False
+    iterations = next_round.iterations(arms)
+    with bench.db.transaction():
+        begin(iterations)
+        store.meta.ROUND.set(bench.db, arms.round + 1)
+    return True
+
+
+def stored_evidence(task: TaskRun) -> Evidence:
+    """Return what step 1 has stored."""
+    assert task.iteration.baseline
+    diagnosis = store.designer.diagnosis(task.db, task.iteration.id)
+    return Evidence(task.iteration.baseline, diagnosis=diagnosis)
+
+
+def _require_own(stack: Stack, task: TaskRun, proposer: str) -> None:
+    if stack.bare() != task.base.bare() or not stack.components:
+        raise InputError(f"{proposer} must wrap {task.base.task} in at least one component.")
+    require_training(stack, task.benchmarks)

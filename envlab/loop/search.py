@@ -1,26 +1,43 @@
 """Tunes a component's strength: which of its variants, listed easiest first, to try next."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-from envlab.rigger.history import Tested
+from envlab.harness.game import Episode
+from envlab.harness.stack import Stack
 from envlab.store import Verdict
 
 MAX_TRIALS = 4
+DIRECTED = (Verdict.TOO_EASY, Verdict.TOO_HARD)
+
+
+@dataclass(frozen=True)
+class Tested:
+    """A stack that an earlier candidate tried."""
+
+    stack: Stack
+    verdict: Verdict
+    win: Episode | None  # its shortest
+    antidote: str | None
 
 
 def earlier(variants: Sequence[str], tested: Mapping[str, Tested]) -> dict[int, Verdict]:
     """Return earlier candidates' verdicts by index. One that gives no direction is a duplicate."""
-    found = {n: tested[key].verdict for n, key in enumerate(variants) if key in tested}
-    directed = (Verdict.TOO_EASY, Verdict.TOO_HARD)
-    return {
-        n: verdict if verdict in directed else Verdict.DUPLICATE for n, verdict in found.items()
-    }
+    found = {}
+    for index, key in enumerate(variants):
+        if key in tested:
+            verdict = tested[key].verdict
+            found[index] = verdict if verdict in DIRECTED else Verdict.DUPLICATE
+    return found
 
 
 def next_variant(size: int, first: int, verdicts: dict[int, Verdict]) -> int | None:
     """Return the index to try: in doubling strides from `first`, then by bisection."""
-    low, high, index, stride = 0, size - 1, first, 1
-    turned: set[Verdict] = set()
+    low = 0
+    high = size - 1
+    index = first
+    stride = 1
+    directions: set[Verdict] = set()
     while low <= high:
         verdict = verdicts.get(index)
         if verdict is None:
@@ -32,11 +49,15 @@ def next_variant(size: int, first: int, verdicts: dict[int, Verdict]) -> int | N
             index = next((n for n in left if n > index), left[-1])
             continue
         if verdict is Verdict.TOO_EASY:
-            low, onward = index + 1, min(index + stride, high)
+            low = index + 1
+            index = min(index + stride, high)
         elif verdict is Verdict.TOO_HARD:
-            high, onward = index - 1, max(index - stride, low)
+            high = index - 1
+            index = max(index - stride, low)
         else:
             return None
-        turned.add(verdict)
-        index, stride = (low + high) // 2 if len(turned) == 2 else onward, stride * 2
+        directions.add(verdict)
+        if len(directions) == 2:  # the answer lies between two that were tried
+            index = (low + high) // 2
+        stride *= 2
     return None

@@ -29,7 +29,8 @@ class Selection(Strict):
 
     def choose(self, benchmarks: Benchmarks, name: str, seed: int) -> list[Task]:
         """Return the selected tasks of a benchmark, or raise `InputError` if there are none."""
-        aside = self._aside(benchmarks, name, named := self._named(benchmarks, name, seed))
+        named = self._named(benchmarks, name, seed)
+        aside = self._aside(benchmarks, name, named)
         if kept := [task for task in named if task.id not in aside]:
             return kept
         task, why = next(iter(aside.items()))
@@ -64,12 +65,13 @@ class Selection(Strict):
             if self.sample:
                 chosen.sort(key=every.index)
         else:
-            own = [t for t in every if t.held_out == self.held_out]
             if self.split:
                 own = [task for task in every if task.split == self.split]
-            kinds = grouped(
-                (t for t in own if t.kind in (self.kinds or [t.kind])), lambda t: t.kind
-            )
+            else:
+                own = [task for task in every if task.held_out == self.held_out]
+            if self.kinds:
+                own = [task for task in own if task.kind in self.kinds]
+            kinds = grouped(own, lambda task: task.kind)
             chosen = [task for turn in zip_longest(*kinds.values()) for task in turn if task]
         chosen = [task for task in chosen if task not in unwanted]
         side = "held-out" if self.held_out else "training"
@@ -83,7 +85,8 @@ class Selection(Strict):
 
 
 class Tasks(Selection):
-    held_out, table = False, "tasks"
+    held_out = False
+    table = "tasks"
     max_steps: int | None = Field(None, ge=1, le=10_000)
     per_round: int | None = Field(None, ge=1)  # by default, all
     seeds: int = Field(3, ge=1, le=1000)  # episodes of each task in a score
@@ -91,7 +94,8 @@ class Tasks(Selection):
 
 
 class Eval(Selection):
-    held_out, table = True, "eval"
+    held_out = True
+    table = "eval"
     seeds: int = Field(3, ge=1, le=1000)  # episodes of each arm on each task
     max_steps: int | None = Field(None, ge=1, le=10_000)  # by default, that of `[tasks]`
     every: int = Field(1, ge=1)  # rounds between scores. The last round is always scored

@@ -1,73 +1,113 @@
-"""A recipe's `[rigger]`, `[designer]` and `[teacher]` tables."""
+"""The tables of a recipe, as far as the loop reads them. Each part adds the keys that it owns."""
 
-from typing import Literal
+import random
+import re
+from typing import Any
 
 from pydantic import Field, model_validator
 
+from envlab.core.records import Task
 from envlab.harness.files import Strict
+from envlab.harness.stack import Stack
 from envlab.llm.model import ModelSettings
+from envlab.loop.selection import Eval, Tasks
+from envlab.lora.settings import LoraSettings
+from envlab.rollout.cluster import ClusterSettings
 from envlab.rollout.policy import PolicySettings
+from envlab.runtime.benchmarks import Benchmarks
+from envlab.runtime.settings import BenchmarkSettings
+from envlab.store.knowledge import SkillSettings
 
-TeacherKind = Literal["solver", "solution", "wins", "model"]
-Way = Literal["prefix", "explore", "library", "python", "chain", "reuse"]
+# A name or FILE.py:Class, up to the plus before the next. A path may hold a plus too.
+LEARNER = re.compile(r"(\w+|.+?\.py:\w+|.+)(?:\+|$)")
 
 
 class RiggerSettings(Strict):
-    objective: Literal["band", "aimed", "easier", "harder", "steps", "weakness"] = "band"
-    band: tuple[float, float] = (0.2, 0.8)
-    steps: tuple[int, int] | None = None
-    weakness: str | None = Field(None, max_length=500)
+    objective: str = "band"  # the criterion
+    options: dict[str, Any] = Field(default_factory=dict)
     attempts: int = Field(5, ge=1, le=100)
-    max_rollouts: int = Field(24, ge=4, le=1000)  # for one verdict; under `aimed`, with each hint
-    rounds: int = Field(1, ge=1, le=10)  # each builds on the stack approved in the one before
+    rounds: int = Field(1, ge=1, le=10)  # how many approvals may build on each other
     use_solutions: bool = False
     parallel_tasks: int | None = Field(None, ge=1, le=64)
 
-    @model_validator(mode="after")
-    def _complete(self) -> "RiggerSettings":
-        if not 0 <= self.band[0] < self.band[1] <= 1:
-            raise ValueError("band must be [low, high] with 0 <= low < high <= 1")
-        if (self.objective == "steps") != bool(self.steps):
-            raise ValueError('objective = "steps" and steps = [low, high] go together')
-        if self.steps and not 1 <= self.steps[0] <= self.steps[1]:
-            raise ValueError("steps must be [low, high] with 1 <= low <= high")
-        if self.objective != "aimed" and (self.objective == "weakness") != bool(self.weakness):
-            raise ValueError('objective = "weakness" and weakness = "a sentence" go together')
-        return self
-
 
 class DesignerSettings(ModelSettings):
-    kind: Literal["model", "agent", "backplay", "random", "teacher"] = "model"
-    ways: tuple[Way, ...] = Field(("prefix", "explore", "library", "python", "reuse"), min_length=1)
-    contract: str | None = Field(None, pattern=r"\.py$")  # the only one that `random` proposes
+    """The proposer, and the model that it may ask."""
+
+    kind: str = "model"
+    options: dict[str, Any] = Field(default_factory=dict)
     context: int = Field(4096, ge=1024)
     temperature: float = Field(0.7, ge=0, le=5)
     think: int = Field(0, ge=0)
-    repairs: int = Field(2, ge=0, le=5)  # of free Python, from the checker's messages
-    avoid_chance: bool = True  # whether random Contracts are offered only after the others
-    calls: int = Field(30, ge=1, le=1000)  # this and the next two are an agent's, for one attempt
-    probes: int = Field(8, ge=0, le=1000)  # rollouts
-    max_tokens: int = Field(2048, ge=64)  # of one call
-
-    @property
-    def uses_model(self) -> bool:
-        return self.kind in ("model", "agent")
 
     @model_validator(mode="after")
-    def _consistent(self) -> "DesignerSettings":
+    def _leaves_room(self) -> "DesignerSettings":
         if self.think > self.context // 4:
             raise ValueError("think may take a quarter of the context at most")
-        if self.kind == "agent" and self.context < 4096:
-            raise ValueError("an agent needs a context of 4096 at least")
-        if self.contract and self.kind != "random":
-            raise ValueError('contract needs kind = "random"')
         return self
 
 
 class TeacherSettings(PolicySettings):
-    """The keys that it shares with `[policy]` describe the teacher `model`."""
+    """The teachers. The keys that this shares with `[policy]` describe a model that teaches."""
 
-    kinds: tuple[TeacherKind, ...] = Field(("solver", "solution", "wins"), min_length=1)
+    kinds: tuple[str, ...] = Field(("solver", "solution", "wins"), min_length=1)
+    options: dict[str, Any] = Field(default_factory=dict)
     function: None = None
     patience: int = Field(6, ge=1, le=10_000)  # wasted steps, after which the teacher takes over
     tries: int = Field(4, ge=1, le=1000)  # episodes in which the policy or the model must win
+
+
+class LearnSettings(Strict):
+    by: str = Field("skills", min_length=1)  # a learner, or several with a plus between them
+    options: dict[str, Any] = Field(default_factory=dict)
+    rollouts: int = Field(8, ge=0, le=100_000)  # a task and round, on top of the rigger's
+    chains: int = Field(0, ge=0, le=1000)  # pairs of training tasks, mixed in
+    rounds: int = Field(1, ge=1, le=100)  # that `eval` runs
+    bare: float = Field(0, ge=0, lt=1)  # the share of a rigged arm's lesson that is bare tasks
+    adaptive: bool = False  # whether each stack's strength follows the policy in training
+
+    @property
+    def learners(self) -> list[str]:
+        return LEARNER.findall(self.by)
+
+
+class Experiment(Strict):
+    """What is to be played, rigged, learned and scored."""
+
+    description: str = ""
+    seed: int = 0
+    benchmark: BenchmarkSettings
+    chained: tuple[BenchmarkSettings, ...] = ()  # other benchmarks that a Chain may lead into
+    tasks: Tasks = Tasks()
+    policy: PolicySettings = PolicySettings()
+    designer: DesignerSettings = DesignerSettings()
+    teacher: TeacherSettings = TeacherSettings()
+    rigger: RiggerSettings = RiggerSettings()
+    learn: LearnSettings = LearnSettings()
+    skills: SkillSettings = SkillSettings()
+    train: LoraSettings = LoraSettings()
+    eval: Eval = Eval()
+    cluster: ClusterSettings | None = None
+
+    def training_tasks(self, benchmarks: Benchmarks) -> list[Task]:
+        """Return the tasks that `[tasks]` selects."""
+        return self.tasks.choose(benchmarks, self.benchmark.name, self.seed)
+
+    def held_out_tasks(self, benchmarks: Benchmarks) -> list[Task]:
+        """Return the tasks that `[eval]` selects."""
+        return self.eval.choose(benchmarks, self.benchmark.name, self.seed)
+
+    def round_tasks(self, benchmarks: Benchmarks, round: int) -> list[Task]:
+        """Return a round's tasks: all, or the next `tasks.per_round` in a seeded order."""
+        if not self.tasks.rig:
+            return []
+        tasks = self.training_tasks(benchmarks)
+        size = self.tasks.per_round
+        if size is None or size >= len(tasks):
+            return tasks
+        random.Random(self.seed).shuffle(tasks)
+        return [tasks[n % len(tasks)] for n in range((round - 1) * size, round * size)]
+
+    def bare(self, task: Task) -> Stack:
+        """Return a task of the benchmark as a stack with no components."""
+        return Stack(benchmark=self.benchmark.name, task=task.id)

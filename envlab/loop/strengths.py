@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from envlab import store
 from envlab.core.rate import Rate
 from envlab.harness.stack import Contract, Stack, Stage
-from envlab.rigger.designers.variants import prefixes, strengths
+from envlab.loop.variants import prefixes, strengths
 from envlab.store import Candidate, Database
-from envlab.store.candidates import MISTAKE
 
-LOW, HIGH = 0.25, 0.75
+LOW = 0.25
+HIGH = 0.75
 
 
 @dataclass
@@ -19,36 +19,47 @@ class Strengths:
 
     def current(self, stack: Stack) -> Stack:
         """Return the variant of a stack that is to be played now."""
-        key = stack.hash
-        return self.variants[key][self.levels[key]] if key in self.levels else stack
+        if stack.hash not in self.levels:
+            return stack
+        return self.variants[stack.hash][self.levels[stack.hash]]
 
     def follow(self, stack: Stack, rate: Rate) -> None:
         """Move one variant harder after mostly wins, and one easier after mostly losses."""
-        if (variants := self.variants.get(stack.hash)) and rate.n:
-            level, won = variants.index(self.current(stack)), rate.wins / rate.n
-            if won >= HIGH:
-                self.levels[stack.hash] = min(level + 1, len(variants) - 1)
-            elif won <= LOW:
-                self.levels[stack.hash] = max(level - 1, 0)
+        variants = self.variants.get(stack.hash)
+        if not variants or not rate.n:
+            return
+        level = variants.index(self.current(stack))
+        won = rate.wins / rate.n
+        if won >= HIGH:
+            self.levels[stack.hash] = min(level + 1, len(variants) - 1)
+        elif won <= LOW:
+            self.levels[stack.hash] = max(level - 1, 0)
 
 
-def of_candidate(db: Database, one: Candidate) -> list[Stack]:
-    """Return a candidate's strengths, easiest first. A Stage's end with the stack inside it."""
-    stacks = [store.stacks.load(db, key) for key in one.variants]
-    stage, inner = one.body.components[-1], one.body.components[:-1]
-    if isinstance(stage, Stage) and one.strategy in (MISTAKE, "prefix"):
-        base = one.body.bare().wrap(*inner)
-        if one.strategy == MISTAKE and one.report.proof:
-            path = (*stage.actions, *one.report.proof.actions)
-            lengths = range(len(path) - 1, 0 if stage.actions else -1, -1)
-            stacks = [base.wrap(Stage(actions=path[:n], origin="episode")) for n in lengths]
-        stacks.append(base)
-    return stacks
+def of_candidate(db: Database, candidate: Candidate) -> list[Stack]:
+    """Return a candidate's strengths, easiest first.
+
+    A Stage that was cut from an episode or a solution is hardest when it is left out. If a teacher
+    has won it in place of the policy, it also gets easier along that win.
+    """
+    stacks = [store.stacks.load(db, key) for key in candidate.variants]
+    *inner, stage = candidate.body.components
+    if not isinstance(stage, Stage) or stage.origin not in ("episode", "solution"):
+        return stacks
+    base = candidate.body.bare().wrap(*inner)
+    proof = candidate.report.proof
+    if proof and not candidate.rollouts:
+        whole = stage.model_copy(update={"actions": (*stage.actions, *proof.actions)})
+        stacks = prefixes(base, whole)
+        if not stage.actions:
+            stacks.append(candidate.body)
+    return [*stacks, base]
 
 
 def of_approved(db: Database) -> dict[str, list[Stack]]:
     """Return the strengths of each approved stack."""
-    return {one.stack: of_candidate(db, one) for one in store.candidates.approved(db)}
+    approved = store.candidates.approved(db)
+    return {candidate.stack: of_candidate(db, candidate) for candidate in approved}
 
 
 def of_stack(stack: Stack) -> list[Stack]:

@@ -1,103 +1,96 @@
-"""Teachers: each knows a way to win from a state that the policy has reached."""
+"""A recipe's teachers as one: asks them in order, remembers their plans, and labels episodes."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from envlab import store
 from envlab.core.records import Action
-from envlab.harness.game import Episode, Game, begin, blamed
-from envlab.harness.layer import Leg
+from envlab.harness.game import Episode, Game, run, sound
+from envlab.harness.layer import Leg, Source
 from envlab.harness.stack import Stack
-from envlab.rigger.probes import solution_of
-from envlab.rigger.settings import TeacherKind
-from envlab.rollout.runner import turn_of
+from envlab.loop.teacher import Teacher
 from envlab.rollout.sampler import Sampler
-from envlab.rollout.turn import Policy, seed_of
-from envlab.store import Arm, Label
+from envlab.store import Label, Links, Purpose, Rollout
+from envlab.store.episodes import TEACHER_POLICY
 
-OWN_WINS = 3  # of a task, that are tried
 Plan = list[Action]  # actions that win from some state
 
 
-@dataclass
-class Teacher:
-    """Asks its `kinds` in order. `control` names the arm whose own wins it may use."""
+@dataclass(frozen=True)
+class LabelledEpisode:
+    episode: Episode
+    labels: list[Label]
 
-    kinds: tuple[TeacherKind, ...]
+
+@dataclass
+class Teachers:
+    teachers: Sequence[Teacher]
     sampler: Sampler
-    control: Arm | None
-    model: Policy | None
-    tries: int  # of the model
     max_steps: int | None
-    _known: dict[tuple[str, ...], Plan | None] = field(default_factory=dict)
+    hash: str | None  # of their files and models, if they have any
+    _plans: dict[tuple[str, ...], Plan | None] = field(default_factory=dict)  # by state
 
     def plan(self, game: Game) -> Plan | None:
         """Return actions that win the game's current task from here, if a teacher knows any."""
-        leg = game.top.active.leg
-        if (key := _key(leg, [])) not in self._known:
-            plans = (self._ask(kind, game) for kind in self.kinds)
-            self._known[key] = plan = next((plan for plan in plans if plan is not None), None)
-            for n in range(1, len(plan or ()) + 1):  # following a plan needs no new one
-                self._known.setdefault(_key(leg, (plan or [])[:n]), (plan or [])[n:])
-        return self._known[key]
+        state = state_key(game.leg)
+        if state not in self._plans:
+            plans = (teacher.plan(game) for teacher in self.teachers)
+            self._remember(game.leg, next((plan for plan in plans if plan is not None), None))
+        return self._plans[state]
 
-    def wins(self, leg: Leg, plan: Plan) -> bool:
-        """Return whether a plan wins after a leg's actions, with none of its own refused."""
-        with self._after(leg, 0, len(plan)) as game:
-            for action in plan:
-                if not game.over and game.step(action).refused:
-                    return False
-            return game.finish().outcome == "won"
+    def play(self, stack: Stack, seed: int, known: Sequence[Action] = ()) -> LabelledEpisode:
+        """Play a stack for as long as a teacher knows how, and label each step.
 
-    def play(self, stack: Stack, seed: int) -> tuple[Episode, list[Label]]:
-        """Play a stack as long as a teacher knows how, and label each step."""
-        episode, labels = Episode(stack, seed), list[Label]()
-        with blamed(episode), begin(episode, self.sampler.benchmarks, self.max_steps) as game:
-            while not game.over and (plan := self.plan(game)):
-                self.sampler.job.watch(episode)
-                labels.append(label_of(game, plan[0]))
-                game.step(plan[0])
-            game.finish()
-        return episode, labels
+        If the actions in `known` win from the stack's start, they are the first plan.
+        """
+        labels: list[Label] = []
 
-    def _ask(self, kind: TeacherKind, game: Game) -> Plan | None:
-        leg, sampler = game.top.active.leg, self.sampler
-        if kind == "solver":
-            return game.top.active.env.solution_from_here()
-        if kind == "model":
-            return self._roll_out(leg)
-        if kind == "wins":
-            paths = store.episodes.own_wins(sampler.db, leg, self.control, OWN_WINS)
-        else:
-            paths = [solution_of(_bare(leg), sampler.benchmarks) or []]
-        suffixes = sorted((path[n:] for path in paths for n in range(len(path))), key=len)
-        admissible = game.admissible()
-        possible = (suffix for suffix in suffixes if not admissible or suffix[0] in admissible)
-        return next((suffix for suffix in possible if self.wins(leg, suffix)), None)
+        def follow(game: Game) -> Action | None:
+            self.sampler.job.watch(game.episode)
+            if known and not labels and wins_after(game.leg, known, self.sampler.benchmarks):
+                self._remember(game.leg, list(known))
+            plan = self.plan(game)
+            if not plan:
+                return None
+            labels.append(label_of(game, plan[0]))
+            return plan[0]
 
-    def _roll_out(self, leg: Leg) -> Plan | None:
-        assert self.model
-        source, job = self.sampler.benchmarks, self.sampler.job
-        steps = self.max_steps or source.about(leg.benchmark).max_steps
-        for attempt in range(self.tries):
-            seed = seed_of(self.sampler.seed, _key(leg, []), attempt)
-            with self._after(leg, seed, steps) as game:
-                while not game.over:
-                    job.watch(game.episode)
-                    game.step(self.model.act(turn_of(game, source), job.cancelled)[0])
-                if game.finish().outcome == "won":
-                    return [s.sent for s in game.episode.steps[len(leg.actions) :] if not s.refused]
-        return None
+        episode = Episode(stack, seed)
+        run(episode, self.sampler.benchmarks, follow, max_steps=self.max_steps)
+        return LabelledEpisode(episode, labels)
 
-    @contextmanager
-    def _after(self, leg: Leg, seed: int, steps: int) -> Iterator[Game]:
-        """Yield a copy of the bare task that has run the leg's actions, with `steps` left."""
-        episode = Episode(_bare(leg), seed)
-        with begin(episode, self.sampler.benchmarks, len(leg.actions) + steps) as game:
-            for action in leg.actions:
-                game.step(action)
-            yield game
+    def save(self, win: LabelledEpisode, links: Links) -> int:
+        """Store an episode of theirs with its labels, and return its id."""
+        db = self.sampler.db
+        rollout = Rollout(win.episode, policy=TEACHER_POLICY, model=self.hash)
+        with db.transaction():
+            number = self.sampler.save(rollout, Purpose.TRAINING, links)
+            store.labels.save(db, number, win.labels)
+        return number
+
+    def _remember(self, leg: Leg, plan: Plan | None) -> None:
+        """Keep a plan, and what is left of it in each state along it."""
+        self._plans[state_key(leg)] = plan
+        if plan:
+            for done in range(1, len(plan) + 1):
+                self._plans.setdefault(state_key(leg, plan[:done]), plan[done:])
+
+
+def wins_after(leg: Leg, plan: Sequence[Action], source: Source) -> bool:
+    """Return whether a plan wins after a leg's actions, with none of its own refused."""
+    actions = iter([*leg.actions, *plan])
+
+    def is_refused(game: Game) -> bool:
+        own_steps = game.episode.steps[len(leg.actions) :]
+        return any(step.refused for step in own_steps[-1:])
+
+    def act(game: Game) -> Action | None:
+        return None if is_refused(game) else next(actions, None)
+
+    episode = Episode(task_of(leg), 0)
+    run(episode, source, act, max_steps=len(leg.actions) + len(plan))
+    refused = any(step.refused for step in episode.steps[len(leg.actions) :])
+    return sound(episode).outcome == "won" and not refused
 
 
 def label_of(game: Game, action: Action) -> Label:
@@ -105,9 +98,12 @@ def label_of(game: Game, action: Action) -> Label:
     return Label(n=len(game.episode.steps) + 1, sent=action, admissible=game.admissible())
 
 
-def _bare(leg: Leg) -> Stack:
+def task_of(leg: Leg) -> Stack:
+    """Return a leg's task, with no components."""
     return Stack(benchmark=leg.benchmark, task=leg.task, seed=leg.seed)
 
 
-def _key(leg: Leg, more: Plan) -> tuple[str, ...]:
-    return leg.benchmark, leg.task, str(leg.seed), *(a.key for a in [*leg.actions, *more])
+def state_key(leg: Leg, further: Sequence[Action] = ()) -> tuple[str, ...]:
+    """Name the state after a leg's actions, and after further ones."""
+    actions = [action.key for action in [*leg.actions, *further]]
+    return leg.benchmark, leg.task, str(leg.seed), *actions

@@ -1,1 +1,1 @@
-"""Learning by weights: a LoRA, sampled through llama.cpp and trained with torch."""
+"""A LoRA that is trained with torch and sampled through llama.cpp. Learners of weights share it."""

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import gguf
 
-from envlab.learn.settings import TrainSettings
 from envlab.llm import filenames, files
+from envlab.lora.settings import LoraSettings
 
 PACK = 4096  # tokens in one pass, unless a single prompt is longer
 SLACK = 1.25  # what a pass may hold, over its longest prompt
@@ -43,7 +43,7 @@ class Shape:
         return size * (10 * self.width + 4 * self.inner) + 4 * (8 * self.width + self.inner)
 
 
-def needed(shape: Shape, settings: TrainSettings, context: int, size: int) -> float:
+def needed(shape: Shape, settings: LoraSettings, context: int, size: int) -> float:
     """Return the most bytes, with frozen weights of `size` bytes each."""
     layers = min(settings.layers or shape.layers, shape.layers)
     lora = layers * settings.rank * (11 * shape.width + 3 * shape.inner)

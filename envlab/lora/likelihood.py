@@ -9,9 +9,9 @@ import torch
 from torch.nn.functional import linear
 from torch.utils.checkpoint import checkpoint
 
-from envlab.learn.weights import attention
-from envlab.learn.weights.footprint import KEPT, PACK, ROWS, SLACK
 from envlab.llm.reply import Choice, Trace
+from envlab.lora import attention
+from envlab.lora.footprint import KEPT, PACK, ROWS, SLACK
 
 
 @dataclass

@@ -15,12 +15,12 @@ from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, set_peft
 from safetensors.numpy import load_file, save_file
 
 from envlab.core.errors import InputError
-from envlab.learn.settings import TrainSettings
-from envlab.learn.weights import attention, footprint, hardware
-from envlab.learn.weights.likelihood import log_probabilities, logits
 from envlab.llm import devices, lora, native, placement
 from envlab.llm.pull import Unquantised
 from envlab.llm.reply import Trace
+from envlab.lora import attention, footprint, hardware
+from envlab.lora.likelihood import log_probabilities, logits
+from envlab.lora.settings import LoraSettings
 from envlab.rollout.policy import PolicySettings
 
 
@@ -31,7 +31,7 @@ class LoraModel:
         self,
         weights: Unquantised,
         policy: PolicySettings,
-        settings: TrainSettings,
+        settings: LoraSettings,
         seed: int,
         dtype: torch.dtype | None = None,
     ) -> None:
@@ -39,8 +39,9 @@ class LoraModel:
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
         torch.set_num_threads(devices.threads(policy.threads))
         torch.manual_seed(seed)
-        self.base, self.settings, self.seed = weights, settings, seed
-        self.temperature, self.alpha = policy.temperature, 2 * settings.rank
+        self.base = weights
+        self.temperature = policy.temperature
+        self.alpha = 2 * settings.rank
         dtype = dtype or hardware.best_dtype()
         shape = footprint.Shape.of(weights.gguf)
         self.device = hardware.device_map(
@@ -83,10 +84,10 @@ class LoraModel:
         gc.collect()
         torch.cuda.empty_cache()
 
-    def optimizer(self) -> torch.optim.Optimizer:
+    def optimizer(self, learning_rate: float) -> torch.optim.Optimizer:
         """Return a new optimizer of the LoRA."""
         trained = [parameter for parameter in self.peft.parameters() if parameter.requires_grad]
-        return torch.optim.AdamW(trained, self.settings.learning_rate, weight_decay=0, fused=True)
+        return torch.optim.AdamW(trained, learning_rate, weight_decay=0, fused=True)
 
     def step(self, optimizer: torch.optim.Optimizer) -> None:
         """Apply the gradients, clipped, and reset them."""
@@ -111,15 +112,14 @@ class LoraModel:
         state = torch.load(folder / "optimizer.pt", map_location="cpu")["state"]
         optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
 
-    def imitate(
-        self, optimizer: torch.optim.Optimizer, traces: Sequence[Trace], temperature: float
-    ) -> float:
+    def imitate(self, optimizer: torch.optim.Optimizer, traces: Sequence[Trace]) -> float:
         """Make one supervised update, and return its loss: the mean over the chosen tokens."""
         if not (tokens := sum(len(trace.choices) for trace in traces)):
             return 0.0
         total = 0.0
-        for scores in log_probabilities(self.model, traces, temperature):
-            (loss := -scores.sum() / tokens).backward()  # type: ignore[no-untyped-call]
+        for scores in log_probabilities(self.model, traces, temperature=1):
+            loss = -scores.sum() / tokens
+            loss.backward()  # type: ignore[no-untyped-call]
             total += loss.item()
         self.step(optimizer)
         return total

@@ -11,56 +11,57 @@ from envlab.harness.stack import Stack
 from envlab.llm import devices, files
 from envlab.llm.native import ALL_LAYERS, Weights
 from envlab.recipe import planning, requirements, timing, warnings
-from envlab.recipe.finding import Finding
+from envlab.recipe.checkup import Checkup
+from envlab.recipe.own_parts import OwnParts
 from envlab.recipe.recipe import Recipe
 from envlab.runtime import engine
 from envlab.runtime.benchmarks import Benchmarks
 from envlab.runtime.settings import BenchmarkSettings, installed
 
 
-def examine(model: str, data: str | None) -> Iterator[Finding]:
+def examine(model: str, data: str | None) -> Iterator[Checkup]:
     """Yield a finding for each part of the machine, and for each benchmark."""
-    yield Finding("python", True, True, f"{platform.python_version()} on {platform.machine()}")
+    yield Checkup("python", True, True, f"{platform.python_version()} on {platform.machine()}")
     yield _try("sandbox", _sandbox, required=True)
     yield _try("compute", _compute)
     yield _try("model", partial(_model, model))
     docker, said = engine.diagnose()
-    yield Finding("docker", docker, False, said)
+    yield Checkup("docker", docker, False, said)
     for name in installed():
         if name not in ("gym", "openenv"):  # no benchmarks until a recipe names one
             yield _try(name, partial(_benchmark, name, data))
 
 
-def examine_recipe(recipe: Recipe) -> Iterator[Finding]:
+def examine_recipe(recipe: Recipe) -> Iterator[Checkup]:
     """Yield whether a recipe's tasks can be played, the plan of its memory, and a rough time."""
     yield _try("compute", _compute)
     with recipe.benchmarks() as benchmarks:
         yield (found := _try(recipe.benchmark.name, partial(_tasks, recipe, benchmarks), True))
         if found.ok:
             for line in warnings.set_aside(recipe, benchmarks, held_out=False):
-                yield Finding("task", False, False, line)
+                yield Checkup("task", False, False, line)
             for line in warnings.no_solutions(recipe, benchmarks):
-                yield Finding("solutions", False, False, line)
+                yield Checkup("solutions", False, False, line)
     yield from costs(recipe)
 
 
-def costs(recipe: Recipe) -> Iterator[Finding]:
+def costs(recipe: Recipe) -> Iterator[Checkup]:
     """Yield the plan of a recipe's memory, and a rough time."""
     yield from planning.findings(recipe)
     yield _try("time", partial(timing.estimate, recipe))
 
 
 def _tasks(recipe: Recipe, benchmarks: Benchmarks) -> str:
-    requirements.require_rigging(recipe, benchmarks)
+    requirements.require_rigging(OwnParts(recipe).parts(recipe), benchmarks)
     requirements.require_tasks(recipe, benchmarks)
     return counted(len(recipe.training_tasks(benchmarks)), "task")
 
 
-def _try(name: str, check: Callable[[], str], required: bool = False) -> Finding:
+def _try(name: str, check: Callable[[], str], required: bool = False) -> Checkup:
     try:
-        return Finding(name, True, required, check())
+        return Checkup(name, True, required, check())
     except EnvlabError as error:
-        return Finding(name, False, required, str(error))
+        return Checkup(name, False, required, str(error))
 
 
 def _sandbox() -> str:

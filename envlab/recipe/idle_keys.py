@@ -1,73 +1,68 @@
 """Finds the keys that can have no effect, given the rest of their recipe."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from envlab.learn.settings import ImitationSettings
-from envlab.llm.model import ModelSettings
-from envlab.rigger.settings import TeacherSettings
+from envlab.loop.finding import KINDS
+from envlab.loop.parts import Parts
+from envlab.loop.settings import TeacherSettings
 from envlab.rollout.policy import PolicySettings
-from envlab.store.knowledge import SkillSettings
-
-Tables = dict[str, Any]  # a whole recipe, as data
-Rule = tuple[str, tuple[str, ...], str]  # a table, its keys, and why they have no effect
 
 PROMPT = ("style", "examples", "temperature", "max_tokens", "top_k", "top_p", "min_p")
-GRPO = ("groups", "learning_rate", "warm_start", "advantage")
 
 
-def of(recipe: Tables) -> dict[str, str]:
-    """Return why, for each key that can have no effect in this recipe."""
-    rules = [*_models(recipe), *_rigging(recipe), *_learning(recipe)]
-    return {f"{table}.{key}": why for table, keys, why in rules for key in keys}
+class Idle(NamedTuple):
+    table: str
+    keys: Iterable[str]
+    why: str
 
 
-def _models(recipe: Tables) -> Iterator[Rule]:
+def of(parts: Parts) -> dict[str, str]:
+    """Return why, for each key that can have no effect in the recipe of these parts."""
+    found = list(_of_models(parts))
+    if parts.are_known:  # a user's own part may read any key
+        found += [*_of_other_parts(parts), *_of_unasked_models(parts)]
+    idle = {f"{table}.{key}": why for table, keys, why in found for key in keys}
+    for part in parts.every():
+        idle |= part.idle_keys()
+    return idle
+
+
+def _of_models(parts: Parts) -> Iterator[Idle]:
+    experiment = parts.experiment
     for role in ("policy", "designer", "teacher"):
-        if recipe[role]["url"]:
-            yield role, ("gpu_layers",), "a server places its own model"
+        if getattr(experiment, role).url:
+            yield Idle(role, ["gpu_layers"], "a server places its own model")
         else:
-            yield role, ("api_key_env",), f"{role}.url names no server"
-    follows = recipe["designer"]["template"] == recipe["policy"]["template"]
-    designer_reads_it = follows and recipe["designer"]["kind"] in ("model", "agent")
-    if (style := recipe["policy"]["style"]) in ("transcript", "compact") and not designer_reads_it:
-        yield "policy", ("template",), f'style = "{style}" is no chat'
-    if recipe["policy"]["function"]:
-        keys = (*PROMPT, "lora")
-        yield "policy", keys, "policy.function plays in place of the model"
+            yield Idle(role, ["api_key_env"], f"{role}.url names no server")
+    policy = experiment.policy
+    is_shared = parts.proposer.asks_designer and experiment.designer.template == policy.template
+    if policy.style in ("transcript", "compact") and not is_shared:
+        yield Idle("policy", ["template"], f'style = "{policy.style}" is no chat')
+    if policy.function:
+        yield Idle("policy", [*PROMPT, "lora"], "policy.function plays in place of the model")
 
 
-def _rigging(recipe: Tables) -> Iterator[Rule]:
-    kind = recipe["designer"]["kind"]
-    objective = recipe["rigger"]["objective"]
-    writes_notes = recipe["learn"]["by"] == "skills" and "note" in recipe["skills"]["forms"]
-    if kind != "agent":
-        yield "designer", ("calls", "probes", "max_tokens"), 'designer.kind is not "agent"'
-    if kind not in ("model", "agent"):
-        why = f'designer.kind = "{kind}" uses no model'
-        yield "designer", ("ways", "repairs", "avoid_chance"), why
-        if not writes_notes:
-            yield "designer", ("temperature", "think"), why
-    if kind == "teacher":
-        yield "rigger", ("attempts",), "a teacher makes one attempt"
-    if objective not in ("band", "weakness", "aimed"):
-        yield "rigger", ("band",), f'rigger.objective is "{objective}"'
+def _of_other_parts(parts: Parts) -> Iterator[Idle]:
+    """Yield the keys that only parts have which the recipe has not chosen."""
+    for kind in KINDS:
+        named = getattr(getattr(parts.experiment, kind.table), kind.key)
+        chosen = parts.of_kind(kind)
+        used = {(part.table, key) for part in chosen for key in part.Settings.model_fields}
+        for other in map(kind.built_in, kind.names()):
+            if other.table and other.table != "train":  # `envlab train` reads that in any case
+                keys = [
+                    key for key in other.Settings.model_fields if (other.table, key) not in used
+                ]
+                yield Idle(other.table, keys, f'{kind.table}.{kind.key} is "{named}"')
 
 
-def _learning(recipe: Tables) -> Iterator[Rule]:
-    by = recipe["learn"]["by"]
-    why = f'learn.by is "{by}"'
-    imitates = by in ("imitation", "imitation+grpo")
-    if by != "skills":
-        yield "skills", tuple(SkillSettings.model_fields), why
-    if not imitates:
-        yield "imitation", tuple(ImitationSettings.model_fields), why
-    if by == "imitation":
-        yield "learn", ("rollouts",), why
-        yield "train", GRPO, f"{why}, and this is for GRPO. Imitation has the table [imitation]"
-    if recipe["designer"]["kind"] != "teacher" and not imitates:
-        why = 'only designer.kind = "teacher" and imitation ask a teacher'
-        yield "teacher", tuple(TeacherSettings.model_fields), why
-    elif "model" not in recipe["teacher"]["kinds"]:
-        keys = (*ModelSettings.model_fields, *PolicySettings.model_fields)
-        yield "teacher", keys, 'teacher.kinds lacks "model"'
+def _of_unasked_models(parts: Parts) -> Iterator[Idle]:
+    if not any(part.asks_designer for part in parts.every()):
+        why = f'designer.kind = "{parts.proposer.name}" uses no model'
+        yield Idle("designer", ["temperature", "think"], why)
+    if not any(part.asks_teachers for part in parts.every()):
+        why = "neither its designer, its objective nor its learner asks a teacher"
+        yield Idle("teacher", TeacherSettings.model_fields, why)
+    elif not any(teacher.roles() for teacher in parts.teachers):
+        yield Idle("teacher", PolicySettings.model_fields, "no model is among teacher.kinds")

@@ -6,11 +6,14 @@ from typing import Any
 
 from envlab.core.paths import expanded
 from envlab.llm import filenames
+from envlab.loop.finding import KINDS, file_of, is_file, short_name
+from envlab.loop.settings import LEARNER
 
 MODEL_KEYS = ("model", "embedder")  # each a name, or else a file
 PATH_KEYS = ("data", "lora", "template")
 PYTHON_KEYS = ("name", "adapter", "contract")  # each a path if it ends in .py
 TABLES = ("benchmark", "policy", "designer", "teacher", "skills")
+PART_KEYS = [f"{kind.table}.{kind.key}" for kind in KINDS]
 
 
 def anchor(data: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -25,6 +28,7 @@ def anchor(data: dict[str, Any], folder: Path) -> dict[str, Any]:
                 continue
         if key not in PYTHON_KEYS or text.endswith(".py"):
             _set(table, key, str(path.resolve()))
+    _replace_in_parts(data, lambda text: str((folder / expanded(text)).resolve()))
     return data
 
 
@@ -32,10 +36,47 @@ def replace(data: dict[str, Any], change: Callable[[str], str]) -> None:
     """Replace each text that may be a path, those among an adapter's options too."""
     for table, key, text in _texts(data):
         _set(table, key, change(text))
+    _replace_in_parts(data, change)
     for table in _tables(data):
         for key, value in table.get("options", {}).items():
             if isinstance(value, str):
                 table["options"][key] = change(value)
+
+
+def part_files(data: dict[str, Any]) -> Iterator[tuple[str, Path]]:
+    """Yield the file of each of the user's own parts, with the key that names it."""
+    for kind in KINDS:
+        for name in _part_names(data[kind.table][kind.key]):
+            if is_file(name):
+                yield f"{kind.table}.{kind.key}", file_of(name)
+
+
+def name_the_same_parts(key: str, first: Any, second: Any) -> bool:
+    """Return whether two values of a key differ only in the folders of their parts' files."""
+    if key not in PART_KEYS:
+        return False
+    first_names = [Path(name).name for name in _part_names(first)]
+    return first_names == [Path(name).name for name in _part_names(second)]
+
+
+def _part_names(value: Any) -> list[str]:
+    if isinstance(value, list | tuple):
+        return [str(name) for name in value]
+    return LEARNER.findall(str(value))
+
+
+def _replace_in_parts(data: dict[str, Any], change: Callable[[str], str]) -> None:
+    for kind in KINDS:
+        table = data.get(kind.table)
+        if not isinstance(table, dict):
+            continue
+        names = _part_names(table.get(kind.key))
+        if any(map(is_file, names)):
+            names = [
+                f"{change(str(file_of(name)))}:{short_name(name)}" if is_file(name) else name
+                for name in names
+            ]
+            table[kind.key] = "+".join(names) if isinstance(table[kind.key], str) else names
 
 
 def _tables(data: dict[str, Any]) -> list[dict[str, Any]]:

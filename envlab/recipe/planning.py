@@ -6,13 +6,13 @@ from importlib.util import find_spec
 import psutil
 
 from envlab.core.extras import missing_extra
-from envlab.learn.weights import footprint
 from envlab.llm import files, memory
-from envlab.recipe.finding import Finding
+from envlab.lora import footprint
+from envlab.recipe.checkup import Checkup
 from envlab.recipe.recipe import Recipe
 
 
-def findings(recipe: Recipe) -> Iterator[Finding]:
+def findings(recipe: Recipe) -> Iterator[Checkup]:
     """Yield the plan. Nothing is loaded: the files' headers are enough."""
     named = {"policy": recipe.policy, "teacher": recipe.teacher, "designer": recipe.designer}
     roles = {name: role for name, role in named.items() if role in recipe.roles()}
@@ -20,20 +20,21 @@ def findings(recipe: Recipe) -> Iterator[Finding]:
     plan = memory.plan([role for role in roles.values() if role not in absent])
     for name, role in roles.items():
         if role.url:
-            yield Finding(
+            yield Checkup(
                 name, True, True, f"{role.model} is on a server, and takes no memory here"
             )
         elif role in absent:
             cure = f"Run `envlab models pull {role.model}` to plan it."
-            yield Finding(name, False, True, f"{role.model} is not on disk. {cure}")
+            yield Checkup(name, False, True, f"{role.model} is not on disk. {cure}")
         else:
-            yield Finding(name, True, True, f"{role.model}: {_layout(plan.layouts[role])}")
+            yield Checkup(name, True, True, f"{role.model}: {_layout(plan.layouts[role])}")
     if plan.layouts:
         said = (
             f"{_gb(plan.needed)} of {_gb(plan.free)} free {'on the GPU' if plan.gpu else 'in RAM'}"
         )
-        yield Finding("memory", plan.fits, True, said + "; the models take turns" * plan.swaps)
-    if recipe.learn.trains and recipe.policy in plan.layouts:
+        yield Checkup("memory", plan.fits, True, said + "; the models take turns" * plan.swaps)
+    trains = any(learner.trains for learner in recipe.parts().learners)
+    if trains and recipe.policy in plan.layouts:
         yield _training(recipe, plan.layouts[recipe.policy].context)
 
 
@@ -43,10 +44,10 @@ def _layout(one: memory.Layout) -> str:
     return f"{said}tokens, {one.parallel} at once, {where}"
 
 
-def _training(recipe: Recipe, context: int) -> Finding:
+def _training(recipe: Recipe, context: int) -> Checkup:
     if not find_spec("torch"):
-        return Finding("training", False, True, str(missing_extra("It", "train")))
-    from envlab.learn.weights import hardware
+        return Checkup("training", False, True, str(missing_extra("It", "train")))
+    from envlab.lora import hardware
 
     shape, dtype = footprint.Shape.of(files.locate(recipe.policy.model)), hardware.best_dtype()
     needed = footprint.needed(shape, recipe.train, context, dtype.itemsize)
@@ -56,7 +57,7 @@ def _training(recipe: Recipe, context: int) -> Finding:
     said = (
         f"at most {_gb(needed)} of {_gb(free)} free, in {kind} on {where}, with llama.cpp unloaded"
     )
-    return Finding("training", needed <= free, True, said)
+    return Checkup("training", needed <= free, True, said)
 
 
 def _gb(size: float) -> str:

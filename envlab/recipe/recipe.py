@@ -1,25 +1,20 @@
 """The settings of an experiment."""
 
-import random
 from collections.abc import Iterator
 from typing import Any
 
 from pydantic import PrivateAttr, model_validator
 
-from envlab.core.records import Task
-from envlab.harness.files import Strict
-from envlab.harness.stack import Stack
-from envlab.learn.settings import ImitationSettings, LearnSettings, TrainSettings
+from envlab.criteria import RiggerTable
+from envlab.learners.grpo.settings import TrainSettings
+from envlab.learners.imitation import ImitationSettings
 from envlab.llm.model import ModelSettings
-from envlab.recipe import idle_keys, trust
+from envlab.loop.parts import Parts
+from envlab.loop.settings import Experiment
+from envlab.proposers import DesignerTable
+from envlab.recipe import idle_keys, paths, trust
 from envlab.recipe.origin import RecipeOrigin
-from envlab.recipe.selection import Eval, Tasks
-from envlab.rigger.settings import DesignerSettings, RiggerSettings, TeacherKind, TeacherSettings
-from envlab.rollout.cluster import ClusterSettings
-from envlab.rollout.policy import PolicySettings
 from envlab.runtime.benchmarks import Benchmarks
-from envlab.runtime.settings import BenchmarkSettings
-from envlab.store.knowledge import SkillSettings
 
 # These say where and how fast a session runs, not what it measures, so a resume may change them.
 PLACEMENT = {"description", "data", "runtime", "threads", "gpu_layers", "parallel", "timeout"}
@@ -30,22 +25,13 @@ LEARNING = {"learn", "skills", "train", "imitation", "eval"}
 SHARED = ("model", "template", "url", "api_key_env", "context", "threads", "gpu_layers", "timeout")
 
 
-class Recipe(Strict):
-    description: str = ""
-    seed: int = 0
-    benchmark: BenchmarkSettings
-    chained: tuple[BenchmarkSettings, ...] = ()  # other benchmarks that a Chain may lead into
-    tasks: Tasks = Tasks()
-    policy: PolicySettings = PolicySettings()
-    designer: DesignerSettings = DesignerSettings()
-    teacher: TeacherSettings = TeacherSettings()
-    rigger: RiggerSettings = RiggerSettings()
-    learn: LearnSettings = LearnSettings()
-    skills: SkillSettings = SkillSettings()
+class Recipe(Experiment):
+    """An experiment, whose tables also have the keys of the built-in parts."""
+
+    designer: DesignerTable = DesignerTable()
+    rigger: RiggerTable = RiggerTable()
     train: TrainSettings = TrainSettings()
     imitation: ImitationSettings = ImitationSettings()
-    eval: Eval = Eval()
-    cluster: ClusterSettings | None = None
     _origin: RecipeOrigin = PrivateAttr(RecipeOrigin())
 
     @model_validator(mode="before")
@@ -65,19 +51,9 @@ class Recipe(Strict):
 
     @model_validator(mode="after")
     def _consistent(self) -> "Recipe":
-        if self.rigger.weakness and not self.designer.uses_model:
-            raise ValueError('only designer.kind = "model" or "agent" can read rigger.weakness')
-        if self.tasks.per_round and not self.corrects:
-            raise ValueError('tasks.per_round needs designer.kind = "teacher"')
         if self.eval.max_steps and self.cluster:
             raise ValueError("eval.max_steps goes without [cluster]")
-        if self.corrects:
-            if self.rigger.objective == "aimed":
-                raise ValueError("a teacher's Stages have no test of aim")
-            if self.cluster or self.rigger.rounds > 1 or "backplay" in self.eval.arms:
-                raise ValueError("a teacher goes without [cluster], rigger.rounds and backplay")
-            if not self.teachers:
-                raise ValueError("a solver or a known solution needs rigger.use_solutions = true")
+        self.parts().check_recipe()
         return self
 
     @property
@@ -90,30 +66,14 @@ class Recipe(Strict):
         copy._origin = origin
         return copy
 
-    @property
-    def corrects(self) -> bool:
-        """Whether Stages are cut from the policy's mistakes, in place of being designed."""
-        return self.designer.kind == "teacher"
-
-    @property
-    def attempts(self) -> int:
-        """The candidates that a designer may write for one task."""
-        return 0 if self.corrects else self.rigger.attempts
-
-    @property
-    def teachers(self) -> tuple[TeacherKind, ...]:
-        """The teachers to ask, in order. A solver and a known solution need permission."""
-        allowed = self.rigger.use_solutions
-        return tuple(kind for kind in self.teacher.kinds if allowed or kind in ("wins", "model"))
+    def parts(self) -> Parts:
+        """Return its parts, to plan with. This runs no file: an interface stands in for each."""
+        return Parts(self)
 
     def roles(self, own_policy: bool = False, rigs: bool = True) -> list[ModelSettings]:
         """Return the models that rigging uses, or else scoring. `own_policy` is a function."""
         roles: list[ModelSettings] = [] if own_policy or self.policy.function else [self.policy]
-        if not rigs:
-            return roles
-        if "model" in self.teachers:
-            roles.append(self.teacher)
-        return [*roles, self.designer] if self.designer.uses_model else roles
+        return roles + self.parts().roles() if rigs else roles
 
     def benchmarks(self) -> Benchmarks:
         """Return a new pool of the recipe's benchmarks, which the caller closes.
@@ -123,34 +83,17 @@ class Recipe(Strict):
         trust.require(self.model_dump(), self.origin)
         return Benchmarks(self.benchmark, *self.chained)
 
-    def training_tasks(self, benchmarks: Benchmarks) -> list[Task]:
-        """Return the tasks that `[tasks]` selects."""
-        return self.tasks.choose(benchmarks, self.benchmark.name, self.seed)
-
-    def held_out_tasks(self, benchmarks: Benchmarks) -> list[Task]:
-        """Return the tasks that `[eval]` selects."""
-        return self.eval.choose(benchmarks, self.benchmark.name, self.seed)
-
-    def round_tasks(self, benchmarks: Benchmarks, round: int) -> list[Task]:
-        """Return a round's tasks: all, or the next `tasks.per_round` in a seeded order."""
-        tasks = self.training_tasks(benchmarks) if self.tasks.rig else []
-        if (size := self.tasks.per_round or len(tasks)) >= len(tasks):
-            return tasks
-        random.Random(self.seed).shuffle(tasks)
-        return [tasks[n % len(tasks)] for n in range((round - 1) * size, round * size)]
-
-    def bare(self, task: Task) -> Stack:
-        """Return a task of the benchmark as a stack with no components."""
-        return Stack(benchmark=self.benchmark.name, task=task.id)
-
     def differences(self, other: "Recipe") -> list[str]:
         """Return the keys that make `other` a different experiment."""
         return [key for key in self.contrast(other) if key.partition(".")[0] not in LEARNING]
 
     def contrast(self, other: "Recipe") -> dict[str, tuple[Any, Any]]:
         """Return both values of each key that differs, but for where and how fast they run."""
-        changes = self.changes(other)
-        return {key: values for key, values in changes.items() if not is_placement(key)}
+        return {
+            key: (mine, theirs)
+            for key, (mine, theirs) in self.changes(other).items()
+            if not is_placement(key) and not paths.name_the_same_parts(key, mine, theirs)
+        }
 
     def changes(self, other: "Recipe") -> dict[str, tuple[Any, Any]]:
         """Return both values of each key that differs, and has an effect in both recipes."""
@@ -165,7 +108,7 @@ class Recipe(Strict):
 
     def idle_keys(self) -> dict[str, str]:
         """Return why, for each key that can have no effect here."""
-        return idle_keys.of(self.model_dump())
+        return idle_keys.of(self.parts())
 
     def flat(self) -> dict[str, Any]:
         """Return each value under its whole key, such as `policy.model`."""

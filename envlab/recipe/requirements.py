@@ -3,16 +3,12 @@
 `learning` asks also for what follows rigging, and `rigs=False` only for what a score needs.
 """
 
-from pathlib import Path
-
 from envlab.core.environment import Progress
 from envlab.core.errors import EnvlabError
-from envlab.harness.library import read_contract
-from envlab.learn.weights import base
 from envlab.llm import files, pull
 from envlab.llm.models import Models
+from envlab.loop.parts import Parts
 from envlab.recipe.recipe import Recipe
-from envlab.rigger.objective import Objective
 from envlab.rollout import function
 from envlab.runtime.benchmarks import Benchmarks
 
@@ -20,14 +16,10 @@ from envlab.runtime.benchmarks import Benchmarks
 def absent_models(recipe: Recipe, *, learning: bool = False, rigs: bool = True) -> list[str]:
     """Return the names of the models that still have to be downloaded."""
     names = [role.model for role in recipe.roles(rigs=rigs) if not role.url]
-    if learning and recipe.learn.by == "skills":
-        names.append(recipe.skills.embedder)
-        if "note" in recipe.skills.forms and not recipe.designer.url:
-            names.append(recipe.designer.model)
     absent = [name for name in names if not files.on_disk(name)]
-    trained = learning and recipe.learn.trains and not (recipe.policy.url or recipe.policy.function)
-    if trained and not pull.unquantised_on_disk(recipe.policy.model):
-        absent.append(recipe.policy.model)
+    if learning:
+        for learner in recipe.parts().learners:
+            absent += learner.absent_models()
     return list(dict.fromkeys(absent))
 
 
@@ -35,16 +27,11 @@ def fetch_models(
     recipe: Recipe, progress: Progress, *, learning: bool = False, rigs: bool = True
 ) -> None:
     """Download the absent models."""
-    for name in absent_models(recipe, learning=learning, rigs=rigs):
+    for name in absent_models(recipe, rigs=rigs):
         pull.pull(name, progress)
-    if learning and recipe.learn.trains:
-        fetch_for_training(recipe, progress)
-
-
-def fetch_for_training(recipe: Recipe, progress: Progress) -> pull.Unquantised:
-    """Refuse a policy that cannot be trained, and return its weights, downloaded if need be."""
-    base.require(recipe.policy, grpo=recipe.learn.by != "imitation")
-    return pull.unquantised(recipe.policy.model, progress)
+    if learning:
+        for learner in recipe.parts().learners:
+            learner.fetch(progress)
 
 
 def require_tasks(recipe: Recipe, benchmarks: Benchmarks) -> None:
@@ -54,14 +41,13 @@ def require_tasks(recipe: Recipe, benchmarks: Benchmarks) -> None:
     benchmarks.require(map(recipe.bare, recipe.training_tasks(benchmarks)))
 
 
-def require_rigging(recipe: Recipe, benchmarks: Benchmarks, *, own_policy: bool = False) -> None:
-    """Raise `InputError` if the objective cannot be met, or the designer's Contract be read."""
-    limit = recipe.tasks.max_steps or benchmarks.about(recipe.benchmark.name).max_steps
-    if recipe.designer.contract:
-        read_contract(Path(recipe.designer.contract))
-    if not recipe.corrects:
-        own_policy = own_policy or bool(recipe.policy.function)
-        Objective(recipe.rigger).require(1.0 if own_policy else recipe.policy.temperature, limit)
+def require_rigging(parts: Parts, benchmarks: Benchmarks) -> None:
+    """Raise `InputError` if the proposer cannot work, or the criterion cannot be met."""
+    experiment = parts.experiment
+    policy = experiment.policy
+    limit = experiment.tasks.max_steps or benchmarks.about(experiment.benchmark.name).max_steps
+    parts.proposer.require()
+    parts.criterion.require(1.0 if policy.function else policy.temperature, limit)
 
 
 def problems(recipe: Recipe, *, rigs: bool = True) -> list[str]:
@@ -70,7 +56,7 @@ def problems(recipe: Recipe, *, rigs: bool = True) -> list[str]:
     with recipe.benchmarks() as benchmarks:
         for check in (
             lambda: absent_models(recipe) or Models(*recipe.roles(rigs=rigs)).paths(),
-            lambda: require_rigging(recipe, benchmarks) if rigs else None,
+            lambda: require_rigging(recipe.parts(), benchmarks) if rigs else None,
             lambda: require_tasks(recipe, benchmarks),
         ):
             try:

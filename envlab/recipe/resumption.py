@@ -8,10 +8,10 @@ from typing import Any
 from envlab import store
 from envlab.core.errors import InputError
 from envlab.harness.files import validate
+from envlab.loop.selection import Selection
 from envlab.recipe import paths
 from envlab.recipe.origin import RecipeOrigin
 from envlab.recipe.recipe import Recipe
-from envlab.recipe.selection import Selection
 from envlab.store import Database, meta
 
 SELECTION = tuple(f"tasks.{key}" for key in (*Selection.model_fields, "rig"))
@@ -41,14 +41,12 @@ def settled(db: Database | None, given: Recipe | None) -> Recipe:
         if iterations and not same_benchmark:
             raise refusal(db, ["benchmark.name"])
         return given
-    if stored.policy.revision < given.policy.revision:
-        given = _unless_asked(given, stored, ["policy.revision"])
     if not given.policy.function and not given.origin.asks_for("policy.model", "policy.url"):
         given = _unless_asked(given, stored, ["policy.function"])
     if first := meta.FIRST_RECIPE.get(db):  # it still resumes the session that has outgrown it
         began = validate(Recipe, first, db.path)
-        as_begun = [key for key in SIZE if attrgetter(key)(given) == attrgetter(key)(began)]
-        given = _unless_asked(given, stored, as_begun)
+        unchanged = [key for key in SIZE if attrgetter(key)(given) == attrgetter(key)(began)]
+        given = _unless_asked(given, stored, unchanged)
     changed = stored.differences(given)
     if fixed := [key for key in changed if key not in GROWING and not is_known_by_content(key)]:
         raise refusal(db, fixed)

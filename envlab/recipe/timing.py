@@ -8,17 +8,15 @@ import numpy as np
 from envlab.core.errors import InputError
 from envlab.core.remaining import duration
 from envlab.harness.game import deterministic
-from envlab.learn.weights.footprint import Shape
 from envlab.llm import devices, files
 from envlab.llm.model import ModelSettings
+from envlab.loop.probes import Prober
+from envlab.lora.footprint import Shape
 from envlab.recipe.recipe import Recipe
-from envlab.rigger.probes import Prober
 from envlab.runtime.benchmarks import Benchmarks
 
-EPISODES = 20  # that rigging one task takes: its baseline and one or two verdicts
 WRITTEN = 4  # a token that a model writes costs as much as this many that it reads
-DESIGNING = {"model": 2_500, "agent": 30_000}  # for one task, in tokens that are read
-COSTLY_STEP = 800  # the same for one step, where a walk is too costly to find out
+COSTLY_STEP = 800  # tokens that are read for one step, where a walk is too costly to find out
 GPU_FLOPS = 2e13  # assumed, for a card of a workstation
 SPREAD = 2  # the time may be this many times shorter or longer
 
@@ -35,9 +33,10 @@ def estimate(recipe: Recipe) -> str:
     with recipe.benchmarks() as benchmarks:
         tasks = len(recipe.training_tasks(benchmarks))
         episode = seconds(recipe.policy, _tokens(recipe, benchmarks))
-    rigging = episode * (1 if recipe.corrects else EPISODES)
-    if recipe.designer.uses_model:
-        rigging += seconds(recipe.designer, DESIGNING[recipe.designer.kind])
+    proposer = recipe.parts().proposer
+    rigging = episode * proposer.episodes_in_all
+    if proposer.asks_designer:
+        rigging += seconds(recipe.designer, proposer.tokens)
     rigged = min(tasks, recipe.tasks.per_round or tasks)
     scoring = _span(tasks * recipe.tasks.seeds * episode)
     return f"roughly {scoring} to score and {_span(rigged * rigging)} to rig, without learning"

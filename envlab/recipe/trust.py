@@ -16,6 +16,7 @@ from platformdirs import user_state_path
 from envlab.core import local_code
 from envlab.core.digests import digest, digest_bytes
 from envlab.core.errors import InputError
+from envlab.recipe import paths
 from envlab.recipe.origin import RecipeOrigin
 
 Tables = dict[str, Any]  # a whole recipe, as data
@@ -45,6 +46,7 @@ def reaches(recipe: Tables) -> list[Reach]:
         found += _of_benchmark("chained", benchmark)
     if function := recipe["policy"]["function"]:
         found.append(_file("policy.function", function.rpartition(":")[0]))
+    found += [_file(key, str(file)) for key, file in paths.part_files(recipe)]
     for role in ("policy", "designer", "teacher"):
         if url := recipe[role]["url"]:
             found.append(_server(role, url, recipe[role]["api_key_env"]))

@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from envlab.core.errors import BenchmarkError
+from envlab.loop.probes import solution_of
 from envlab.recipe.recipe import Recipe
-from envlab.rigger.probes import solution_of
 from envlab.runtime.benchmarks import Benchmarks
 
 TRIED = 6  # tasks that are asked for a solution. A selection begins with one of each kind
@@ -21,7 +21,7 @@ def no_solutions(recipe: Recipe, benchmarks: Benchmarks, *, rigs: bool = True) -
     """Return a line if the recipe asks for known solutions, and its tasks have none."""
     asks = {
         "policy.examples": recipe.policy.examples and not recipe.policy.function,
-        "teacher.examples": rigs and "model" in recipe.teachers and recipe.teacher.examples,
+        "teacher.examples": rigs and recipe.teacher in recipe.roles() and recipe.teacher.examples,
         "rigger.use_solutions": rigs and recipe.rigger.use_solutions,
     }
     if keys := " and ".join(key for key, asked in asks.items() if asked):

@@ -1,13 +1,13 @@
 """Finds the skills that suit a task, and hands them to a policy."""
 
-import hashlib
 import threading
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
 
+from envlab.core.digests import digest
 from envlab.core.records import Action
 from envlab.llm.model import Embed, Vector
 from envlab.llm.reply import Reply
@@ -66,10 +66,11 @@ class SkillPolicy:
 
     def __init__(self, policy: Policy, bank: Bank, embedder: str) -> None:
         """`embedder` is the hash of the bank's."""
-        self.policy, self.bank, self.model = policy, bank, policy.model
-        settings = bank.settings.model_dump_json(exclude={"embedder", "forms"})
-        parts = repr((policy.hash, embedder, settings, bank.skills))
-        self.hash = hashlib.sha256(parts.encode()).hexdigest()[:16]
+        self.policy = policy
+        self.bank = bank
+        self.model = policy.model
+        settings = bank.settings.model_dump(exclude={"embedder", "forms"})
+        self.hash = digest(policy.hash, embedder, settings, list(map(asdict, bank.skills)))
 
     @property
     def parallel(self) -> int:

@@ -1,9 +1,9 @@
 """A policy that is given one line of advice, as a skill."""
 
-import hashlib
 import threading
 from dataclasses import replace
 
+from envlab.core.digests import digest
 from envlab.core.records import Action
 from envlab.llm.reply import Reply
 from envlab.rollout.turn import Policy, Turn
@@ -12,9 +12,10 @@ from envlab.store import Skill
 
 class HintedPolicy:
     def __init__(self, policy: Policy, hint: str) -> None:
-        self.policy, self.model = policy, policy.model
+        self.policy = policy
+        self.model = policy.model
         self.skill = Skill("note", "Advice", "always", hint)
-        self.hash = hashlib.sha256(repr((policy.hash, hint)).encode()).hexdigest()[:16]
+        self.hash = digest(policy.hash, hint)
 
     @property
     def parallel(self) -> int:

@@ -7,13 +7,12 @@ from itertools import accumulate
 from envlab.core.records import Action
 
 Count = Callable[[str], int]
-BLOCK = 4  # steps that revision 1 drops at once
 REFILL = 0.75  # of the room is left in use after a cut, so that the prompt's start stays cached
 LEFT_OUT = "[left out]"
 
 
 @dataclass(frozen=True)
-class Step:
+class PromptStep:
     """`menu` lists the actions that were offered before it."""
 
     action: Action
@@ -23,13 +22,13 @@ class Step:
     thought: str = ""
 
 
-def cost(step: Step, count: Count, marks: int) -> int:
+def cost(step: PromptStep, count: Count, marks: int) -> int:
     """Return a step's tokens, with `marks` for what stands around it."""
     texts = step.written, step.seen, step.menu, step.thought
     return marks + sum(count(text) for text in texts if text)
 
 
-def shorten(steps: list[Step], room: int, count: Count, marks: int) -> list[Step]:
+def shorten(steps: list[PromptStep], room: int, count: Count, marks: int) -> list[PromptStep]:
     """Return the steps that fit. Old menus and thoughts go first, then observations, then actions.
 
     The cuts of earlier turns are made again, so a prompt only grows until the room is full.
@@ -56,11 +55,3 @@ def shorten(steps: list[Step], room: int, count: Count, marks: int) -> list[Step
             while used(n) > target and dropped < unseen:
                 dropped += 1
     return [*brief[dropped:unseen], *plain[unseen:stripped], *steps[stripped:]]
-
-
-def drop_oldest(steps: list[Step], room: int, count: Count, marks: int) -> list[Step]:
-    """Return the last steps that fit, as revision 1 does."""
-    costs, dropped = [cost(step, count, marks) for step in steps], 0
-    while dropped < len(steps) - 1 and sum(costs[dropped:]) > room:
-        dropped = min(dropped + BLOCK, len(steps) - 1)
-    return steps[dropped:]

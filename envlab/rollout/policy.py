@@ -1,6 +1,5 @@
 """A language model as the policy. Its output is constrained, so an action always parses."""
 
-import hashlib
 import json
 import threading
 from collections.abc import Callable
@@ -10,23 +9,23 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
+from envlab.core.digests import digest
 from envlab.core.records import Action, Tool
 from envlab.llm.messages import arguments_schema, record
 from envlab.llm.model import ModelSettings, Request, fitted
 from envlab.llm.models import Models
 from envlab.llm.reply import Reply, Trace
-from envlab.llm.truncation import NO_TRUNCATION
 from envlab.rollout import prompt
 from envlab.rollout.examples import Examples
 from envlab.rollout.turn import Turn
 
 CHOICE_TOKENS = 64  # room left for an admissible action
 SAMPLED = {"context", "style", "examples", "temperature", "think", "max_tokens"}
+SAMPLED |= {"top_k", "top_p", "min_p"}
 
 
 class PolicySettings(ModelSettings):
     style: Literal["chat", "tools", "transcript", "compact"] = "chat"
-    revision: Literal[1, 2] = 2  # of the prompts. A session keeps the one that it began with
     examples: int = Field(0, ge=0, le=8)
     temperature: float = Field(0.7, ge=0, le=5)
     think: int = Field(0, ge=0)
@@ -58,10 +57,7 @@ class ModelPolicy:
 
     @cached_property
     def hash(self) -> str:
-        # Newer keys count only where they matter, so that stored rollouts keep their policy.
-        newer = {*self.settings.truncation.given, *["revision"] * (self.settings.revision > 1)}
-        sampled = self.settings.model_dump_json(include=SAMPLED | newer)
-        return hashlib.sha256(f"{self.model} {sampled}".encode()).hexdigest()[:16]
+        return digest(self.model, self.settings.model_dump(include=SAMPLED))
 
     @property
     def parallel(self) -> int:
@@ -105,12 +101,9 @@ class ModelPolicy:
         room = longest - (0 if turn.admissible else CHOICE_TOKENS)
         examples = self.examples(turn.benchmark, turn.task)
         shown = prompt.compact(turn) if settings.style == "compact" else turn
-        truncation = settings.truncation
-        if settings.revision == 1 and not settings.url:
-            truncation = truncation.over(NO_TRUNCATION)
 
         def ask(less: int) -> Reply:
-            built = prompt.build(shown, examples, form, room - less, model.count, settings.revision)
+            built = prompt.build(shown, examples, form, room - less, model.count)
             request = Request(
                 built.prompt,
                 choices=tuple(self._choices(turn)),
@@ -121,7 +114,7 @@ class ModelPolicy:
                 think=settings.think,
                 max_tokens=written,
                 temperature=settings.temperature,
-                truncation=truncation,
+                truncation=settings.truncation,
                 seed=turn.seed,
                 traced=self.traced,
             )

@@ -11,7 +11,7 @@ from envlab.core.records import Action, Tool
 from envlab.llm.messages import Message, as_json, declaration, exchange, message
 from envlab.llm.model import Prompt
 from envlab.rollout import history
-from envlab.rollout.history import Count, Step
+from envlab.rollout.history import Count, PromptStep
 from envlab.rollout.templates import clip, render
 from envlab.rollout.turn import Turn
 
@@ -34,34 +34,31 @@ def action_text(action: Action, in_json: bool) -> str:
     return as_json(action) if in_json else str(action)
 
 
-def build(
-    turn: Turn, examples: tuple[str, ...], form: Form, room: int, count: Count, revision: int = 2
-) -> Built:
+def build(turn: Turn, examples: tuple[str, ...], form: Form, room: int, count: Count) -> Built:
     """Return a prompt with the preamble, the task, and as much of the steps as fits."""
-    opening, marks = _opening(turn, examples, form, room, count), MARKS[form]
-    menus = [*(one.admissible for one in turn.earlier), turn.admissible]
-    listed = [_menu(one, form, room // 5, count) for one in menus]
+    opening = _opening(turn, examples, form, room, count)
+    marks = MARKS[form]
+    offered = [*(earlier.admissible for earlier in turn.earlier), turn.admissible]
+    listed = [_menu(actions, form, room // 5, count) for actions in offered]
     room -= count(opening) + 3 * marks
-    room -= count(json.dumps(list(map(declaration, turn.tools)))) if form == "tools" else 0
-    # Sized by the first menu, an earlier step is cut alike in every turn.
-    steady, room = room - count(listed[-1 if revision == 1 else 0]), room - count(listed[-1])
+    if form == "tools":
+        room -= count(json.dumps(list(map(declaration, turn.tools))))
+    steady = room - count(listed[0])  # by the first menu, so a step is cut alike in every turn
+    room -= count(listed[-1])
     if room < LEAST_ROOM:
         raise InputError("The instructions and tools fill the context. Raise policy.context.")
-    whole = _steps(turn, form, listed[:-1] if revision > 1 else [])
+
+    whole = _steps(turn, form, listed[:-1])
     first = clip(turn.first, steady // 2, count)
     steps = [_clipped(step, steady, count) for step in whole]
-    if (
-        turn.handover and count(first) + _tokens(steps, count, marks) > room
-    ):  # the old task goes first
-        first = clip(whole[turn.handover - 1].seen, steady // 2, count)
+    if turn.handover and count(first) + _tokens(steps, count, marks) > room:
+        first = clip(whole[turn.handover - 1].seen, steady // 2, count)  # the old task goes first
         steps = steps[turn.handover :]
-    cut = history.shorten if revision > 1 else history.drop_oldest
-    kept = cut(steps, (steady if revision > 1 else room) - count(first), count, marks)
+    kept = history.shorten(steps, steady - count(first), count, marks)
     trimmed = 0
-    if (first, kept) != (turn.first, whole):
-        trimmed = (
-            count(turn.first) + _tokens(whole, count, 0) - count(first) - _tokens(kept, count, 0)
-        )
+    if first != turn.first or kept != whole:
+        before = count(turn.first) + _tokens(whole, count, 0)
+        trimmed = before - count(first) - _tokens(kept, count, 0)
     if dropped := len(steps) - len(kept):
         first += f"\n[{dropped} earlier steps are left out]"
     if form == "transcript":
@@ -113,16 +110,16 @@ def _menu(admissible: list[Action] | None, form: Form, room: int, count: Count) 
     return f"\n{MENUS[form]}: " + clip("; ".join(map(str, admissible)), room, count)
 
 
-def _steps(turn: Turn, form: Form, menus: list[str]) -> list[Step]:
+def _steps(turn: Turn, form: Form, menus: list[str]) -> list[PromptStep]:
     in_json = form == "tools" or not turn.admissible
     thoughts = [one.thought for one in turn.earlier] if form == "tools" else []
     return [
-        Step(action, action_text(action, in_json), seen, menu or "", thought or "")
+        PromptStep(action, action_text(action, in_json), seen, menu or "", thought or "")
         for (action, seen), menu, thought in zip_longest(turn.history, menus, thoughts)
     ]
 
 
-def _clipped(step: Step, room: int, count: Count) -> Step:
+def _clipped(step: PromptStep, room: int, count: Count) -> PromptStep:
     action, written = step.action, clip(step.written, room // 8, count)
     if written != step.written:
         share = room // 8 // max(1, len(action.kwargs))
@@ -131,11 +128,13 @@ def _clipped(step: Step, room: int, count: Count) -> Step:
     return replace(step, action=action, written=written, seen=clip(step.seen, room // 3, count))
 
 
-def _tokens(steps: list[Step], count: Count, marks: int) -> int:
+def _tokens(steps: list[PromptStep], count: Count, marks: int) -> int:
     return sum(history.cost(step, count, marks) for step in steps)
 
 
-def _chat(opening: str, first: str, steps: list[Step], menu: str, form: Form) -> list[Message]:
+def _chat(
+    opening: str, first: str, steps: list[PromptStep], menu: str, form: Form
+) -> list[Message]:
     messages = [message("system", opening), message("user", first)]
     for number, step in enumerate(steps):
         messages[-1]["content"] += step.menu

@@ -1,18 +1,19 @@
-"""The episode loop, and many episodes at once."""
+"""Has a policy play episodes, many at once."""
 
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Protocol
 
 from envlab.core.cancellation import cancelled_by
 from envlab.core.errors import Cancelled
 from envlab.core.records import Action, Tool
-from envlab.harness.game import Episode, Game, begin, blamed, deterministic
+from envlab.harness.game import Episode, Game, Observer, deterministic, run
 from envlab.harness.layer import Source
 from envlab.harness.stack import Stack
 from envlab.rollout.cores import Cores
@@ -58,9 +59,9 @@ class ThreadRunner:
         seeds: list[int],
         job: Job,
         knowledge: Knowledge = NOTHING,
-        stops: Callable[[Game], bool] = lambda game: False,
+        observers: Sequence[Observer] = (),
     ) -> Iterator[Rollout]:
-        """Yield one rollout a seed. `stops` is asked before each step whether to end early."""
+        """Yield one rollout a seed. The observers see the states of all of them."""
         # The tightest benchmark sets the pace, also across tasks that run at the same time.
         about = self.source.about
         name = min((part.benchmark for part in stack.walk()), key=lambda n: about(n).parallel)
@@ -68,14 +69,14 @@ class ThreadRunner:
         places = self._places.setdefault(name, threading.Semaphore(limit))
         stopped = threading.Event()
 
-        def one(seed: int) -> Rollout:
+        def roll(seed: int) -> Rollout:
             with places, cancelled_by(stopped, job.cancelled):
-                return self._roll(Episode(stack, seed), knowledge, job, stopped, stops)
+                return self._roll(Episode(stack, seed), knowledge, job, stopped, observers)
 
         failure = None
         with ThreadPoolExecutor(limit) as pool:
             try:
-                for future in as_completed([pool.submit(one, seed) for seed in seeds]):
+                for future in as_completed([pool.submit(roll, seed) for seed in seeds]):
                     if future.exception() is None:
                         yield future.result()
                     failure = failure or future.exception()  # the finished ones come first
@@ -90,32 +91,35 @@ class ThreadRunner:
         knowledge: Knowledge,
         job: Job,
         stopped: threading.Event,
-        stops: Callable[[Game], bool],
+        observers: Sequence[Observer],
     ) -> Rollout:
         def watch() -> None:
             if stopped.is_set():
                 raise Cancelled
             job.watch(episode)
 
-        policy, began = self.policies.knowing(knowledge), time.monotonic()
+        def act(game: Game) -> Action:
+            watch()
+            with self.cores.for_model():
+                turn = turn_of(game, self.source, earlier)
+                action, reply = policy.act(turn, job.cancelled)
+            rollout.replies.append(reply)
+            earlier.append(Earlier(turn.admissible, reply.thought))
+            return action
+
+        policy = self.policies.knowing(knowledge)
+        began = time.monotonic()
         rollout = Rollout(episode, policy.hash, policy.model)
         earlier: list[Earlier] = []
         watch()
-        with blamed(episode), ExitStack() as held:
-            with self.core(episode.stack):
-                game = held.enter_context(begin(episode, self.source, self.max_steps))
-                over = stops(game)
-            while not over:
-                watch()
-                with self.cores.for_model():
-                    turn = turn_of(game, self.source, earlier)
-                    action, reply = policy.act(turn, job.cancelled)
-                rollout.replies.append(reply)
-                earlier.append(Earlier(turn.admissible, reply.thought))
-                with self.core(episode.stack):
-                    game.step(action)
-                    over = game.over or stops(game)
-            game.finish()
+        run(
+            episode,
+            self.source,
+            act,
+            max_steps=self.max_steps,
+            observers=observers,
+            working=partial(self.core, episode.stack),
+        )
         if trimmed := [reply.trimmed for reply in rollout.replies if reply.trimmed]:
             said = "%s: %d prompts were trimmed, by up to %d tokens. Raise policy.context."
             log.warning(said, episode.stack.task, len(trimmed), max(trimmed))
@@ -143,19 +147,20 @@ def turn_after(
     earlier: Sequence[Earlier] = (),
 ) -> Turn:
     """Return the turn that follows an episode's steps."""
-    stack, first = episode.stack, episode.start.shown.text
+    stack = episode.stack
+    first = episode.start.shown.text
     about = source.about(stack.benchmark)
     return Turn(
-        stack.benchmark,
-        stack.task,
-        about.instructions,
-        first,
-        [(step.sent, step.shown.text) for step in episode.steps],
-        tools,
-        admissible,
-        seed_of(episode.seed, len(episode.steps)),
-        max(episode.handovers, default=0),
-        goal_of(first, about),
+        benchmark=stack.benchmark,
+        task=stack.task,
+        instructions=about.instructions,
+        first=first,
+        history=[(step.sent, step.shown.text) for step in episode.steps],
+        tools=tools,
+        admissible=admissible,
+        seed=seed_of(episode.seed, len(episode.steps)),
+        handover=max(episode.handovers, default=0),
+        goal=goal_of(first, about),
         markov=all(source.about(part.benchmark).markov for part in stack.walk()),
         earlier=tuple(earlier),
     )

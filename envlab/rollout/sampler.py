@@ -21,8 +21,9 @@ log = logging.getLogger(__name__)
 PATIENCE = 3  # errors in a row, that are not a component's own
 # Two iterations can share a base, and would draw the same seeds for it.
 _SAMPLING: "WeakValueDictionary[object, threading.Lock]" = WeakValueDictionary()
-Results = Sequence[EpisodeSummary]  # without errors
+Results = Sequence[EpisodeSummary]
 Judge = Callable[[Results], Verdict | int]  # a verdict, or how many more rollouts it takes
+Player = Callable[[Stack, list[int]], Iterator[Rollout]]  # gives one rollout a seed
 
 
 @dataclass(frozen=True)
@@ -51,30 +52,35 @@ class Sampler:
     def sample(
         self, stack: Stack, judge: Judge, purpose: Purpose, links: Links | None = None
     ) -> tuple[Verdict, Results]:
-        """Play until `judge` gives a verdict. Stored episodes with the same purpose count."""
-        key, errors = store.stacks.save(self.db, stack), 0
+        """Play on new seeds until `judge` gives a verdict, and return the episodes that it saw.
+
+        Stored episodes with the same purpose count. `judge` sees none that has ended in an error.
+        """
+        links = links or Links()
+        key = store.stacks.save(self.db, stack)
         with _SAMPLING.setdefault((self.db.path, key, self.policy.hash), threading.Lock()):
             # A component's failure is the verdict on a candidate, but a baseline is tried again.
-            retried = {one.id for one in self.played(stack) if purpose is Purpose.BASELINE}
+            forgiven = set()
+            if purpose is Purpose.BASELINE:
+                forgiven = {episode.id for episode in self.played(stack)}
+            errors_in_a_row = 0
             while True:
-                counted = _counted(played := self.played(stack), purpose, links or Links())
-                faults = [
-                    fault_of(one) for one in counted if one.error_source and one.id not in retried
-                ]
-                for fault in faults:
-                    if isinstance(fault, ComponentError):
-                        raise fault
-                if errors >= PATIENCE:
-                    raise faults[-1]
-                results = [one for one in counted if not one.error_source]
-                if isinstance(answer := judge(results), Verdict):
+                played = self.played(stack)
+                counted = _counted(played, purpose, links)
+                failed = [e for e in counted if e.error_source and e.id not in forgiven]
+                _raise_component_faults(failed)
+                if errors_in_a_row >= PATIENCE:
+                    raise fault_of(failed[-1])
+                results = [episode for episode in counted if not episode.error_source]
+                answer = judge(results)
+                if isinstance(answer, Verdict):
                     return answer, results
-                used = {one.seed for one in played}
+                used = {episode.seed for episode in played}
                 drawn = (self.seed_for(stack, purpose, n) for n in count())
                 seeds = list(islice((seed for seed in drawn if seed not in used), answer))
                 for rollout in self.play(stack, seeds):
                     self.save(rollout, purpose, links)
-                    errors = errors + 1 if rollout.episode.error else 0
+                    errors_in_a_row = errors_in_a_row + 1 if rollout.episode.error else 0
 
     def seed_for(self, stack: Stack, purpose: Purpose, n: int) -> int:
         """Return the seed of a stack's episode with this number and purpose."""
@@ -84,31 +90,31 @@ class Sampler:
         self, stack: Stack, wanted: int, purpose: Purpose, links: Links | None = None
     ) -> Results:
         """Play until this many episodes with this purpose are stored, and return them all."""
+        _, results = self.sample(stack, enough(wanted), purpose, links)
+        return results
 
-        def judge(results: Results) -> Verdict | int:
-            return max(0, wanted - len(results)) or Verdict.UNDECIDED
+    def on_seeds(
+        self,
+        stack: Stack,
+        seeds: list[int],
+        purpose: Purpose,
+        links: Links,
+        player: Player | None = None,
+    ) -> Results:
+        """Return an episode for each seed, stored or new. `player` plays in place of the policy.
 
-        return self.sample(stack, judge, purpose, links)[1]
-
-    def on_seeds(self, stack: Stack, seeds: list[int], purpose: Purpose, links: Links) -> Results:
-        """Return an episode for each seed. One that a fault has ended is played again."""
+        One that ends in an error is played again, twice at most, unless its component has failed.
+        """
         store.stacks.save(self.db, stack)
-        for attempt in count():
-            counted = [
-                one for one in _counted(self.played(stack), purpose, links) if one.seed in seeds
-            ]
-            faults = [fault_of(one) for one in counted if one.error_source]
-            for fault in faults:
-                if isinstance(fault, ComponentError):
-                    raise fault
-            done = {one.seed: one for one in counted if not one.error_source}
-            if not (missing := [seed for seed in seeds if seed not in done]):
+        for tries in count():
+            stored = self._stored(stack, purpose, links)
+            last = {episode.seed: episode for episode in stored}
+            missing = [seed for seed in seeds if seed not in last or _may_pass(last[seed])]
+            if not missing or tries == PATIENCE:
                 break
-            if attempt == PATIENCE:
-                raise faults[-1]
-            for rollout in self.play(stack, missing):
+            for rollout in (player or self.play)(stack, missing):
                 self.save(rollout, purpose, links)
-        return [done[seed] for seed in seeds]
+        return [last[seed] for seed in seeds]
 
     def practise(self, stack: Stack, wanted: int, round: int) -> list[int]:
         """Return the ids of this many training episodes, or fewer if the stack's own code fails."""
@@ -145,8 +151,39 @@ class Sampler:
             )
         return number
 
+    def _stored(self, stack: Stack, purpose: Purpose, links: Links) -> Results:
+        if purpose is Purpose.SUPERVISED:  # its labels belong to its iteration, whoever has played
+            assert links.iteration
+            return store.episodes.supervised(self.db, links.iteration)
+        return _counted(self.played(stack), purpose, links)
+
+
+def enough(wanted: int) -> Judge:
+    """Return a judge that only asks for this many episodes."""
+    return lambda results: max(0, wanted - len(results)) or Verdict.UNDECIDED
+
+
+def without_errors(results: Results) -> Results:
+    """Return these episodes, or raise the fault of one that has ended in an error."""
+    failed = [episode for episode in results if episode.error_source]
+    _raise_component_faults(failed)
+    if failed:
+        raise fault_of(failed[-1])
+    return results
+
+
+def _raise_component_faults(failed: Results) -> None:
+    for episode in failed:
+        if not _may_pass(episode):
+            raise fault_of(episode)
+
+
+def _may_pass(episode: EpisodeSummary) -> bool:
+    """Return whether an episode has ended in an error that need not come again."""
+    return bool(episode.error_source) and not isinstance(fault_of(episode), ComponentError)
+
 
 def _counted(played: Results, purpose: Purpose, links: Links) -> Results:
     """Return the episodes that count. Iterations share theirs; candidates and rounds do not."""
     wanted = purpose, links.candidate, links.round
-    return [one for one in played if (one.purpose, one.candidate, one.round) == wanted]
+    return [e for e in played if (e.purpose, e.candidate, e.round) == wanted]

@@ -5,8 +5,8 @@ from typing import Any
 
 from envlab import store
 from envlab.core.errors import InputError
-from envlab.learn.pairs import paired
-from envlab.learn.results import (
+from envlab.scoring.pairs import paired
+from envlab.scoring.results import (
     Conclusion,
     Difference,
     Disagreement,

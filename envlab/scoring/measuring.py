@@ -5,17 +5,17 @@ from collections.abc import Callable, Sequence
 from envlab import store
 from envlab.core.groups import grouped
 from envlab.core.records import Task
-from envlab.learn.parallel import each
-from envlab.learn.results import Figures, by_part, figures
-from envlab.rigger.evidence import FACTS, findings
+from envlab.rollout.parallel import each
 from envlab.rollout.sampler import Sampler
+from envlab.scoring.results import Figures, by_part, figures
+from envlab.scoring.weaknesses import WEAKNESSES, findings
 from envlab.store import Database, Record
 from envlab.store.arms import Played, Scored
 from envlab.store.designer import Cite
 from envlab.store.measurements import Sign
 
 
-class Weakness(Record):
+class ScoredWeakness(Record):
     name: str
     count: int  # episodes that were not won and show it
     fact: str
@@ -28,7 +28,7 @@ class Measurement(Figures):
     held_out: bool
     splits: dict[str, Figures]
     kinds: dict[str, Figures]
-    weaknesses: list[Weakness]  # the commonest first
+    weaknesses: list[ScoredWeakness]  # the commonest first
     played: list[Played]
     error: str | None  # of the first episode that failed
 
@@ -38,7 +38,7 @@ def measure(
 ) -> None:
     """Play the tasks, and store each one's episodes and their weaknesses as it ends."""
 
-    def one(task: Task) -> None:
+    def measure_task(task: Task) -> None:
         scored = play(task)
         episodes = {s.episode: store.episodes.load(sampler.db, s.episode) for s in scored}
         signs = [
@@ -49,24 +49,26 @@ def measure(
         ]
         store.measurements.save(sampler.db, task.id, scored, signs)
 
-    each(one, tasks, width, sampler.job, "{} tasks scored")
+    each(measure_task, tasks, width, sampler.job, "{} tasks scored")
     store.measurements.keep_only(sampler.db, tasks[0].held_out, [task.id for task in tasks])
 
 
 def measurement(db: Database, held_out: bool) -> Measurement:
     """Return the stored score on training tasks, or on held-out ones."""
     played = store.measurements.played(db, held_out)
-    counted = {one.episode for one in played}  # a run may store more between the two queries
+    counted = {
+        episode.episode for episode in played
+    }  # a run may store more between the two queries
     shown = (sign for sign in store.measurements.signs(db, held_out) if sign.episode in counted)
     signs = grouped(shown, lambda sign: sign.weakness)
     weaknesses = [
-        Weakness(
+        ScoredWeakness(
             name=name,
             count=len(own),
-            fact=f"It {FACTS[name]}.",
+            fact=f"It {WEAKNESSES[name].fact}.",
             cites=[(sign.episode, sign.step) for sign in own],
         )
-        for name, own in sorted(signs.items(), key=lambda one: (-len(one[1]), one[0]))
+        for name, own in sorted(signs.items(), key=lambda item: (-len(item[1]), item[0]))
     ]
     return Measurement(
         held_out=held_out,

@@ -2,26 +2,33 @@
 
 from dataclasses import replace
 
-from envlab import store
 from envlab.core.records import Task
 from envlab.harness.stack import Stack
 from envlab.rollout.runner import ThreadRunner
-from envlab.rollout.sampler import PATIENCE, Sampler
+from envlab.rollout.sampler import Results, Sampler
 from envlab.rollout.turn import seed_of
 from envlab.store import Links, Purpose
 from envlab.store.arms import Scored
 
 
-def score(
-    sampler: Sampler, benchmark: str, task: Task, count: int, max_steps: int | None
+def held_out(
+    sampler: Sampler, stack: Stack, task: Task, count: int, max_steps: int | None
 ) -> list[Scored]:
     """Play a held-out task, with a step limit of its own if one is given."""
     if max_steps:
         assert isinstance(sampler.runner, ThreadRunner)
         sampler = replace(sampler, runner=replace(sampler.runner, max_steps=max_steps))
     seeds = seeds_of(sampler.seed, task, count, max_steps)
-    stack = Stack(benchmark=benchmark, task=task.id)
-    return _on_seeds(sampler, stack, task.kind, seeds, Purpose.EVALUATION, Links())
+    return _scored(task, sampler.on_seeds(stack, seeds, Purpose.EVALUATION, Links()))
+
+
+def training(
+    sampler: Sampler, stack: Stack, task: Task, count: int, iteration: int | None
+) -> list[Scored]:
+    """Play a training task on the seeds of its baseline, so that rigging starts from these."""
+    seeds = [sampler.seed_for(stack, Purpose.BASELINE, n) for n in range(count)]
+    links = Links(iteration=iteration)
+    return _scored(task, sampler.on_seeds(stack, seeds, Purpose.BASELINE, links))
 
 
 def seeds_of(seed: int, task: Task, count: int, max_steps: int | None) -> list[int]:
@@ -30,26 +37,12 @@ def seeds_of(seed: int, task: Task, count: int, max_steps: int | None) -> list[i
     return [seed_of(seed, "evaluation", task.id, n, *limit) for n in range(count)]
 
 
-def score_training(
-    sampler: Sampler, benchmark: str, task: Task, count: int, iteration: int | None
-) -> list[Scored]:
-    """Play a training task on the seeds of its baseline, so that rigging starts from these."""
-    stack = Stack(benchmark=benchmark, task=task.id)
-    seeds = [sampler.seed_for(stack, Purpose.BASELINE, n) for n in range(count)]
-    return _on_seeds(sampler, stack, task.kind, seeds, Purpose.BASELINE, Links(iteration=iteration))
+def tasks_at_once(sampler: Sampler, seeds: int) -> int:
+    """Return how many tasks fill the model's batch, so that no long episode runs alone."""
+    return max(1, sampler.runner.parallel // seeds)
 
 
-def _on_seeds(
-    sampler: Sampler, stack: Stack, kind: str, seeds: list[int], purpose: Purpose, links: Links
-) -> list[Scored]:
-    """Play one episode a seed, unless it is stored. After an error it is played again."""
-    store.stacks.save(sampler.db, stack)
-    tries = 0
-    while True:
-        last = {e.seed: e for e in sampler.played(stack) if e.purpose is purpose}
-        missing = [seed for seed in seeds if seed not in last or last[seed].outcome == "error"]
-        if not missing or tries == PATIENCE:
-            return [Scored(kind=kind, seed=n, episode=last[s].id) for n, s in enumerate(seeds)]
-        tries += 1
-        for rollout in sampler.play(stack, missing):
-            sampler.save(rollout, purpose, links)
+def _scored(task: Task, episodes: Results) -> list[Scored]:
+    return [
+        Scored(kind=task.kind, seed=n, episode=episode.id) for n, episode in enumerate(episodes)
+    ]

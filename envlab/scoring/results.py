@@ -9,8 +9,8 @@ from typing import Any
 from envlab import store
 from envlab.core.groups import grouped
 from envlab.core.rate import Rate
-from envlab.learn.intervals import Estimate, mean_difference, mean_success
-from envlab.learn.pairs import counted_by_task, paired
+from envlab.scoring.intervals import Estimate, mean_difference, mean_success
+from envlab.scoring.pairs import counted_by_task, paired
 from envlab.store import Arm, Database, Record, error_counts
 from envlab.store.arms import Played, Totals
 from envlab.store.gradients import Gradient

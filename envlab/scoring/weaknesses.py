@@ -1,4 +1,4 @@
-"""Facts about a policy's episodes, computed in code, each with the steps that show it."""
+"""The one vocabulary of weaknesses, and those of them that code finds in any episodes."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,40 +8,85 @@ from envlab.harness.game import Episode
 from envlab.harness.layer import Step
 from envlab.store.designer import Cite
 
-FACTS = {
-    "loops": "repeats an action and gets the same answer",
-    "no_effect": "takes actions that have no effect",
-    "no_recovery": "follows an error with another error",
-    "stops_early": "ends the episode before the task is done",
-    "out_of_steps": "runs out of steps",
-    "wrong_turn": "leaves the path of its own win",
-    "unchallenged": "wins without meeting a setback",
-    "recovers": "wins in spite of a setback",
-}
-OF_A_LOSS = {"loops", "no_effect", "no_recovery", "stops_early", "out_of_steps"}  # one shows them
 LOOP = 3  # the same action and answer this often make a loop
+AFTER_A_SETBACK = "If an action is refused or fails, check why and try again."
+TOWARDS_THE_GOAL = "Before each action, check that it leads towards the goal."
+
+
+@dataclass(frozen=True)
+class Weakness:
+    fact: str  # completes "It ..."
+    antidote: str  # advice against it, for a proposer that writes none
+    in_one_loss: bool = False  # whether one lost episode shows it, with nothing to compare
+
+
+WEAKNESSES = {
+    "loops": Weakness(
+        "repeats an action and gets the same answer",
+        "If an action has given you the same answer twice, choose another one.",
+        in_one_loss=True,
+    ),
+    "no_effect": Weakness(
+        "takes actions that have no effect",
+        "If an action has no effect, do not repeat it, but choose another one.",
+        in_one_loss=True,
+    ),
+    "no_recovery": Weakness(
+        "follows an error with another error",
+        "After an error, read what it says and remove its cause first.",
+        in_one_loss=True,
+    ),
+    "stops_early": Weakness(
+        "ends the episode before the task is done",
+        "Do not take an action that ends the episode before the task is done.",
+        in_one_loss=True,
+    ),
+    "out_of_steps": Weakness(
+        "runs out of steps",
+        "Your steps are few, so choose those that bring the goal closer.",
+        in_one_loss=True,
+    ),
+    "wrong_turn": Weakness("leaves the path of its own win", TOWARDS_THE_GOAL),
+    "unchallenged": Weakness("wins without meeting a setback", AFTER_A_SETBACK),
+    "recovers": Weakness("wins in spite of a setback", AFTER_A_SETBACK),
+    # Only a teacher's way to win shows these.
+    "dead_end": Weakness("takes an action after which the teacher cannot win", TOWARDS_THE_GOAL),
+    "setback": Weakness(
+        "takes an action after which the teacher's way no longer wins, only a longer one",
+        TOWARDS_THE_GOAL,
+    ),
+    "wanders": Weakness(
+        "wastes its steps, on actions that bring a win no closer", TOWARDS_THE_GOAL
+    ),
+}
 
 
 @dataclass(frozen=True)
 class Finding:
+    """A weakness that some episodes show."""
+
     weakness: str
     fact: str
-    cites: tuple[Cite, ...]
+    cites: tuple[Cite, ...]  # each of those episodes, with the first step that shows it
 
 
 def findings(episodes: dict[int, Episode]) -> list[Finding]:
     """Return the weaknesses, the most widespread first. Errors are left out."""
-    played = {n: e for n, e in episodes.items() if e.outcome != "error" and e.steps}
-    win = shortest_win(played)
-    cites: dict[str, list[Cite]] = {weakness: [] for weakness in FACTS}
+    played = {
+        number: episode
+        for number, episode in episodes.items()
+        if episode.outcome != "error" and episode.steps
+    }
+    win = played.get(shortest_win(played) or 0)
+    first_steps: dict[str, dict[int, int]] = {weakness: {} for weakness in WEAKNESSES}
     for number, episode in played.items():
-        seen: dict[str, int] = {}
-        for weakness, step in _signs(episode, played[win] if win else None):
-            seen.setdefault(weakness, step)
-        for weakness, step in seen.items():
-            cites[weakness].append((number, step))
-    facts = {k: f"In {len(at)} of {len(played)} episodes it {FACTS[k]}." for k, at in cites.items()}
-    found = [Finding(weakness, facts[weakness], tuple(at)) for weakness, at in cites.items() if at]
+        for weakness, step in _signs(episode, win):
+            first_steps[weakness].setdefault(number, step)
+    found = []
+    for weakness, steps in first_steps.items():
+        if steps:
+            fact = f"In {len(steps)} of {len(played)} episodes it {WEAKNESSES[weakness].fact}."
+            found.append(Finding(weakness, fact, tuple(steps.items())))
     return sorted(found, key=lambda finding: -len(finding.cites))
 
 
@@ -52,37 +97,45 @@ def shortest_win(episodes: dict[int, Episode]) -> int | None:
 
 
 def clearest_loss(episodes: dict[int, Episode], found: list[Finding]) -> int | None:
-    """Return the loss that shows the most weaknesses."""
+    """Return the id of the loss that shows the most weaknesses."""
     cited = Counter(number for finding in found for number, _ in finding.cites)
     losses = [n for n, episode in episodes.items() if episode.outcome in ("lost", "truncated")]
-    return max(losses, key=cited.__getitem__, default=None)
-
-
-def _parting(one: Episode, other: Episode) -> int | None:
-    """Return the first step at which two episodes act differently."""
-    pairs = enumerate(zip(one.sent, other.sent, strict=False), 1)
-    return next((number for number, (a, b) in pairs if a != b), None)
+    return max(losses, key=lambda number: cited[number], default=None)
 
 
 def _signs(episode: Episode, win: Episode | None) -> Iterator[tuple[str, int]]:
-    repeats: Counter[tuple[str, str]] = Counter()
-    before, stumbled = episode.start.made.text, False
+    """Yield each weakness with each step that shows it."""
+    answers: Counter[tuple[str, str]] = Counter()
+    seen_before = episode.start.made.text
+    failed_before = False
     for number, step in enumerate(episode.steps, 1):
-        repeats[step.sent.key, step.shown.text] += 1
-        if repeats[step.sent.key, step.shown.text] == LOOP:
+        answers[step.sent.key, step.shown.text] += 1
+        if answers[step.sent.key, step.shown.text] == LOOP:
             yield "loops", number
-        if step.refused or (step.ran and step.made.text == before and not step.ends):
+        changed_nothing = step.ran and step.made.text == seen_before and not step.ends
+        if step.refused or changed_nothing:
             yield "no_effect", number
-        if stumbled and _failed(step):
+        if failed_before and _failed(step):
             yield "no_recovery", number
-        before, stumbled = step.made.text, _failed(step)
+        seen_before = step.made.text
+        failed_before = _failed(step)
+
     last = len(episode.steps)
-    if episode.outcome != "won":
-        yield "stops_early" if episode.outcome == "lost" else "out_of_steps", last
-        if win and (parted := _parting(episode, win)):
-            yield "wrong_turn", parted
-    else:
-        yield "recovers" if any(map(_failed, episode.steps)) else "unchallenged", last
+    if episode.outcome == "won":
+        met_setback = any(map(_failed, episode.steps))
+        yield ("recovers" if met_setback else "unchallenged"), last
+        return
+    yield ("stops_early" if episode.outcome == "lost" else "out_of_steps"), last
+    if win and (parted := _parting(episode, win)):
+        yield "wrong_turn", parted
+
+
+def _parting(loss: Episode, win: Episode) -> int | None:
+    """Return the first step at which two episodes act differently."""
+    for number, (taken, winning) in enumerate(zip(loss.sent, win.sent, strict=False), 1):
+        if taken != winning:
+            return number
+    return None
 
 
 def _failed(step: Step) -> bool:

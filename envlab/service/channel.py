@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, cast
 from envlab.core.errors import EnvlabError, InputError
 from envlab.core.log import pointer
 from envlab.core.paths import expanded
-from envlab.service.messages import Draw, GetRecipe, GetStatus, Leave, Message, Read, T
+from envlab.service.messages import Draw, GetRecipe, GetStatus, Leave, Read, ServiceMessage, T
 
 if TYPE_CHECKING:
     from envlab.service.service import SessionService
@@ -70,7 +70,7 @@ def serving(session: Path, service: SessionService, *, only_reads: bool = False)
         server.server_close()
 
 
-def send(session: Path, message: Message[T]) -> T:
+def send(session: Path, message: ServiceMessage[T]) -> T:
     """Return the owner's answer. Raise `InputError` if it refuses, and `Gone` if there is none."""
     with socket.socket(socket.AF_UNIX) as connection:
         try:
@@ -85,7 +85,7 @@ def send(session: Path, message: Message[T]) -> T:
     return cast(T, answer)
 
 
-def _answer(message: Message[object], service: SessionService) -> bytes:
+def _answer(message: ServiceMessage[object], service: SessionService) -> bytes:
     try:
         return pickle.dumps(message.handle(service))
     except EnvlabError as error:

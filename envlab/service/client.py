@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Concatenate
 from envlab.core.errors import InputError
 from envlab.core.paths import expanded
 from envlab.service.channel import Gone, send
-from envlab.service.messages import GetStatus, Leave, Message, P, Read, T
+from envlab.service.messages import GetStatus, Leave, P, Read, ServiceMessage, T
 from envlab.store.database import Busy, Database
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Client:
         """Whether the session belongs to a run that somebody else started."""
         return self.process is None
 
-    def send(self, message: Message[T]) -> T:
+    def send(self, message: ServiceMessage[T]) -> T:
         """Return the owner's answer to a message."""
         return send(self.path, message)
 
@@ -52,7 +52,7 @@ class Client:
                     raise
                 time.sleep(0.1)
 
-    def change(self, message: Message[T]) -> T:
+    def change(self, message: ServiceMessage[T]) -> T:
         """Send a message to the owner, which is started for the purpose if there is none."""
         self.connect()
         try:

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Concatenate, Generic, ParamSpec, Protocol, Typ
 from envlab import store
 from envlab.core.errors import InputError
 from envlab.harness.scene import Scene
-from envlab.learn.skills import editing as skill_editing
-from envlab.rigger import editing
-from envlab.rigger.review import Decision
+from envlab.loop import editing, skill_editing
+from envlab.loop.review import Decision
 from envlab.rollout.manual import GameView
 from envlab.runtime.held_out import require_training
 from envlab.service.status import Pace, RecipeView, Status
@@ -26,7 +25,7 @@ P = ParamSpec("P")
 T = TypeVar("T", covariant=True)
 
 
-class Message(Protocol[T]):
+class ServiceMessage(Protocol[T]):
     def handle(self, service: SessionService) -> T:
         """Act in the owner's process, and return the answer."""
 
@@ -216,7 +215,7 @@ class SaveRecipe(Record):
         return self.path
 
 
-class Score(Record):
+class ScorePolicy(Record):
     held_out: bool
 
     def handle(self, service: SessionService) -> None:

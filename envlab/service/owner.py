@@ -12,14 +12,14 @@ from envlab.core.streams import reserve_stdout
 from envlab.service.channel import serving
 from envlab.service.scheduler import Scheduler
 from envlab.service.service import SessionService
-from envlab.session.session import Session
+from envlab.session.session import OpenSession
 
 
 def main() -> None:
     output = reserve_stdout()
     path, recipe = pickle.loads(bytes.fromhex(sys.stdin.readline()))
     try:
-        session = Session(path, recipe)
+        session = OpenSession(path, recipe)
     except EnvlabError as error:
         sys.exit(str(error))
     scheduler = Scheduler(session)

@@ -7,10 +7,11 @@ from collections.abc import Callable
 
 from envlab import store
 from envlab.core.errors import Cancelled, EnvlabError
+from envlab.loop.review import Approver
 from envlab.rollout.job import Job
 from envlab.service.status import Pace
-from envlab.session.jobs import Approver
-from envlab.session.session import Session
+from envlab.session import learning
+from envlab.session.session import OpenSession
 from envlab.store import Iteration, Phase
 
 log = logging.getLogger(__name__)
@@ -21,7 +22,7 @@ class Scheduler:
 
     def __init__(
         self,
-        session: Session,
+        session: OpenSession,
         pace: Pace = Pace.PAUSED,
         listener: Callable[[str], None] | None = None,
     ) -> None:
@@ -43,7 +44,7 @@ class Scheduler:
 
     def evolve(self, rounds: int) -> None:
         """Rig, learn and score, until round `rounds` is scored."""
-        self.session.prepare_rounds(rounds)
+        learning.prepare_rounds(self.session, rounds)
         self.rounds, self.error = rounds, None
         self.set_pace(Pace.RUN)
 
@@ -125,21 +126,20 @@ class Scheduler:
                 self._asked.add(iteration.id)
             else:
                 self._judged.discard(iteration.id)
-            whole_card = iteration.phase is Phase.REVIEW and not self.session.jobs.by_weakness
-            if self.pace is Pace.REVIEW and whole_card:
+            if self.pace is Pace.REVIEW and self._has_whole_card(iteration):
                 self.pace = Pace.PAUSED
             report(iteration)
 
         try:
             if self.pace is not Pace.PAUSED or self._asked:  # a decision alone needs no model
-                self.session.resume()
+                self.session.resume_for_review()
             self.play_score()
             self._rig(approver, note)
             self.evaluation = Job(listener=self.listener)  # first, so that no cancel can miss it
             if (rounds := self.rounds) and self.pace is not Pace.PAUSED and self._evaluation_due():
                 now = store.iterations.current_round(self.session.db)
                 self.evaluation.part = f"Round {now} of {rounds}: " if rounds > 1 else ""
-                if self.session.experiment(self.evaluation).advance(rounds):
+                if learning.finish_round(self.session, self.evaluation, rounds):
                     self.wake.set()
                 elif self.rounds == rounds:
                     self.rounds = None
@@ -155,6 +155,13 @@ class Scheduler:
             self.session.jobs.run(approver, self._wanted, report)
         finally:
             self._spent, self._since = self._spent + time.monotonic() - self._since, 0.0
+
+    def _has_whole_card(self, iteration: Iteration) -> bool:
+        """A card of many tasks is whole only when all of them have been played."""
+        if iteration.phase is not Phase.REVIEW:
+            return False
+        candidates = store.candidates.of_iteration(self.session.db, iteration.id)
+        return any(candidate.waiting and not candidate.card for candidate in candidates)
 
     def _evaluation_due(self) -> bool:
         return bool(self.rounds) and not store.iterations.unfinished(self.session.db)

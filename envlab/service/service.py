@@ -16,9 +16,8 @@ from envlab.core.text import clipped
 from envlab.harness import scene
 from envlab.harness.scene import Scene
 from envlab.harness.stack import Stack
+from envlab.loop.review import dependents
 from envlab.recipe import requirements, writing
-from envlab.rigger.objective import Objective
-from envlab.rigger.review import dependents
 from envlab.rollout.job import Job
 from envlab.rollout.manual import GameView, ManualGame
 from envlab.runtime.held_out import held_out_part
@@ -27,7 +26,6 @@ from envlab.service.status import Pace, RecipeView, Status
 from envlab.session.session import LIVE
 from envlab.store import Purpose, Rollout
 
-CORRECTING = "a Stage at the policy's mistake, from which a teacher wins"
 DRAWN = 24  # episodes on one map
 WINDOW = 10  # seconds over which tokens a second are measured
 
@@ -44,7 +42,9 @@ class SessionService:
 
     def status(self) -> Status:
         """Return what is being done now."""
-        scheduler, models, recipe = self.scheduler, self.session.models, self.session.recipe
+        scheduler = self.scheduler
+        models = self.session.models
+        parts = self.session.recipe.parts()
         loaded, jobs = list(models.loaded.values()), dict(self.session.jobs.active)
         names = [self.session.function, *(role.model.rpartition("/")[2] for role in models.roles)]
         return Status(
@@ -55,9 +55,9 @@ class SessionService:
             scoring=scheduler.scoring is not None,
             progress=scheduler.evaluation.progress,
             version=self.db.version,
-            objective=CORRECTING if recipe.corrects else str(Objective(recipe.rigger)),
-            aimed=recipe.rigger.objective == "aimed",
-            listens=recipe.designer.kind == "agent",
+            objective=str(parts.criterion),
+            needs_antidote=parts.objective.needs_antidote,
+            listens=parts.proposer.listens,
             model=" + ".join(dict.fromkeys(filter(None, names))),
             device=" + ".join(dict.fromkeys(m.device for m in loaded)) if models.roles else None,
             speed=self._speed(sum(model.tokens for model in loaded)),

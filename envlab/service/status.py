@@ -21,7 +21,7 @@ class Status(Record):
     progress: str  # of either
     version: int  # changes with every write to the session
     objective: str
-    aimed: bool  # whether that is the test of aim
+    needs_antidote: bool  # whether that is the test of aim
     listens: bool  # whether the designer reads a person's lines
     model: str
     device: str | None  # empty until a model is loaded, and None if there is none

@@ -27,7 +27,8 @@ def adopt(db: Database, versions: Versions, current: dict[str, str]) -> list[str
     if known.benchmark not in (None, benchmark):
         return []
     player = store.episodes.player(db, UNRECORDED)
-    if player and not _is_same(db, player, then, versions):
+    read_other_prompts = player and player.model and known.other_prompts
+    if read_other_prompts or (player and not _is_same(db, player, then, versions)):
         meta.UNRECORDED.set(db, known.model_copy(update={"benchmark": benchmark}))
         return [POLICY]
 

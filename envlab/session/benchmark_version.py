@@ -1,6 +1,5 @@
 """One benchmark as it is now, known by its content: its code, its options and its data."""
 
-import ast
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -126,11 +125,6 @@ class BenchmarkVersion:
         return value
 
 
-def code_hash(file: Path) -> str:
-    """Return the hash of a Python file with all that it imports from its folder."""
-    return digest([_content_hash(part) for part in local_code.files(file)])
-
-
 def _is_path(text: str) -> bool:
     """A bare word is no path, even if a folder has that name."""
     has_form = bool(text.strip("./")) and (os.sep in text or "." in text)
@@ -158,14 +152,10 @@ def _state(file: Path) -> object:
 
 
 def _content_hash(file: Path) -> str:
-    """Of Python code, comments and layout do not count."""
     try:
         if file.stat().st_size > LARGE:
             return files.digest(file)
         content = file.read_bytes()
     except OSError:
         return MISSING
-    if file.suffix == ".py":
-        with suppress(SyntaxError, ValueError, RecursionError):
-            return digest(ast.unparse(ast.parse(content)))
-    return digest_bytes(content)
+    return local_code.source_hash(content) if file.suffix == ".py" else digest_bytes(content)

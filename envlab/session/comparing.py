@@ -5,8 +5,8 @@ from pathlib import Path
 from envlab import store
 from envlab.core.errors import InputError
 from envlab.harness.files import validate
-from envlab.learn import contrast
 from envlab.recipe.recipe import Recipe
+from envlab.scoring import contrast
 from envlab.session.versions import DESIGNER, POLICY
 from envlab.store import Reader
 

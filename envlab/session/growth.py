@@ -28,7 +28,7 @@ def change_recipe(
         meta.FIRST_RECIPE.set(db, meta.FIRST_RECIPE.get(db) or old.model_dump(mode="json"))
     if "rigger.attempts" in changed:
         store.versions.rewind(db)  # later rounds rest on the first
-        store.iterations.allow(db, new.attempts)
+        store.iterations.allow(db, new.rigger.attempts)
     resumption.save(db, new)
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from envlab.core.errors import InputError
 from envlab.exchange.records import located
 from envlab.harness.stack import Contract, Stack
+from envlab.loop.hints import hints
+from envlab.loop.review import Idea
+from envlab.loop.variants import strengths
 from envlab.recipe.recipe import Recipe
-from envlab.rigger.designers.variants import strengths
-from envlab.rigger.hints import hints
-from envlab.rigger.review import Idea
 from envlab.runtime.benchmarks import Benchmarks
 from envlab.runtime.held_out import require_training
 from envlab.store import Problem
@@ -55,7 +55,7 @@ def ideas(
             _require(stack := variants[first], recipe, benchmarks)
         advice = given or brought.antidotes.get(stack.hash)
         support = Support(antidote=advice) if advice else None
-        proposal = Proposal(IMPORTED, variants, first, f"From {origin}.", support)
+        proposal = Proposal(variants, f"From {origin}.", first=first, way=IMPORTED, support=support)
         made.append(Idea(benchmarks.task(stack.benchmark, stack.task).kind, proposal))
     benchmarks.require(variants[first] for _, variants, first in found)
     return made

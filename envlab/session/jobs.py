@@ -2,41 +2,34 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from envlab import store
 from envlab.core.cancellation import cancelled_by
 from envlab.core.errors import Cancelled, Fault
-from envlab.rigger.review import Decision, Review
+from envlab.loop import round
+from envlab.loop.review import Approver, Review
 from envlab.rollout.job import Job
-from envlab.store import Card, Database, Decider, Iteration
+from envlab.store import Candidate, Database, Iteration
 
 log = logging.getLogger(__name__)
-Approver = Callable[[Card], Decision | None]  # None leaves the candidate waiting
+THREADS = 64
 
 
-class Work(Protocol):
+@dataclass(frozen=True)
+class Work:
     iteration: Iteration
-
-    def advance(self) -> None:
-        """Do the iteration's current phase."""
-
-
-def auto(card: object) -> Decision:
-    """Approve whatever the verdict accepts."""
-    return Decision(approve=True)
+    step: Callable[[], None]
 
 
 @dataclass
 class RiggerJobs:
     db: Database
     review: Review
-    rigger: Callable[[Iteration, Job], Work]
+    prepare: Callable[[Iteration, Job], Callable[[], None]]  # gives the step that is due
     width: Callable[[], int]  # how many may run at once
-    by_weakness: bool  # a card holds many tasks, so nobody is asked until all have been played
     active: dict[int, Job] = field(default_factory=dict)  # by iteration
     _starting: threading.Lock = field(default_factory=threading.Lock)
 
@@ -49,19 +42,28 @@ class RiggerJobs:
         """Work on the `wanted` iterations until all wait for a person. Report each phase."""
         running: dict[Future[bool], int] = {}
         asked: set[tuple[int, int]] = set()
-        with ThreadPoolExecutor(64) as pool:
+
+        def ask(cards: Callable[[Database], Sequence[Candidate]]) -> bool:
+            """Ask about each of these cards once, and return whether there was a new one."""
+            if approver is None:
+                return False
+            new = [card for card in cards(self.db) if (card.id, card.rollouts) not in asked]
+            for card in new:
+                asked.add((card.id, card.rollouts))
+                round.review(card, approver, self.review)
+            return bool(new)
+
+        with ThreadPoolExecutor(THREADS) as pool:
             try:
                 while True:
-                    if approver and not self.by_weakness:
-                        self._ask(approver, asked)
+                    ask(store.candidates.waiting_alone)
                     for number in (iteration.id for iteration in store.iterations.ready(self.db)):
                         if running and len(running) >= self.width():
                             break
                         if number not in running.values() and (work := self._start(number, wanted)):
                             running[pool.submit(self._finish, work)] = number
-                    if not running:
-                        if approver and self.by_weakness:
-                            self._ask(approver, asked)
+                    # A card of many tasks is whole only when all of them have been played.
+                    if not running and not ask(store.candidates.waiting):
                         return
                     for future in wait(running, return_when=FIRST_COMPLETED).done:
                         number = running.pop(future)
@@ -72,8 +74,8 @@ class RiggerJobs:
 
     def advance(self, number: int) -> None:
         """Do one phase of an iteration, in this thread."""
-        if rigger := self._start(number, lambda iteration: True):
-            self._finish(rigger)
+        if work := self._start(number, lambda iteration: True):
+            self._finish(work)
 
     def cancel(self, number: int | None = None) -> None:
         """Cancel one iteration's job, or all jobs. What they have finished is kept."""
@@ -90,18 +92,18 @@ class RiggerJobs:
                 return None
             self.active[number] = job = Job(iteration.phase)
         try:
-            return self.rigger(iteration, job)
+            return Work(iteration, self.prepare(iteration, job))
         except BaseException:
             del self.active[number]
             raise
 
-    def _finish(self, rigger: Work) -> bool:
+    def _finish(self, work: Work) -> bool:
         """Return False if it was cancelled. A failed benchmark or model stops the iteration."""
-        iteration = rigger.iteration
+        iteration = work.iteration
         log.info("Iteration %d (%s): %s", iteration.id, iteration.task, iteration.phase)
         try:
             with cancelled_by(self.active[iteration.id].cancelled):
-                rigger.advance()
+                work.step()
         except Fault as fault:
             log.exception("Iteration %d was stopped", iteration.id)
             error = f"The {fault.source} failed: {fault}"
@@ -113,15 +115,3 @@ class RiggerJobs:
         finally:
             del self.active[iteration.id]
         return True
-
-    def _ask(self, approver: Approver, asked: set[tuple[int, int]]) -> None:
-        by = Decider.AUTO if approver is auto else Decider.PERSON
-        for one in store.candidates.waiting(self.db):
-            if (one.id, one.rollouts) not in asked:
-                asked.add((one.id, one.rollouts))
-                decision = approver(store.cards.get(self.db, one.id))
-                if decision and one in store.candidates.waiting(self.db):  # the lab may decide
-                    if decision.approve:
-                        self.review.approve(one.id, by=by)
-                    else:
-                        self.review.reject(one.id, decision.reason, by=by)

@@ -6,6 +6,7 @@ from pathlib import Path
 from envlab.core.errors import InputError
 from envlab.llm.model import ModelSettings
 from envlab.llm.models import Models
+from envlab.loop.parts import Parts
 from envlab.recipe import requirements
 from envlab.recipe.recipe import Recipe
 from envlab.runtime.benchmarks import Benchmarks
@@ -22,28 +23,32 @@ class Readiness:
     given: bool  # whether a program has given that function
     _rigs: set[bool] = field(default_factory=set)
 
-    def to_begin(self, rigs: bool) -> None:
+    def to_begin(self, parts: Parts, rigs: bool) -> None:
         """Find what is wrong with a new recipe, before any work starts."""
         if not self.function:
             self._require_files(self.recipe.policy)
         if rigs:
-            self.to_rig(designs=True)
+            self.to_rig(parts, designs=True)
         requirements.require_tasks(self.recipe, self.benchmarks)
+
+    @property
+    def has_policy(self) -> bool:
+        """False for a session that a program's function has played, opened without that."""
+        return not self.function or self.given or bool(self.recipe.policy.function)
 
     def to_play(self, session: Path) -> None:
         """Check the policy and the tasks."""
-        if self.function and not (self.given or self.recipe.policy.function):
+        if not self.has_policy:
             raise InputError(
                 f"The Python function {self.function} has played this session. Name its file to go "
                 f"on: envlab open {session} --policy FILE.py:{self.function}"
             )
         requirements.require_tasks(self.recipe, self.benchmarks)
 
-    def to_rig(self, designs: bool) -> None:
+    def to_rig(self, parts: Parts, designs: bool) -> None:
         """Check the objective, and if it is needed the designer. That is done once."""
         if designs not in self._rigs:
-            own_policy = bool(self.function)
-            requirements.require_rigging(self.recipe, self.benchmarks, own_policy=own_policy)
+            requirements.require_rigging(parts, self.benchmarks)
             if designs:
                 self._require_files(*self.models.roles)
             self._rigs.add(designs)

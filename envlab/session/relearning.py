@@ -9,16 +9,21 @@ from envlab.store import meta
 TABLES = ("learn", "skills", "train", "imitation")
 
 
-def settle(standing: Standing, recipe: Recipe) -> list[str]:
-    """Go back to the first round if a setting of learning has changed, and return a notice."""
+def settle(standing: Standing, recipe: Recipe, learner_code: str | None) -> list[str]:
+    """Go back to the first round if the learners or their settings have changed, and say so."""
     db = standing.db
     with db.transaction():
         before = meta.LEARNED_WITH.get(db)
         meta.LEARNED_WITH.set(db, recipe.model_dump(mode="json"))
+        code_before = meta.LEARNER_CODE.get(db)
+        meta.LEARNER_CODE.set(db, learner_code or "")
         if before is None:
             return []
         done = store.iterations.current_round(db)
-        if not (keys := _changed_keys(validate(Recipe, before, db.path), recipe, done)):
+        keys = _changed_keys(validate(Recipe, before, db.path), recipe, done)
+        if code_before and learner_code and code_before != learner_code:
+            keys.append("the learner's code")
+        if not keys:
             return []
         has_learned = bool(store.arms.rounds(db))
         standing.rewind()

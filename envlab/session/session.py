@@ -4,7 +4,7 @@ import logging
 import platform
 import uuid
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import ExitStack, closing, nullcontext, suppress
 from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
@@ -16,19 +16,17 @@ from envlab.core.errors import InputError
 from envlab.core.log import path_of, to_file
 from envlab.core.paths import expanded
 from envlab.core.records import Task
-from envlab.learn import scoring
-from envlab.learn.arms import Arms
-from envlab.learn.lesson import Learner
-from envlab.learn.measuring import measure
-from envlab.learn.weights.grpo import GrpoLearner, ImitationThenGrpo
-from envlab.learn.weights.imitation import ImitationLearner
 from envlab.llm.messages import declaration
 from envlab.llm.models import Models
+from envlab.loop import round
+from envlab.loop.arms import Arms
+from envlab.loop.parts import Parts
+from envlab.loop.review import Approver, Decision, Review, auto
+from envlab.loop.task_run import TaskRun
+from envlab.loop.workbench import Workbench
 from envlab.recipe import resumption, trust, writing
+from envlab.recipe.own_parts import OwnParts
 from envlab.recipe.recipe import Recipe
-from envlab.rigger.correction import Correction
-from envlab.rigger.review import Decision, Review
-from envlab.rigger.rigger import Rigger
 from envlab.rollout import function_identity
 from envlab.rollout.job import Job
 from envlab.rollout.prompt import preamble
@@ -36,12 +34,13 @@ from envlab.rollout.runner import Runner
 from envlab.rollout.sampler import Sampler
 from envlab.rollout.turn import PolicyFunction
 from envlab.runtime.benchmarks import Benchmarks
-from envlab.session import growth, parts, relearning
+from envlab.scoring import playing
+from envlab.scoring.measuring import measure
+from envlab.session import growth, runners
 from envlab.session.announcer import Announcer
-from envlab.session.experiment import Experiment
 from envlab.session.function_hash import FunctionHash
 from envlab.session.ideas import Brought, ideas
-from envlab.session.jobs import Approver, RiggerJobs, auto
+from envlab.session.jobs import RiggerJobs
 from envlab.session.readiness import Readiness
 from envlab.session.standing import Standing
 from envlab.session.versions import Versions
@@ -54,7 +53,7 @@ LIVE = (*resumption.GROWING, "eval.limit", "eval.seeds", "learn.rounds")  # of a
 PlainApprover = Callable[[dict[str, Any]], Decision | None]
 
 
-class Session:
+class OpenSession:
     """Opens the session at `path`, or begins one there from `recipe`.
 
     Reading a session needs neither models nor data. With `rigs=False` it is opened only to be
@@ -69,7 +68,7 @@ class Session:
         *,
         policy: PolicyFunction | None = None,
         rigs: bool = True,
-        prepare: Callable[["Session"], object] = lambda session: None,
+        prepare: Callable[["OpenSession"], object] = lambda session: None,
         listener: Callable[[str], None] = warn,
     ) -> None:
         self.path = expanded(path).resolve()
@@ -87,16 +86,18 @@ class Session:
             self._runners = running.enter_context(ExitStack())
             is_unbegun = recipe is not None and not (db and store.iterations.every(db))
             if is_unbegun:
-                self._ready.to_begin(rigs and self.recipe.tasks.rig)
+                self._ready.to_begin(self.parts, rigs and self.recipe.tasks.rig)
             if db is None:
+                for folder in reversed(self.path.parents):
+                    if not folder.exists():
+                        on_refusal.callback(_remove_if_empty, folder)
                 db = files.enter_context(closing(Database(self.path, create=True)))
                 on_refusal.callback(remove, self.path)
             self.db = db
             self._function_hash = FunctionHash(db)
             files.enter_context(to_file(self.path))
-            self.review = Review(db, self.recipe.attempts, self.recipe.rigger.rounds)
-            by_weakness = self.recipe.corrects
-            self.jobs = RiggerJobs(db, self.review, self.rigger, self._width, by_weakness)
+            self.review = Review(db, self.recipe.rigger.attempts, self.recipe.rigger.rounds)
+            self.jobs = RiggerJobs(db, self.review, self._step, self._width)
             self.announcer = Announcer(db, rigs, listener)
             with nullcontext() if db.read_only else db.transaction():  # it can still be browsed
                 if not db.read_only:
@@ -114,13 +115,18 @@ class Session:
         report: Callable[[dict[str, Any]], None] = lambda iteration: None,
     ) -> dict[str, Any]:
         """Rig until all that is left waits for a person, and return the summary."""
-        self.resume()
+        self.resume_for_review()
         self.jobs.run(typed(approver), wanted, lambda iteration: report(as_dict(iteration)))
         return self.summary()
 
     def resume(self) -> None:
         """See that all which counts here is of the benchmark and the policy as they are now."""
         self.standing.versions.require_unchanged()
+
+    def resume_for_review(self) -> None:
+        """Resume, unless the policy is not to be had. A review does not need it."""
+        if self._ready.has_policy:
+            self.resume()
 
     def summary(self) -> dict[str, Any]:
         """Return the counts of tasks, candidates and episodes, and what errors stopped."""
@@ -145,7 +151,7 @@ class Session:
 
     def retry(self) -> None:
         """Take up the iterations that an error stopped, with the models loaded afresh."""
-        stopped = [one.id for one in store.iterations.every(self.db) if one.error is not None]
+        stopped = [own.id for own in store.iterations.every(self.db) if own.error is not None]
         if stopped and not self.jobs.active:
             self.models.unload()
         for number in stopped:
@@ -158,12 +164,13 @@ class Session:
         recipe = writing.amended(self.recipe, changes)
         with self.db.transaction():
             growth.change_recipe(self.db, self.recipe, recipe, lambda: self.benchmarks)
-            self.review.attempts = recipe.attempts
+            self.review.attempts = recipe.rigger.attempts
             if "standing" in vars(self):
                 self.standing.settle(recipe)
             else:
                 growth.add_tasks(self.db, self.benchmarks, recipe, self._begin_iterations)
         self.recipe = recipe
+        vars(self).pop("parts", None)  # they hold the recipe
         if "runner" in vars(self):  # or else its first use does it
             self.announcer.announce(self.playing, self.benchmarks, held_out=False)
 
@@ -184,20 +191,20 @@ class Session:
         """Play the bare tasks of `[tasks]` or of `[eval]` with the untaught policy."""
         tasks = self.tasks_to_score(held_out)
         recipe = self.recipe
-        name = recipe.benchmark.name
         sampler = self.sampler(job)
         if held_out:  # the runner has seen to the training tasks
             self.announcer.announce(self.playing, self.benchmarks, held_out=True)
         store.measurements.keep_only(self.db, held_out, [task.id for task in tasks])
         seeds = recipe.eval.seeds if held_out else recipe.tasks.seeds
-        first = {one.task: one.id for one in reversed(store.iterations.every(self.db))}
+        first = {old.task: old.id for old in reversed(store.iterations.every(self.db))}
 
         def play(task: Task) -> list[Scored]:
+            stack = recipe.bare(task)
             if held_out:
-                return scoring.score(sampler, name, task, seeds, recipe.eval.max_steps)
-            return scoring.score_training(sampler, name, task, seeds, first.get(task.id))
+                return playing.held_out(sampler, stack, task, seeds, recipe.eval.max_steps)
+            return playing.training(sampler, stack, task, seeds, first.get(task.id))
 
-        measure(tasks, play, sampler, self._scored_at_once(seeds))
+        measure(tasks, play, sampler, playing.tasks_at_once(sampler, seeds))
 
     def sampler(self, job: Job) -> Sampler:
         """Return a sampler of the untaught policy, which reports to `job`."""
@@ -207,42 +214,37 @@ class Session:
             self.db, self.benchmarks, self.runner, self.recipe.seed, job, version=version
         )
 
-    def rigger(self, iteration: Iteration, job: Job) -> Rigger | Correction:
-        """Return the rigger for an iteration's current phase."""
-        self._ready.to_rig(designs=not iteration.imported)
+    def bench(self, job: Job) -> Workbench:
+        """Return what the parts work with, for the untaught policy."""
+        return Workbench(
+            experiment=self.playing,
+            models=self.models,
+            sampler=self.sampler(job),
+            recipe_teachers=self.parts.teachers,
+            teachers_hash=lambda: self.standing.versions.teachers,
+            width=self._width,
+        )
+
+    def task_run(self, iteration: Iteration, job: Job) -> TaskRun:
+        """Return an iteration as its proposer and its criterion see it."""
+        self._ready.to_rig(self.parts, designs=not iteration.imported)
         if iteration.version is None:  # it was added since the session was resumed
             self.standing.give_versions()
-        sampler = self.sampler(job).knowing(store.arms.knowledge(self.db, iteration.taught))
-        return parts.rigger(self.recipe, self.models, iteration, sampler)
+        knowledge = store.arms.knowledge(self.db, iteration.taught)
+        return TaskRun(self.bench(job).knowing(knowledge), iteration)
 
     def arms(self, job: Job) -> Arms:
         """Return the arms of the current round."""
-        sampler = self.sampler(job)
-        tasks = self.recipe.round_tasks(self.benchmarks, store.iterations.current_round(self.db))
-        bases = {base.hash: base for base in map(self.recipe.bare, tasks)}
-        for one in store.iterations.every(self.db):  # every arm gets an imported stack's task
-            if one.imported and one.approved and one.base not in bases:
-                bases[one.base] = store.stacks.load(self.db, one.base)
-        return Arms(self.recipe.learn, list(bases.values()), sampler)
+        return Arms(self.bench(job), self.parts)
 
-    def experiment(self, job: Job) -> Experiment:
-        """Return the learning and scoring of the current round."""
-        width = partial(self._scored_at_once, self.recipe.eval.seeds)
-        unload = self.models.unload
-        return Experiment(self.recipe, self.arms(job), self.learner, self.standing, width, unload)
+    @cached_property
+    def own_parts(self) -> OwnParts:
+        """Its first use runs the files of the user's own parts."""
+        return OwnParts(self.recipe)
 
-    def prepare_rounds(self, rounds: int) -> None:
-        """Refuse what would fail hours later, and redo what changed settings touch."""
-        with self.db.transaction():
-            self.tasks_to_score(held_out=True)
-            self.take_learning_settings()
-            self.experiment(Job()).prepare(rounds)
-            self.announcer.announce(self.playing, self.benchmarks, held_out=True)
-
-    def take_learning_settings(self) -> None:
-        """Go back to the first round if the arms have learned with other settings."""
-        self.resume()
-        self.announcer.tell("learning", relearning.settle(self.standing, self.recipe))
+    @cached_property
+    def parts(self) -> Parts:
+        return self.own_parts.parts(self.playing)
 
     @cached_property
     def benchmarks(self) -> Benchmarks:
@@ -255,7 +257,9 @@ class Session:
     def standing(self) -> Standing:
         """Its first use sets aside what was played on another benchmark or policy."""
         with self.db.transaction():
-            versions = Versions(self.db, self.recipe, self.benchmarks, self.runner.policies)
+            versions = Versions(
+                self.db, self.recipe, self.benchmarks, self.runner.policies, self.own_parts
+            )
             standing = Standing(self.db, self.review, versions)
             self.announcer.tell("changes", standing.settle(self.recipe))
         return standing
@@ -276,26 +280,10 @@ class Session:
         with_tools = preamble(said, tools, (), (), "transcript")
         declared = list(map(declaration, tools)) if self.recipe.policy.style == "tools" else []
         meta.BRIEFING.set(self.db, meta.Briefing(plain=said, with_tools=with_tools, tools=declared))
-        runner = parts.runner(
+        runner = runners.runner(
             self.recipe, self.benchmarks, self.models, self.policy, self._function_hash.of
         )
         return self._runners.enter_context(closing(runner))
-
-    @cached_property
-    def learner(self) -> Learner:
-        learn = self.recipe.learn
-        if not learn.trains:
-            return parts.skill_learner(self.recipe, self.models, self.db)
-        imitation, grpo = self.weight_learners()
-        if learn.by == "imitation+grpo":
-            return ImitationThenGrpo(imitation, grpo, learn.rollouts)
-        return imitation if learn.imitates else grpo
-
-    def weight_learners(self) -> tuple[ImitationLearner, GrpoLearner]:
-        """Return the learners of a LoRA, or raise `InputError` if this policy cannot be trained."""
-        if self.recipe.cluster:
-            raise InputError("Training plays the recipe's model here. Leave [cluster] out.")
-        return parts.weight_learners(self.playing, self.models, self._width)
 
     @cached_property
     def _ready(self) -> Readiness:
@@ -303,12 +291,20 @@ class Session:
             self.recipe, self.benchmarks, self.models, self.function, bool(self.policy)
         )
 
-    def _width(self) -> int:
-        return parts.tasks_at_once(self.recipe, self.models, self.benchmarks, self.runner)
+    def _step(self, iteration: Iteration, job: Job) -> Callable[[], None]:
+        return partial(round.step, self.task_run(iteration, job), self.parts)
 
-    def _scored_at_once(self, seeds: int) -> int:
-        """Return how many tasks fill the model's batch, so that no long episode runs alone."""
-        return max(1, self.runner.parallel // seeds)
+    def _width(self) -> int:
+        """Return how many tasks to work on together."""
+        if self.models.swaps:
+            return 1
+        if self.recipe.rigger.parallel_tasks:
+            return self.recipe.rigger.parallel_tasks
+        room = self.runner.parallel
+        each = self.parts.proposer.episodes_at_once
+        if each == 1:
+            return min(room, self.benchmarks.about(self.recipe.benchmark.name).parallel)
+        return room // each if room > 2 * each else 1  # on a CPU, more would delay the first review
 
     def _function(self, db: Database | None) -> str | None:
         """Return the name of the function that is the policy, if it is no model."""
@@ -353,9 +349,14 @@ def remove(session: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
 def as_dict(record: Record) -> dict[str, Any]:
     """Return a record as the public API gives it: plain data, under the views' names."""
-    return record.model_dump(mode="json", by_alias=True)
+    return record.model_dump(mode="json")
 
 
 def typed(approver: PlainApprover | None) -> Approver | None:

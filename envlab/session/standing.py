@@ -9,8 +9,8 @@ from functools import cache
 from envlab import store
 from envlab.core.groups import grouped
 from envlab.core.text import counted
+from envlab.loop.review import Idea, Review
 from envlab.recipe.recipe import Recipe
-from envlab.rigger.review import Idea, Review
 from envlab.session import adoption, growth
 from envlab.session.versions import Versions
 from envlab.store import Approval, Closure, Database, Iteration
@@ -71,13 +71,13 @@ class Standing:
 
     def give_versions(self, played_on_these: bool = True) -> None:
         """Give the current versions to the iterations that have none yet."""
-        designer = self.versions.designer
         with self.db.transaction():
             for iteration in store.iterations.every(self.db):
                 if iteration.version is None:
                     is_current = played_on_these or iteration.policy is None
                     version = self.versions.of_task_under(iteration.base) if is_current else None
                     store.iterations.update(self.db, iteration.id, version=version or UNKNOWN)
+                designer = self.versions.designer_of(iteration)
                 if designer and iteration.designer is None:
                     store.iterations.update(self.db, iteration.id, designer=designer)
 
@@ -111,8 +111,8 @@ class Standing:
             iteration.base
         ):
             return False
-        designers = {iteration.designer, self.versions.designer} - {None}
-        return iteration.imported or len(designers) < 2
+        designers = {iteration.designer, self.versions.designer_of(iteration)} - {None}
+        return len(designers) < 2
 
     def _same_work(self, new: NewIteration, outdated: list[Iteration]) -> list[Iteration]:
         """Return the latest iteration that `new` would repeat, with the deeper ones upon it."""
@@ -123,7 +123,7 @@ class Standing:
             old
             for old in reversed(outdated)
             if old.control is new.control
-            and (old.taught is None) == (new.taught is None)
+            and old.round == new.round
             and old.closed not in (Closure.WITHDRAWN, Closure.MASTERED)
             and not old.imported
             and self._holds(old)
@@ -132,8 +132,8 @@ class Standing:
         found: list[Iteration] = []
         bases = {new.base.hash}
         while True:
-            ordinal = new.ordinal + len(found)
-            same = [old for old in fitting if old.ordinal == ordinal and old.base in bases]
+            depth = new.depth + len(found)
+            same = [old for old in fitting if old.depth == depth and old.base in bases]
             found += same[:1]
             if not same or new.taught is not None:
                 return found
@@ -143,8 +143,10 @@ class Standing:
     def _take_up(self, iterations: list[Iteration], taught: int | None) -> None:
         store.versions.set_outdated(self.db, [iteration.id for iteration in iterations], False)
         for iteration in iterations:
-            attempts = 0 if iteration.imported else self.review.attempts
-            store.iterations.update(self.db, iteration.id, taught=taught, max_attempts=attempts)
+            store.iterations.update(self.db, iteration.id, taught=taught)
+            candidates = store.candidates.of_iteration(self.db, iteration.id)
+            if not iteration.imported and not any(candidate.card for candidate in candidates):
+                store.iterations.update(self.db, iteration.id, max_attempts=self.review.attempts)
 
     def _bring_again(self) -> None:
         """See that each stack which a person has brought has a verdict that holds, or gets one."""
@@ -170,7 +172,9 @@ class Standing:
                 self._take_up([iteration], None)
                 continue
             support = store.support.of_candidate(db, iteration.id, candidate.id)
-            proposal = Proposal(IMPORTED, variants, candidate.first, candidate.rationale, support)
+            proposal = Proposal(
+                variants, candidate.rationale, first=candidate.first, way=IMPORTED, support=support
+            )
             self.review.bring([Idea(iteration.kind, proposal)])
 
 

@@ -4,33 +4,41 @@ import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 
 from envlab import store
+from envlab.core import local_code
 from envlab.core.digests import digest
 from envlab.core.errors import InputError
 from envlab.core.groups import grouped
 from envlab.harness.stack import Stack
-from envlab.llm.model import ModelSettings
+from envlab.loop.finding import CRITERIA, PROPOSERS, TEACHERS
+from envlab.recipe.own_parts import OwnParts
 from envlab.recipe.recipe import Recipe
 from envlab.rollout.policies import Policies
 from envlab.runtime.benchmarks import Benchmarks
-from envlab.session.benchmark_version import BenchmarkVersion, code_hash
-from envlab.store import NOTHING, Database, meta
+from envlab.session.benchmark_version import BenchmarkVersion
+from envlab.store import NOTHING, Database, Iteration, meta
 
-POLICY, DESIGNER = "the policy", "the designer or the teacher"
+POLICY = "the policy"
+DESIGNER = "the designer, the criterion or the teacher"
 
 
 class Versions:
     """A version is a hash of the benchmark, the data of a stack's tasks and the untaught policy."""
 
     def __init__(
-        self, db: Database, recipe: Recipe, benchmarks: Benchmarks, policies: Policies
+        self,
+        db: Database,
+        recipe: Recipe,
+        benchmarks: Benchmarks,
+        policies: Policies,
+        own_parts: OwnParts,
     ) -> None:
         self.db = db
         self.recipe = recipe
         self.benchmarks = benchmarks
         self.policies = policies
+        self.own_parts = own_parts
         self.policy = policies.knowing(NOTHING).hash
         self._first_read = meta.FILES_READ.get(db) or {}
         self._benchmarks: dict[str, BenchmarkVersion] = {}
@@ -39,12 +47,28 @@ class Versions:
     @cached_property
     def designer(self) -> str | None:
         """The hash of all that writes stacks, or None if a file or a server is not to be had."""
-        roles: list[ModelSettings] = self.recipe.roles(own_policy=True)
-        contract = self.recipe.designer.contract
+        parts = self.own_parts.parts(self.recipe)
         with suppress(InputError, OSError):
-            hashes = [self.policies.models.digest(role) for role in roles]
-            return digest(hashes, contract and code_hash(Path(contract)))
+            return digest(
+                [self.policies.models.digest(role) for role in parts.roles()],
+                [local_code.hash_of(file) for file in parts.proposer.files()],
+                self.own_parts.hash(PROPOSERS, CRITERIA, TEACHERS),
+            )
         return None
+
+    @cached_property
+    def teachers(self) -> str | None:
+        """The hash of the teachers' files and models, or None if they have neither."""
+        teachers = self.own_parts.parts(self.recipe).teachers
+        roles = [role for teacher in teachers for role in teacher.roles()]
+        code = self.own_parts.hash(TEACHERS)
+        if not (roles or code):
+            return None
+        return digest(code, [self.policies.models.digest(role) for role in roles])
+
+    def designer_of(self, iteration: Iteration) -> str | None:
+        """Return the hash that an iteration rests on. A person's stack has only a criterion."""
+        return digest(self.own_parts.hash(CRITERIA)) if iteration.imported else self.designer
 
     def of(self, stack: Stack) -> str:
         """Return the version that a stack is played on."""

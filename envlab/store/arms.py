@@ -69,13 +69,17 @@ def knowledge(db: Database, number: int | None) -> Knowledge:
     return NOTHING
 
 
-def save_round(db: Database, round: int, scored: list[tuple[Learned, list[Scored]]]) -> None:
-    """Replace a round's arms and scores in one write, so that none is shown half done."""
+def save_round(
+    db: Database, round: int, arms: list[Learned], scores: list[list[Scored]] | None
+) -> None:
+    """Replace a round's arms and their scores in one write, so that none is shown half done."""
     with db.transaction():
         drop_scores(db, round)
-        for learned, scores in scored:
-            number = _save(db, learned)
-            db.extend("score", [{"arm": number, **dict(score)} for score in scores])
+        numbers = [_save(db, learned) for learned in arms]
+        if scores is None:
+            return
+        for number, own in zip(numbers, scores, strict=True):
+            db.extend("score", [{"arm": number, **dict(score)} for score in own])
 
 
 def drop_scores(db: Database, round: int) -> None:

@@ -12,7 +12,7 @@ from envlab.store.candidates import Candidate
 from envlab.store.database import Database, Record
 from envlab.store.designer import Diagnosis
 from envlab.store.episodes import EpisodeSummary
-from envlab.store.messages import Message
+from envlab.store.messages import AgentMessage
 
 PAGE, MOVES = 40, 12  # episodes
 FILTERS = {
@@ -56,7 +56,7 @@ class IterationDetail(Record):
     candidates: list[Candidate]
     baseline: list[int]  # its episodes
     moves: list[Moves]  # of the first of them
-    messages: list[Message]
+    messages: list[AgentMessage]
 
 
 class StepDetail(Record):

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from pydantic import Field
-
 from envlab.core.rate import Rate
 from envlab.core.records import Action
 from envlab.harness.stack import Stack
@@ -21,10 +19,10 @@ APPROVED = "c.decision = 'approved' AND c.control IS NULL AND NOT c.outdated"
 WAITING = """c.verdict = 'accept' AND c.decision IS NULL AND c.control IS NULL AND NOT c.outdated
              AND c.iteration IN (SELECT id FROM iterations WHERE NOT approved AND closed IS NULL)"""
 
-MISTAKE = "mistake"  # the strategy of a teacher's Stages, which are reviewed by weakness
-IMPORTED = "imported"  # that of a stack which a person brought
+IMPORTED = "imported"  # the way of a stack that a person brought
+PERSON = "person"  # the author of those, and of edits and forks
 # Candidates that are equal in these make one review card.
-CARD = f"outdated, control, round, decision, waiting, if(way = '{MISTAKE}', weakness, id::VARCHAR)"
+CARD = "outdated, control, round, verdict, decision, waiting, card, if(card IS NULL, id, 0)"
 
 
 @dataclass(frozen=True)
@@ -56,13 +54,26 @@ class Report:
 
 @dataclass(frozen=True)
 class Proposal:
-    """One idea at several strengths, easiest first, and the index of the one to try first."""
+    """One idea for a task. The loop searches its strengths for one that is accepted."""
 
-    strategy: str
+    # The idea at one strength or several, easiest first. Each wraps the task's base.
     variants: Sequence[Stack]
-    first: int
+    # Why it should help, for the person who reviews it.
     rationale: str
+    # The index of the variant to try first.
+    first: int = 0
+    # A word for how it was made, by which reviews can be filtered.
+    way: str = "own"
+    # Proposals of one round that name the same card are reviewed together, and are not revised.
+    card: str | None = None
     support: Support | None = None
+
+    def __post_init__(self) -> None:
+        stacks = self.variants if isinstance(self.variants, list | tuple) else []
+        if not stacks or not all(isinstance(stack, Stack) for stack in stacks):
+            raise TypeError("a Proposal's variants are a list of at least one Stack")
+        if not 0 <= self.first < len(stacks):
+            raise ValueError(f"a Proposal has no variant {self.first}")
 
 
 class Trial(Record):
@@ -83,13 +94,15 @@ class Candidate(Record):
     id: int
     iteration: int
     task: str
-    ordinal: int = Field(alias="round")  # its iteration's
+    round: int  # this and the next are its iteration's
+    depth: int
     control: Arm | None
     attempt: int
     author: str
-    strategy: str = Field(alias="way")
+    way: str
+    card: str | None
     rationale: str
-    variants: tuple[str, ...] = Field(alias="ladder")
+    variants: tuple[str, ...]
     first: int
     stack: str  # the variant that the verdict is about
     body: Stack
@@ -106,6 +119,7 @@ class Candidate(Record):
     override: bool
     waiting: bool  # for a person's decision
     weakness: str | None
+    outdated: bool
     created: datetime
 
     @property
@@ -142,10 +156,18 @@ def propose(db: Database, iteration: int, attempt: int, author: str, proposal: P
     """Store a candidate that has no verdict yet, and return its id."""
     with db.transaction():
         hashes = [stacks.save(db, stack) for stack in proposal.variants]
-        links = {"iteration": iteration, "attempt": attempt, "author": author}
-        idea = {"way": proposal.strategy, "rationale": proposal.rationale, "first": proposal.first}
-        stack = hashes[proposal.first]
-        number = db.insert("candidate", ladder=hashes, stack=stack, **links, **idea)
+        number = db.insert(
+            "candidate",
+            iteration=iteration,
+            attempt=attempt,
+            author=author,
+            way=proposal.way,
+            rationale=proposal.rationale,
+            card=proposal.card,
+            variants=hashes,
+            first=proposal.first,
+            stack=hashes[proposal.first],
+        )
         if proposal.support:
             support.save(db, iteration, number, proposal.support)
         return number
@@ -193,6 +215,11 @@ def waiting(db: Database) -> list[Listed]:
     return _cards(db, WAITING)
 
 
+def waiting_alone(db: Database) -> list[Listed]:
+    """Return those of the waiting cards that no further task can join."""
+    return _cards(db, f"{WAITING} AND c.card IS NULL")
+
+
 def on_card(db: Database, number: int) -> list[Candidate]:
     """Return the candidates that are reviewed together with this one, oldest first."""
     sql = f"""FROM ({_sql("true")})
@@ -202,7 +229,7 @@ def on_card(db: Database, number: int) -> list[Candidate]:
 
 def imported(db: Database) -> set[str]:
     """Return the hashes of the stacks that were brought as candidates, and still stand."""
-    sql = f"""SELECT ladder->>first FROM candidate WHERE way = '{IMPORTED}'
+    sql = f"""SELECT variants->>first FROM candidate WHERE way = '{IMPORTED}'
               AND iteration IN (SELECT id FROM iteration WHERE {STANDING})"""
     return set(db.values(sql))
 

@@ -6,9 +6,10 @@ from envlab.core.rate import Rate
 from envlab.core.text import clipped
 from envlab.harness.stack import Stack, Stage
 from envlab.store import candidates, designer, episodes, meta, stacks
-from envlab.store.candidates import MISTAKE, Candidate, Trial
+from envlab.store.candidates import Candidate, Trial
 from envlab.store.database import Database, Record
 from envlab.store.designer import Diagnosis
+from envlab.store.enums import Purpose
 from envlab.store.iterations import STANDING
 
 COST = "count(*) AS n, coalesce(sum(tokens), 0) AS tokens, coalesce(sum(seconds), 0) AS seconds"
@@ -26,7 +27,7 @@ class CardTrial(Trial):
     body: Stack
 
 
-class Mistake(Record):
+class MistakeSample(Record):
     """A step of the policy's, and what the teacher would have done in its place."""
 
     task: str
@@ -46,11 +47,11 @@ class Stages(Record):
     longest: int
     labels: int
     corrections: int  # labels that differ from what was played
-    samples: list[Mistake]
+    samples: list[MistakeSample]
 
 
 class Card(Candidate):
-    stages: Stages | None  # for a teacher's candidate
+    stages: Stages | None  # for a card of many Stages that a teacher has won
     trials: tuple[CardTrial, ...]
     previous: Stack | None  # the iteration's candidate before this one
     diagnosis: Diagnosis | None
@@ -78,7 +79,7 @@ def get(db: Database, number: int) -> Card:
     after, briefing = episodes.of_candidate(db, number, one.stack), meta.BRIEFING.get(db)
     return Card(
         **{**dict(one), "trials": trials},
-        stages=_stages(db, one) if one.strategy == MISTAKE else None,
+        stages=_stages(db, one) if one.card and _is_taught(after) else None,
         previous=earlier[-1] if earlier else None,
         diagnosis=designer.diagnosis(db, one.iteration),
         before=Rate.of(episode.outcome for episode in before),
@@ -105,6 +106,10 @@ def fired(db: Database, candidate: Candidate) -> dict[str, int]:
     return Counter(f"{c['layer']}: {c['hook']}" for listed in changes for c in listed)
 
 
+def _is_taught(played: list[episodes.EpisodeSummary]) -> bool:
+    return any(episode.purpose is Purpose.TRAINING for episode in played)
+
+
 def _first_observation(db: Database, played: list[episodes.EpisodeSummary]) -> str:
     return str(clipped(episodes.first_observation(db, played[0].id))) if played else ""
 
@@ -118,7 +123,7 @@ def _stages(db: Database, first: Candidate) -> Stages:
                      (SELECT id FROM episode WHERE list_contains(?::INTEGER[], iteration))),
                 (SELECT count(*) AS observed FROM iteration WHERE baseline IS NOT NULL
                    AND {STANDING} AND round = ? AND control IS NOT DISTINCT FROM ?)""",
-        *(iterations, first.ordinal, first.control),
+        *(iterations, first.round, first.control),
     )
     samples = """SELECT e.task, s.episode, s.n AS step, s.action, l.action AS label,
                         coalesce(b.shown, e.start->'shown'->>'text') AS before
@@ -130,10 +135,10 @@ def _stages(db: Database, first: Candidate) -> Stages:
     lengths = [len(c.actions) for one in every for c in one.body.components if isinstance(c, Stage)]
     return Stages(
         candidates=[one.id for one in every],
-        shortest=min(lengths),
-        longest=max(lengths),
+        shortest=min(lengths, default=0),
+        longest=max(lengths, default=0),
         samples=db.records(
-            Mistake, samples, iterations[:: max(1, len(every) // SAMPLES)][:SAMPLES]
+            MistakeSample, samples, iterations[:: max(1, len(every) // SAMPLES)][:SAMPLES]
         ),
         **counts,
     )

@@ -1,6 +1,7 @@
 """What the designer said: its model's calls, and its diagnoses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from envlab.llm.reply import Reply
 from envlab.store import support
@@ -11,11 +12,14 @@ Cite = tuple[int, int]  # an episode's id and a step, counted from 1
 
 @dataclass(frozen=True)
 class Diagnosis:
-    weakness: str
-    text: str
-    fact: str  # computed, not written by the designer
+    """What the policy is bad at on one task."""
+
+    weakness: str  # a short name, by which tasks are counted together
+    text: str  # the designer's own words
+    fact: str  # what code has found
     cites: tuple[Cite, ...]
     antidote: str = ""  # one line of advice against the weakness
+    notes: dict[str, Any] = field(default_factory=dict)  # JSON, that its proposer reads back
 
 
 def save_call(

@@ -56,6 +56,7 @@ class EpisodeSummary(Links):
     error_source: str | None
     error_code: str | None
     error: str | None
+    model: str | None = None
     outdated: bool = False
 
 
@@ -193,8 +194,8 @@ def of_rigging(
 
 
 def supervised(db: Database, iteration: int) -> list[EpisodeSummary]:
-    """Return the episodes that an iteration played before a teacher, without errors."""
-    return select(db, "iteration = ? AND purpose = 'supervised' AND outcome <> 'error'", iteration)
+    """Return the episodes that an iteration played before a teacher."""
+    return select(db, "iteration = ? AND purpose = 'supervised'", iteration)
 
 
 def probes(db: Database, iteration: int) -> list[EpisodeSummary]:

@@ -2,24 +2,20 @@
 
 from typing import TypedDict, Unpack
 
-from pydantic import Field
-
 from envlab.harness.stack import Stack
 from envlab.store import meta, stacks
 from envlab.store.database import Database, Record
 from envlab.store.enums import Arm, Closure, Phase, Verdict
 
-ROUND = "CASE WHEN taught IS NULL THEN 1 ELSE round END"  # as `Iteration.round`
 STANDING = f"NOT outdated AND closed IS DISTINCT FROM '{Closure.WITHDRAWN}'"
 
 
 class Iteration(Record):
-    """The public column `round` holds `depth` or `round`, since only one of them can exceed 1."""
-
     id: int
     task: str
     kind: str
-    ordinal: int = Field(alias="round")
+    round: int
+    depth: int  # one more than the approvals of its round that it builds on
     base: str
     max_attempts: int
     policy: str | None
@@ -36,21 +32,12 @@ class Iteration(Record):
     phase: Phase
     imported: bool  # it judges a stack that a person brought, and has no designer
 
-    @property
-    def depth(self) -> int:
-        """One more than the approvals that it builds on. `rigger.rounds` limits it."""
-        return self.ordinal if self.taught is None else 1
-
-    @property
-    def round(self) -> int:
-        """The round of `evolve` that it belongs to."""
-        return 1 if self.taught is None else self.ordinal
-
 
 class NewIteration(Record):
     base: Stack
     kind: str
-    ordinal: int = 1
+    round: int = 1
+    depth: int = 1
     control: Arm | None = None
     taught: int | None = None
     closed: Closure | None = None
@@ -71,9 +58,9 @@ class Changes(TypedDict, total=False):
 
 def begin(db: Database, new: NewIteration, max_attempts: int) -> int:
     """Store an iteration, and return its id."""
-    columns = new.model_dump(exclude={"base", "ordinal"})
+    columns = new.model_dump(exclude={"base"})
     with db.transaction():
-        columns |= {"base": stacks.save(db, new.base), "task": new.base.task, "round": new.ordinal}
+        columns |= {"base": stacks.save(db, new.base), "task": new.base.task}
         return db.insert("iteration", max_attempts=max_attempts, **columns)
 
 
@@ -84,8 +71,8 @@ def update(db: Database, number: int, **changes: Unpack[Changes]) -> None:
 
 def allow(db: Database, attempts: int) -> None:
     """Raise the attempts of the current round's iterations that have a designer."""
-    sql = f"""UPDATE iteration SET max_attempts = ?
-              WHERE max_attempts > 0 AND NOT outdated AND {ROUND} = ?"""
+    sql = """UPDATE iteration SET max_attempts = ?
+              WHERE max_attempts > 0 AND NOT outdated AND round = ?"""
     db.execute(sql, attempts, current_round(db))
 
 
@@ -106,16 +93,16 @@ def outdated(db: Database) -> list[Iteration]:
 
 def unfinished(db: Database) -> list[Iteration]:
     """Return those that are not done. Validation comes first, since a person may wait for it."""
-    order = "phase = 'validate' DESC, imported DESC, round, id"
+    order = "phase = 'validate' DESC, imported DESC, round, depth, id"
     return db.records(Iteration, f"FROM iterations WHERE phase <> 'done' ORDER BY {order}")
 
 
 def ready(db: Database) -> list[Iteration]:
     """Return those on which the rigger can go on, in the order that it should."""
-    return [one for one in unfinished(db) if one.phase.automatic and one.error is None]
+    return [own for own in unfinished(db) if own.phase.automatic and own.error is None]
 
 
 def current_round(db: Database) -> int:
     """Return the latest round of `evolve` that has begun."""
-    [rigged] = db.values(f"SELECT max({ROUND}) FROM iteration WHERE {STANDING}")
+    [rigged] = db.values(f"SELECT max(round) FROM iteration WHERE {STANDING}")
     return max(rigged or 1, meta.ROUND.get(db) or 1)

@@ -20,6 +20,8 @@ class SkillSettings(Strict):
 
 
 class Knowledge(Strict):
+    """What an arm's policy has on top of the recipe's: skills, a LoRA, or both."""
+
     skills: tuple[Skill, ...] = ()
     settings: SkillSettings = SkillSettings()
     lora: str | None = None  # a GGUF, in place of the recipe's

@@ -27,7 +27,8 @@ def of_episode(db: Database, episode: int) -> list[Label]:
     return db.records(Label, "FROM label WHERE episode = ? ORDER BY n", episode)
 
 
-def labelled(db: Database, iterations: Sequence[int]) -> list[EpisodeSummary]:
-    """Return the episodes of these iterations that have labels."""
-    where = "list_contains(?::INTEGER[], iteration) AND id IN (SELECT episode FROM label)"
+def by_teachers(db: Database, iterations: Sequence[int]) -> list[EpisodeSummary]:
+    """Return the episodes of these iterations that a teacher has labelled or played."""
+    where = """list_contains(?::INTEGER[], iteration) AND purpose IN ('supervised', 'training')
+               AND id IN (SELECT episode FROM label)"""
     return episodes.select(db, where, list(iterations))

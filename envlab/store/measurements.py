@@ -16,7 +16,7 @@ def save(db: Database, task: str, scored: Sequence[Scored], signs: Sequence[Sign
     """Replace a task's measurement."""
     with db.transaction():
         _forget(db, "task = ?", task)
-        db.extend("measurement", map(dict, scored))
+        db.extend("score", map(dict, scored))
         db.extend("sign", map(dict, signs))
 
 
@@ -46,12 +46,13 @@ def step_of(db: Database, episode: int, weakness: str) -> int:
 def first_error(db: Database, held_out: bool) -> str | None:
     """Return what ended the first of one side's episodes that failed."""
     sql = """SELECT min_by(error, id) FROM episode
-             WHERE held_out = ? AND error IS NOT NULL AND id IN (SELECT episode FROM measurement)"""
+             WHERE held_out = ? AND error IS NOT NULL
+               AND id IN (SELECT episode FROM measurements)"""
     return db.values(sql, held_out)[0]  # type: ignore[no-any-return]
 
 
 def _forget(db: Database, where: str, *params: object) -> None:
+    chosen = f"episode IN (SELECT episode FROM measurements WHERE {where})"
     with db.transaction():
-        for table in ("sign", "measurement"):
-            chosen = f"SELECT episode FROM measurements WHERE {where}"
-            db.execute(f"DELETE FROM {table} WHERE episode IN ({chosen})", *params)
+        db.execute(f"DELETE FROM sign WHERE {chosen}", *params)
+        db.execute(f"DELETE FROM score WHERE arm IS NULL AND {chosen}", *params)

@@ -15,7 +15,7 @@ class Author(StrEnum):
     PERSON = auto()
 
 
-class Message(Record):
+class AgentMessage(Record):
     author: Author
     text: str  # for the designer, the result of its call
     attempt: int = 0
@@ -25,7 +25,7 @@ class Message(Record):
     position: int | None = None  # for a line to the designer, its calls before it read that
 
 
-def save(db: Database, iteration: int, message: Message) -> None:
+def save(db: Database, iteration: int, message: AgentMessage) -> None:
     """Append a message to an iteration's conversation."""
     db.insert("message", iteration=iteration, **message.model_dump())
 
@@ -34,10 +34,10 @@ def tell(db: Database, iteration: int, text: str) -> None:
     """Add a person's line, which the designer reads before its next call."""
     if not 0 < len(text := text.strip()) <= MAX_LINE:
         raise InputError(f"A line to the designer has 1 to {MAX_LINE:,} characters.")
-    save(db, iteration, Message(author=Author.PERSON, text=text))
+    save(db, iteration, AgentMessage(author=Author.PERSON, text=text))
 
 
-def deliver(db: Database, iteration: int) -> list[Message]:
+def deliver(db: Database, iteration: int) -> list[AgentMessage]:
     """Mark the waiting lines as read, and return the conversation."""
     with db.transaction():
         calls = sum(one.author is Author.DESIGNER for one in of_iteration(db, iteration))
@@ -47,6 +47,6 @@ def deliver(db: Database, iteration: int) -> list[Message]:
         return of_iteration(db, iteration)
 
 
-def of_iteration(db: Database, iteration: int) -> list[Message]:
+def of_iteration(db: Database, iteration: int) -> list[AgentMessage]:
     """Return an iteration's conversation, oldest first."""
-    return db.records(Message, "FROM message WHERE iteration = ? ORDER BY id", iteration)
+    return db.records(AgentMessage, "FROM message WHERE iteration = ? ORDER BY id", iteration)

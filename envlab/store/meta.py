@@ -51,6 +51,7 @@ class Unrecorded(Record):
     """What is known of the episodes from formats 1 and 2, until they are given versions."""
 
     recipe: dict[str, Any]
+    other_prompts: bool = False  # a model has read them in a layout that no longer exists
     benchmark: str | None = None  # its hash when the session was first resumed
 
 
@@ -58,6 +59,7 @@ ID = Key("id", str)  # tells the session's LoRAs from those of a deleted one
 RECIPE = Key("recipe", dict[str, Any])
 FIRST_RECIPE = Key("first_recipe", dict[str, Any])  # of a session that has grown
 LEARNED_WITH = Key("learned_with", dict[str, Any])  # the recipe when the arms last learned
+LEARNER_CODE = Key("learner_code", str)  # the hash of the user's own learners then
 FOLDER = Key("folder", str)  # where the session lay when its recipe was stored
 INPUTS = Key("inputs", dict[str, str])  # the hash of all that it last played on, by name
 FILES_READ = Key("files_read", dict[str, dict[str, str]])  # by benchmark: each file's first hash

@@ -5,7 +5,7 @@ from envlab.harness.game import Outcome
 from envlab.store import meta
 from envlab.store.candidates import APPROVED, WAITING
 from envlab.store.database import Database, Record
-from envlab.store.iterations import ROUND, STANDING, Iteration
+from envlab.store.iterations import STANDING, Iteration
 
 STRIP = 32  # outcomes of one task that a screen shows
 BASELINES = f"""SELECT i.id, count(*) FILTER (outcome = 'won') AS wins,
@@ -46,7 +46,7 @@ class IterationRates(Iteration):
     outcomes: list[Outcome]  # the first ones on the base
 
 
-class Weakness(Record):
+class WeaknessCount(Record):
     weakness: str
     tasks: int
     fact: str  # of its newest diagnosis
@@ -96,18 +96,18 @@ def rates(db: Database) -> list[IterationRates]:
     return db.records(IterationRates, sql)
 
 
-def weaknesses(db: Database) -> list[Weakness]:
+def weaknesses(db: Database) -> list[WeaknessCount]:
     """Return the diagnosed weaknesses, those of the most tasks first."""
     sql = """SELECT weakness, count(DISTINCT task) AS tasks, arg_max(fact, id) AS fact
              FROM diagnoses WHERE iteration IN (SELECT id FROM iteration WHERE control IS NULL)
                AND NOT outdated
              GROUP BY weakness ORDER BY tasks DESC, weakness"""
-    return db.records(Weakness, sql)
+    return db.records(WeaknessCount, sql)
 
 
 def weaknesses_by_round(db: Database) -> list[WeaknessShare]:
     """Return how many tasks showed each weakness in each round, with zeros where none did."""
-    sql = f"""WITH seen AS (SELECT {ROUND} AS round, task, weakness FROM iteration i
+    sql = f"""WITH seen AS (SELECT round, task, weakness FROM iteration i
                             LEFT JOIN diagnosis d ON d.iteration = i.id
                             WHERE control IS NULL AND baseline IS NOT NULL AND {STANDING})
               SELECT round, w.weakness, count(DISTINCT task) AS observed,

@@ -15,7 +15,8 @@ CREATE TABLE iteration (
     taught INTEGER,    -- the row of `arm` whose knowledge the policy has
     version VARCHAR,   -- that of its bare task, as an episode has it
     designer VARCHAR,  -- the hash of the designer's and the teacher's files
-    outdated BOOLEAN DEFAULT false  -- something that it rests on has changed
+    outdated BOOLEAN DEFAULT false,  -- something that it rests on has changed
+    depth INTEGER DEFAULT 1  -- one more than the approvals of its round that it builds on
 );
 
 CREATE TABLE episode (
@@ -48,8 +49,7 @@ CREATE TABLE trimming (episode INTEGER, n INTEGER, tokens INTEGER);
 -- What a teacher would do in the state before step n. `admissible` is what the policy chooses among.
 CREATE TABLE label (episode INTEGER, n INTEGER, action VARCHAR, sent JSON, admissible JSON);
 
--- An episode that the policy's score counts, and a step at which a lost one shows a weakness.
-CREATE TABLE measurement (episode INTEGER, kind VARCHAR, seed INTEGER);
+-- A step at which a lost episode of the policy's own score shows a weakness.
 CREATE TABLE sign (episode INTEGER, weakness VARCHAR, step INTEGER);
 
 CREATE TABLE call (
@@ -64,17 +64,19 @@ CREATE TABLE message (
 );
 
 CREATE TABLE diagnosis (
-    id INTEGER, iteration INTEGER, weakness VARCHAR, text VARCHAR, fact VARCHAR, cites JSON
+    id INTEGER, iteration INTEGER, weakness VARCHAR, text VARCHAR, fact VARCHAR, cites JSON,
+    notes JSON DEFAULT '{}'  -- what a proposer keeps from observing, for its proposal
 );
 
 CREATE TABLE candidate (
     id INTEGER, iteration INTEGER, attempt INTEGER, author VARCHAR, way VARCHAR, rationale VARCHAR,
-    ladder JSON,    -- stack hashes, easiest first
-    first INTEGER,  -- the rung that is tried first
-    stack VARCHAR,  -- the rung that the verdict is about
+    variants JSON,  -- stack hashes, easiest first
+    first INTEGER,  -- the index of the one that is tried first
+    stack VARCHAR,  -- the one that the verdict is about
     at_least INTEGER DEFAULT 0,
     verdict VARCHAR, detail VARCHAR, trials JSON DEFAULT '[]', report JSON DEFAULT '{}',
-    created TIMESTAMP DEFAULT now()
+    created TIMESTAMP DEFAULT now(),
+    card VARCHAR  -- the candidates of a round that have the same one are reviewed together
 );
 
 -- What a candidate is validated with. Without a candidate, it is the diagnosis's antidote.
@@ -104,7 +106,8 @@ CREATE TABLE arm (
 -- A row of `arm` that rested on something which was undone or has changed.
 CREATE TABLE withdrawal (arm INTEGER);
 
--- The held-out episodes that the comparison counts. Arms with one policy share episodes.
+-- The episodes that a score counts: an arm's, or with no arm the untaught policy's own.
+-- Scores of one policy share episodes.
 CREATE TABLE score (arm INTEGER, kind VARCHAR, seed INTEGER, episode INTEGER);
 
 -- One step of GRPO, and one update of imitation. `run` names the LoRA's folder.
@@ -131,7 +134,7 @@ CREATE VIEW imitations AS FROM imitation;
 
 CREATE VIEW measurements AS
 SELECT m.episode, e.split, e.held_out, m.kind, e.task, m.seed, e.outcome, e.length
-FROM measurement m JOIN episode e ON e.id = m.episode;
+FROM score m JOIN episode e ON e.id = m.episode WHERE m.arm IS NULL;
 
 CREATE VIEW arms AS
 FROM arm WHERE id NOT IN (SELECT arm FROM withdrawal)
@@ -155,14 +158,15 @@ LEFT JOIN (
 WHERE s.duplicate_of IS NULL;
 
 CREATE VIEW diagnoses AS
-SELECT d.*, i.task, i.round, i.outdated FROM diagnosis d JOIN iteration i ON i.id = d.iteration;
+SELECT d.*, i.task, i.round, i.depth, i.outdated
+FROM diagnosis d JOIN iteration i ON i.id = d.iteration;
 
 -- In a test of aim, a candidate's own rate is that with the placebo.
 CREATE VIEW candidates AS
 SELECT c.id, i.task, i.round, i.control, c.attempt, c.verdict, d.decision, d.reason,
        coalesce(d.override, false) AS override,
        coalesce(e.wins, 0) AS wins, coalesce(e.rollouts, 0) AS rollouts,
-       c.* EXCLUDE (id, attempt, verdict), d.decided_by, i.outdated
+       c.* EXCLUDE (id, attempt, verdict), d.decided_by, i.outdated, i.depth
 FROM candidate c
 JOIN iteration i ON i.id = c.iteration
 LEFT JOIN (

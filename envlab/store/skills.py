@@ -15,7 +15,7 @@ MAX_CHARACTERS = 20_000
 
 @dataclass(frozen=True)
 class Skill:
-    """Its `repr` is part of the hash of a policy that is given it, so it must not change."""
+    """A text for the prompt: a worked `example`, or a `note` of advice."""
 
     form: Form
     title: str

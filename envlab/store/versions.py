@@ -48,7 +48,7 @@ def unrecorded_policies(db: Database) -> dict[str, int | None]:
     sql = f"""SELECT policy, taught AS arm FROM iteration
               WHERE version = $1 AND policy <> '{RANDOM_POLICY}'
               UNION SELECT policy, arm FROM score JOIN episode ON id = score.episode
-              WHERE version = $1"""
+              WHERE version = $1 AND arm IS NOT NULL"""
     return {row["policy"]: row["arm"] for row in db.rows(sql, UNRECORDED)}
 
 
@@ -94,7 +94,7 @@ def mark_episodes(db: Database, current: Collection[str]) -> int:
         db.execute(sql, list(current))
         is_outdated = "episode IN (SELECT id FROM episode WHERE outdated)"
         db.execute(f"DELETE FROM sign WHERE {is_outdated}")
-        db.execute(f"DELETE FROM measurement WHERE {is_outdated}")
+        db.execute(f"DELETE FROM score WHERE arm IS NULL AND {is_outdated}")
         # A round is scored on all of its tasks or on none.
         for round in db.values(f"SELECT DISTINCT round FROM scores WHERE {is_outdated}"):
             arms.drop_scores(db, round)

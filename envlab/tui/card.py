@@ -6,7 +6,7 @@ from rich.text import Text
 from envlab.core.rate import Rate
 from envlab.service.messages import Draw
 from envlab.store import Card, EpisodeSummary
-from envlab.store.cards import Mistake
+from envlab.store.cards import MistakeSample
 from envlab.tui import draw
 from envlab.views import card_episodes, formatting
 
@@ -102,7 +102,7 @@ def _rate(rate: Rate, episodes: list[EpisodeSummary]) -> Text:
     return Text(f"{gauge} ") + draw.strip([episode.outcome for episode in episodes], 12)
 
 
-def _sample(one: Mistake) -> RenderableType:
+def _sample(one: MistakeSample) -> RenderableType:
     facts = {"Task": one.task, "Saw": one.before, "Did": one.action, "Teacher": one.label}
     rows = ((label, draw.line(text, 300)) for label, text in facts.items())
     return draw.section(f"Episode {one.episode}, step {one.step}", draw.pairs(*rows))

@@ -13,7 +13,7 @@ from envlab.core.errors import EnvlabError
 from envlab.core.text import printable
 from envlab.service.channel import Gone
 from envlab.service.client import Client
-from envlab.service.messages import GetStatus, Message, P, Read, Retry, T
+from envlab.service.messages import GetStatus, P, Read, Retry, ServiceMessage, T
 from envlab.service.status import Status
 from envlab.session import recent
 from envlab.store import Database
@@ -44,7 +44,7 @@ class ConnectedApp(App[bool]):
         await self.switch_mode("rigger")
         self.set_interval(POLL, self.poll)
 
-    async def send(self, message: Message[T]) -> T:
+    async def send(self, message: ServiceMessage[T]) -> T:
         """Return the owner's answer, or raise its error."""
         assert self.client
         answer: T = await off_thread(self.client.send, message)
@@ -52,7 +52,7 @@ class ConnectedApp(App[bool]):
             raise asyncio.CancelledError
         return answer
 
-    async def ask(self, message: Message[T]) -> T | None:
+    async def ask(self, message: ServiceMessage[T]) -> T | None:
         """Return the owner's answer. If there is none, tell the user why and return None."""
         try:
             return await self.send(message)
@@ -67,7 +67,7 @@ class ConnectedApp(App[bool]):
         """Ask for the result of one of the store's queries."""
         return await self.ask(Read(query, *args, **kwargs))
 
-    async def tell(self, message: Message[T]) -> T | None:
+    async def tell(self, message: ServiceMessage[T]) -> T | None:
         """Ask for a change, and draw it at once."""
         answer = await self.ask(message)
         await self.poll()

@@ -8,7 +8,7 @@ from textual.binding import Binding
 from textual.widget import Widget
 
 from envlab.core.errors import EnvlabError
-from envlab.learn.contrast import Basis, Contrast
+from envlab.scoring.contrast import Basis, Contrast
 from envlab.service.client import Client
 from envlab.tui import draw
 from envlab.tui.compare import CompareScreen

@@ -3,14 +3,14 @@
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from envlab.store.messages import Author, Message
+from envlab.store.messages import AgentMessage, Author
 from envlab.tui import draw
 
 SHOWN = 60  # messages
 LINES, CHARACTERS = 16, 800  # of one text
 
 
-def conversation(messages: list[Message]) -> RenderableType:
+def conversation(messages: list[AgentMessage]) -> RenderableType:
     """Draw each call with its thought and result, and each line to the designer."""
     if not messages:
         return Group()
@@ -18,7 +18,7 @@ def conversation(messages: list[Message]) -> RenderableType:
     return draw.section("Conversation, newest first", draw.pairs(*rows))
 
 
-def _rows(one: Message) -> list[tuple[str, Text]]:
+def _rows(one: AgentMessage) -> list[tuple[str, Text]]:
     if one.author is Author.PERSON:
         waits = draw.hint(" (not read yet)") if one.position is None else Text()
         return [("You", draw.plain(one.text, "bold") + waits)]

@@ -30,7 +30,7 @@ class Confirm(ModalScreen[bool]):
             )
 
 
-class Ask(ModalScreen[str | None]):
+class AskDialog(ModalScreen[str | None]):
     BINDINGS = [Binding("escape", "dismiss(None)", "Cancel")]
 
     def __init__(self, question: str, answer: str = "") -> None:

@@ -12,7 +12,7 @@ from rich.tree import Tree
 from envlab.core.rate import Rate
 from envlab.core.text import printable
 from envlab.harness.stack import Chain, Contract, Stack, Stage
-from envlab.learn.results import Figures
+from envlab.scoring.results import Figures
 from envlab.store.browsing import Moves
 from envlab.views.tables import figure_cells, success
 

@@ -12,14 +12,14 @@ from textual.app import App, SuspendNotSupported
 
 from envlab.core.errors import InputError
 from envlab.harness.files import read_text
-from envlab.service.messages import Message
+from envlab.service.messages import ServiceMessage
 from envlab.tui.connected import ConnectedApp
 
 
 class Editor:
     """Sends an edit as the `message` of an id and a text. A refused one is kept."""
 
-    def __init__(self, message: Callable[[int, str], Message[int]]) -> None:
+    def __init__(self, message: Callable[[int, str], ServiceMessage[int]]) -> None:
         self.message, self.drafts = message, dict[int, str]()
 
     async def edit(self, lab: ConnectedApp, number: int, text: str, name: str) -> int | None:

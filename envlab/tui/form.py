@@ -3,12 +3,11 @@
 import json
 import re
 from dataclasses import dataclass, fields
-from typing import get_args
 
 from envlab.core.errors import InputError
+from envlab.loop.finding import CRITERIA, is_file
 from envlab.recipe.loading import load_recipe
 from envlab.recipe.recipe import Recipe
-from envlab.rigger.settings import RiggerSettings
 
 OBJECTIVES = {
     "band 0.2 0.8": "Stacks that are won 20 to 80% of the time",
@@ -22,7 +21,7 @@ RULES = ("backplay", "random", "teacher")  # designers that are no model
 
 
 @dataclass(frozen=True)
-class Form:
+class StartForm:
     benchmark: str
     data: str
     tasks: str  # "all", a number, a number and "sampled", or ids
@@ -31,16 +30,16 @@ class Form:
     objective: str  # its name, and then its values
 
     @staticmethod
-    def of(recipe: Recipe) -> "Form":
+    def of(recipe: Recipe) -> "StartForm":
         """Return the fields of a recipe."""
         tasks, rigger = recipe.tasks, recipe.rigger
         values = {"band": rigger.band, "steps": rigger.steps}.get(rigger.objective)
-        return Form(
+        return StartForm(
             benchmark=recipe.benchmark.name,
             data=recipe.benchmark.data or "",
             tasks=" ".join(tasks.ids) or f"{tasks.limit or 'all'}{' sampled' * tasks.sample}",
             policy=recipe.policy.function or recipe.policy.model,
-            designer=recipe.designer.model if recipe.designer.uses_model else recipe.designer.kind,
+            designer=recipe.designer.model if _asks_model(recipe) else recipe.designer.kind,
             objective=" ".join(
                 map(str, [rigger.objective, *(values or [rigger.weakness or ""])])
             ).strip(),
@@ -49,7 +48,7 @@ class Form:
     def changes(self, name: str) -> list[str]:
         """Return the `--set` changes that make a recipe say what the fields do."""
         recipe = load_recipe(name)
-        was, changes = Form.of(recipe), list[str]()
+        was, changes = StartForm.of(recipe), list[str]()
         edited = {
             f.name for f in fields(self) if getattr(self, f.name) not in ("", getattr(was, f.name))
         }
@@ -82,9 +81,9 @@ class Form:
         return [_set("tasks.ids", ids), _set("tasks.limit", len(ids) or 10)]
 
     def _designer(self, name: str, recipe: Recipe) -> list[str]:
-        if self.designer in RULES:
+        if self.designer in RULES or is_file(self.designer):
             return [_set("designer.kind", self.designer)]
-        changes = [] if recipe.designer.uses_model else ["designer.kind=model"]
+        changes = [] if _asks_model(recipe) else ["designer.kind=model"]
         follows = load_recipe(name, ["policy.model=other"]).designer.model == "other"
         played_by = recipe.policy.model if ".py:" in self.policy else self.policy
         shared = follows and self.designer == played_by  # so that it keeps the policy's settings
@@ -92,13 +91,19 @@ class Form:
 
     def _objective(self) -> list[str]:
         name, _, rest = self.objective.partition(" ")
-        known = get_args(RiggerSettings.model_fields["objective"].annotation)
+        if is_file(self.objective):
+            return [_set("rigger.objective", self.objective)]
+        known = CRITERIA.names()
         if (name := name.lower()) not in known:
             raise InputError(f"There is no objective {name!r}. There are: {', '.join(known)}.")
         changes = [_set("rigger.objective", name), "rigger.steps-", "rigger.weakness-"]
         if rest and name in ("band", "steps"):
             return [*changes, f"rigger.{name}=[{', '.join(rest.replace(',', ' ').split())}]"]
         return [*changes, _set("rigger.weakness", rest)] if rest else changes
+
+
+def _asks_model(recipe: Recipe) -> bool:
+    return recipe.parts().proposer.asks_designer
 
 
 def _set(key: str, value: object) -> str:

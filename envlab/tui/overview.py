@@ -14,10 +14,10 @@ from envlab import store
 from envlab.core.groups import grouped
 from envlab.core.rate import Rate
 from envlab.harness.scene import Scene
-from envlab.learn.results import Figures, rate_figures
+from envlab.scoring.results import Figures, rate_figures
 from envlab.service.messages import Draw
 from envlab.store import Candidate, error_counts
-from envlab.store.overview import IterationRates, Weakness
+from envlab.store.overview import IterationRates, WeaknessCount
 from envlab.tui import draw, scene
 from envlab.tui.page import Page
 from envlab.tui.widgets import Pane
@@ -97,15 +97,15 @@ class OverviewPage(Page):
 
 def _overview(
     played: list[IterationRates],
-    found: list[Weakness],
+    found: list[WeaknessCount],
     approved: list[Candidate],
     errors: ErrorTally,
     wide: bool,
 ) -> RenderableType:
-    rounds = grouped(played, lambda one: one.ordinal)
+    rounds = grouped(played, lambda one: one.round)
     by_round = [(Text(f"round {number}"), rounds[number]) for number in sorted(rounds)]
     by_task = [
-        (draw.short(one.task, 18) + Text(f" r{one.ordinal}" if len(rounds) > 1 else ""), [one])
+        (draw.short(one.task, 18) + Text(_place(one, len(rounds))), [one])
         for one in played[-SHOWN:]
     ]
     names = [draw.line(spaced(one.weakness), 24) for one in found]
@@ -134,6 +134,12 @@ def _overview(
     grid = Table.grid(Column(ratio=3), Column(ratio=2), expand=True, padding=(0, 2))
     grid.add_row(left, right)
     return grid
+
+
+def _place(iteration: IterationRates, rounds: int) -> str:
+    if iteration.depth > 1:
+        return f" d{iteration.depth}"
+    return f" r{iteration.round}" if rounds > 1 else ""
 
 
 def _success_by_task(groups: Groups, errors: ErrorTally) -> RenderableType:

@@ -13,7 +13,7 @@ from textual.widgets import Static
 
 from envlab.core.remaining import remaining
 from envlab.core.text import printable
-from envlab.learn.results import Comparison, Disagreement, comparison, disagreements
+from envlab.scoring.results import Comparison, Disagreement, comparison, disagreements
 from envlab.service.messages import Cancel, Evaluate, ListAbsentModels
 from envlab.service.status import Pace, Status
 from envlab.store import Arm

@@ -14,12 +14,12 @@ from envlab.core.errors import InputError
 from envlab.core.text import counted
 from envlab.harness.library import save_contract
 from envlab.harness.stack import Contract
-from envlab.rigger.review import Decision, dependents
+from envlab.loop.review import Decision, dependents
 from envlab.service.messages import Decide, EditCandidate, GetComponent, PlayMore, Undo
 from envlab.store import Approval, Candidate, Card
 from envlab.tui import card, draw
 from envlab.tui.card_list import CardList
-from envlab.tui.dialogs import Ask, Confirm, Pick
+from envlab.tui.dialogs import AskDialog, Confirm, Pick
 from envlab.tui.editor import Editor
 from envlab.tui.episode import EpisodeScreen
 from envlab.tui.page import Page
@@ -191,7 +191,9 @@ class ReviewPage(Page):
 
     @work
     async def action_filter(self) -> None:
-        if (search := await self.app.push_screen_wait(Ask(FILTER, self.cards.search))) is not None:
+        if (
+            search := await self.app.push_screen_wait(AskDialog(FILTER, self.cards.search))
+        ) is not None:
             try:
                 self.cards.refilter(search, self.cards.order)
             except InputError as error:
@@ -237,7 +239,7 @@ class ReviewPage(Page):
         components = self.shown.body.components if self.shown else ()
         if not (contracts := [one for one in components if isinstance(one, Contract)]):
             self.lab.warn("This stack has no Contract.")
-        elif name := await self.app.push_screen_wait(Ask("Its name in components/:")):
+        elif name := await self.app.push_screen_wait(AskDialog("Its name in components/:")):
             try:
                 self.notify(f"Saved {save_contract(contracts[-1], name)}.", markup=False)
             except (InputError, OSError) as error:
@@ -259,7 +261,7 @@ class ReviewPage(Page):
         overrides = any(one.accepted for one in chosen)
         question = "This overrides the verdict, and is recorded. " * overrides
         question += f"What should the designer change in {_named([one.id for one in chosen])}?"
-        reason = await self.app.push_screen_wait(Ask(question))
+        reason = await self.app.push_screen_wait(AskDialog(question))
         return None if reason is None else Decision(reason=reason)
 
     def _to_undo(self) -> list[int]:

@@ -1,6 +1,7 @@
 """The Rigger page."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 
 from rich.console import Group, RenderableType
 from rich.text import Text
@@ -18,7 +19,7 @@ from envlab.store.browsing import IterationDetail
 from envlab.store.overview import IterationRates
 from envlab.tui import draw
 from envlab.tui.conversation import conversation
-from envlab.tui.dialogs import Ask
+from envlab.tui.dialogs import AskDialog
 from envlab.tui.page import Page
 from envlab.tui.widgets import Pane, Rows, SceneView, side
 from envlab.views import formatting
@@ -57,7 +58,9 @@ class RiggerPage(Page):
         yield Pane(*parts, SceneView())
 
     async def load(self) -> None:
-        found = sorted(await self.lab.read(store.overview.rates) or [], key=lambda one: one.ordinal)
+        found = sorted(
+            await self.lab.read(store.overview.rates) or [], key=attrgetter("round", "depth")
+        )
         self.iterations = {one.id: one for one in found}
         self.query_one(Rows).fill((one.id, _cells(one, one.id in self.jobs)) for one in found)
         if not found:
@@ -120,7 +123,7 @@ class RiggerPage(Page):
     @work
     async def action_tell(self) -> None:
         number = self.query_one(Rows).selected or 0
-        if text := await self.app.push_screen_wait(Ask("What should the designer know?")):
+        if text := await self.app.push_screen_wait(AskDialog("What should the designer know?")):
             await self.lab.tell(Tell(iteration=number, text=text))
 
     async def action_trajectories(self) -> None:
@@ -130,7 +133,10 @@ class RiggerPage(Page):
 
 def _cells(one: IterationRates, busy: bool) -> list[Text]:
     task = draw.short(one.task, 28)
-    task.append(f" (round {one.ordinal})" if one.ordinal > 1 else "")
+    if one.round > 1:
+        task.append(f" (round {one.round})")
+    if one.depth > 1:
+        task.append(f" (depth {one.depth})")
     task.append(f" ({one.control})" if one.control else " (yours)" if one.imported else "")
     marks = {"▶": busy, "!": one.error, "?": one.phase is Phase.REVIEW}
     marks["✓"] = one.approved and one.phase is Phase.DONE

@@ -11,8 +11,8 @@ from textual.widgets import OptionList, Static
 from envlab import store
 from envlab.core.groups import grouped
 from envlab.core.text import counted
-from envlab.learn.measuring import Measurement, Weakness, measurement
-from envlab.service.messages import Cancel, Draw, Score, SetPace
+from envlab.scoring.measuring import Measurement, ScoredWeakness, measurement
+from envlab.service.messages import Cancel, Draw, ScorePolicy, SetPace
 from envlab.service.status import Pace
 from envlab.store.arms import Played
 from envlab.tui import draw
@@ -34,7 +34,7 @@ class ScorePage(Page):
         Binding("c", "cancel", "Cancel", tooltip="Stop now; finished episodes are kept"),
     ]
     held_out = scoring = False
-    weaknesses: list[Weakness] = []
+    weaknesses: list[ScoredWeakness] = []
     tasks: list[list[Played]] = []
 
     def body(self) -> Iterator[Widget]:
@@ -90,7 +90,7 @@ class ScorePage(Page):
         await self.lab.find(f"weakness:{name} held_out:{str(self.held_out).lower()}")
 
     async def action_score(self) -> None:
-        await self.lab.tell(Score(held_out=self.held_out))
+        await self.lab.tell(ScorePolicy(held_out=self.held_out))
 
     def action_side(self) -> None:
         self.held_out = not self.held_out

@@ -18,7 +18,7 @@ from envlab.service.messages import Bring, GetRecipe, Grow, SaveRecipe
 from envlab.session import recent
 from envlab.tui import draw
 from envlab.tui.contrast import ContrastScreen
-from envlab.tui.dialogs import Ask, Confirm, Pick
+from envlab.tui.dialogs import AskDialog, Confirm, Pick
 from envlab.tui.page import Page
 from envlab.tui.threads import off_thread
 from envlab.tui.widgets import Detail
@@ -89,7 +89,7 @@ class SessionPage(Page):
         if (chosen := await self.app.push_screen_wait(Pick("What should grow?", options))) is None:
             return
         key = list(GROWTH)[chosen]
-        value = await self.app.push_screen_wait(Ask(f"{GROWTH[key]} ({key}):", now[key]))
+        value = await self.app.push_screen_wait(AskDialog(f"{GROWTH[key]} ({key}):", now[key]))
         if not value:
             return
         change = f"{key}-" if value == "all" else f"{key}={value}"
@@ -100,12 +100,12 @@ class SessionPage(Page):
     async def action_bring(self) -> None:
         from envlab.service import sources  # it imports nearly everything
 
-        if not (path := await self.app.push_screen_wait(Ask(SOURCES))):
+        if not (path := await self.app.push_screen_wait(AskDialog(SOURCES))):
             return
         antidote = None
-        if self.lab.status and self.lab.status.aimed:
+        if self.lab.status and self.lab.status.needs_antidote:
             question = "One line of advice against the weakness, or nothing for a stack's own:"
-            if (antidote := await self.app.push_screen_wait(Ask(question))) is None:
+            if (antidote := await self.app.push_screen_wait(AskDialog(question))) is None:
                 return
         try:
             brought = await off_thread(sources.read, path.strip())
@@ -125,7 +125,7 @@ class SessionPage(Page):
             return
         if chosen < len(others):
             self.app.push_screen(ContrastScreen(Client(others[chosen])))
-        elif named := await self.app.push_screen_wait(Ask("Its session file:")):
+        elif named := await self.app.push_screen_wait(AskDialog("Its session file:")):
             self.app.push_screen(ContrastScreen(Client(Path(named.strip()))))
 
     @work
@@ -138,7 +138,7 @@ class SessionPage(Page):
         if (chosen := await self.app.push_screen_wait(Pick("Export:", options))) is None:
             return
         format, session = list(EXPORTS)[chosen], self.client.path
-        asking = Ask("Write it to:", session.stem + EXPORTS[format][1])
+        asking = AskDialog("Write it to:", session.stem + EXPORTS[format][1])
         if not (named := await self.app.push_screen_wait(asking)):
             return
         out = expanded(named.strip())
@@ -155,7 +155,7 @@ class SessionPage(Page):
 
     @work
     async def action_save(self) -> None:
-        asking = Ask("Save the recipe as:", f"sessions/my-{self.client.path.stem}.toml")
+        asking = AskDialog("Save the recipe as:", f"sessions/my-{self.client.path.stem}.toml")
         if named := await self.app.push_screen_wait(asking):
             path = expanded(named.strip()).absolute()
             if await self.lab.ask(SaveRecipe(path=path)):

@@ -8,7 +8,7 @@ from textual.binding import Binding
 from textual.widget import Widget
 
 from envlab import store
-from envlab.learn.skills.editing import as_text
+from envlab.loop.skill_editing import as_text
 from envlab.service.messages import EditSkill, SwitchSkill
 from envlab.store import Arm, StoredSkill
 from envlab.tui import draw

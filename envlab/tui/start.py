@@ -34,8 +34,8 @@ from envlab.session import recent
 from envlab.store.knowledge import SkillSettings
 from envlab.tui import draw
 from envlab.tui.connected import ConnectedApp
-from envlab.tui.dialogs import Ask, Pick
-from envlab.tui.form import OBJECTIVES, RULES, Form
+from envlab.tui.dialogs import AskDialog, Pick
+from envlab.tui.form import OBJECTIVES, RULES, StartForm
 from envlab.tui.threads import off_thread
 from envlab.tui.widgets import Choices
 
@@ -102,7 +102,7 @@ class StartScreen(Screen[None]):
             except EnvlabError as error:
                 self._say(draw.plain(f"✗ {error}"))
                 return
-            values = vars(Form.of(recipe)) | {"file": str(recent.unused_path(entry))}
+            values = vars(StartForm.of(recipe)) | {"file": str(recent.unused_path(entry))}
             with self.prevent(Input.Changed):
                 for name, value in values.items():
                     self.query_one(f"#{name}", Input).value = value
@@ -137,7 +137,7 @@ class StartScreen(Screen[None]):
 
     @work(exclusive=True, group="model")
     async def action_save(self) -> None:
-        asking = Ask("Save the recipe as:", f"sessions/my-{self._value('benchmark')}.toml")
+        asking = AskDialog("Save the recipe as:", f"sessions/my-{self._value('benchmark')}.toml")
         if path := await self.app.push_screen_wait(asking):
             try:
                 writing.save_recipe(self._recipe(str(self.entry)), path.strip())
@@ -247,8 +247,8 @@ class StartScreen(Screen[None]):
         found = json.loads(output)["estimates"] if process.returncode == 0 else {}
         return {label: found[key] for key, label in ESTIMATES.items() if key in found}
 
-    def _form(self) -> Form:
-        return Form(**{name: self._value(name) for name in FIELDS if name != "file"})
+    def _form(self) -> StartForm:
+        return StartForm(**{name: self._value(name) for name in FIELDS if name != "file"})
 
     def _recipe(self, name: str) -> Recipe:
         return load_recipe(name, self._form().changes(name))

@@ -10,7 +10,7 @@ from textual.containers import Vertical, VerticalScroll
 from textual.widgets import DataTable, OptionList, Static
 
 from envlab.core.text import printable
-from envlab.learn.results import Disagreement
+from envlab.scoring.results import Disagreement
 from envlab.tui import draw
 
 VI = [Binding("j", "cursor_down", "Down", False), Binding("k", "cursor_up", "Up", False)]

@@ -5,7 +5,6 @@ from envlab.core.text import counted
 from envlab.harness.outline import outline
 from envlab.harness.stack import Chain, Component, Contract, Stack, Stage
 from envlab.store import Arm, Candidate, Card, Closure, Diagnosis, Iteration, Phase
-from envlab.store.candidates import MISTAKE
 from envlab.store.cards import Stages
 from envlab.views import card_episodes
 
@@ -23,7 +22,7 @@ def state(iteration: Iteration) -> str:
 
 def progress(iteration: Iteration, diagnosis: Diagnosis | None, candidates: list[Candidate]) -> str:
     """Say what the phase that has just ended found."""
-    if diagnosis and candidates and candidates[-1].strategy == MISTAKE:
+    if diagnosis and candidates and candidates[-1].card and candidates[-1].detail:
         said = f"{spaced(diagnosis.weakness)}. {candidates[-1].detail}"
     elif candidates:
         last = candidates[-1]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from envlab.core.groups import grouped
 from envlab.core.rate import Rate
 from envlab.core.text import counted
-from envlab.learn.results import Comparison
+from envlab.scoring.results import Comparison
 from envlab.store import Arm
 from envlab.store.overview import WeaknessShare
 from envlab.views.formatting import spaced

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from envlab.core.errors import InputError
 from envlab.core.rate import Rate
-from envlab.store.candidates import MISTAKE, Listed
+from envlab.store.candidates import Listed
 from envlab.views.formatting import spaced, standing
 
 FIELDS: dict[str, Callable[[Listed], object]] = {
@@ -14,8 +14,8 @@ FIELDS: dict[str, Callable[[Listed], object]] = {
     "verdict": lambda one: one.verdict,
     "task": lambda one: one.task,
     "weakness": lambda one: one.weakness,
-    "way": lambda one: one.strategy,
-    "round": lambda one: one.ordinal,
+    "way": lambda one: one.way,
+    "round": lambda one: one.round,
 }
 
 
@@ -46,9 +46,9 @@ def arranged(cards: Sequence[Listed], search: str, order: Order) -> list[Listed]
 
 
 def title(one: Listed) -> str:
-    """Return a card's task, or for a teacher's card its round, size and weakness."""
-    if one.strategy == MISTAKE:
-        return f"r{one.ordinal} {one.candidates}× {spaced(one.weakness or '')}"
+    """Return a card's task, or for a card of many tasks its round, size and name."""
+    if one.card:
+        return f"r{one.round} {one.candidates}× {spaced(one.card)}"
     return one.task
 
 

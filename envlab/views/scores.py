@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from envlab.core.text import cell, counted
-from envlab.learn.contrast import Basis, Contrast
-from envlab.learn.measuring import Measurement
-from envlab.learn.results import Conclusion
+from envlab.scoring.contrast import Basis, Contrast
+from envlab.scoring.measuring import Measurement
+from envlab.scoring.results import Conclusion
 from envlab.views.formatting import spaced
 from envlab.views.tables import Table, figure_cells, gap_cells, lost_pairs, span, success
 

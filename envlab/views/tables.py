@@ -5,7 +5,7 @@ from typing import Literal
 from envlab.core.groups import grouped
 from envlab.core.rate import Rate, decimals_apart, percentage
 from envlab.core.text import counted
-from envlab.learn.results import (
+from envlab.scoring.results import (
     ArmDifference,
     Comparison,
     Conclusion,

@@ -14,7 +14,7 @@ from envlab.llm.models import Models
 from envlab.rollout.job import Job
 from envlab.runtime import images, verifiers
 from envlab.runtime.images import Image
-from envlab.session import parts
+from envlab.session import runners
 from tests.containers.build import BASE
 from tests.containers.support import eventually, owned
 from tests.support import ROOT
@@ -149,7 +149,7 @@ def test_cancelling_a_job_ends_its_command(docker, unchecked):
         return sh("sleep 9999")
 
     with endless.benchmarks() as benchmarks, closing(Models()) as models:
-        runner = parts.runner(endless, benchmarks, models, policy)
+        runner = runners.runner(endless, benchmarks, models, policy)
         with pytest.raises(Cancelled):
             list(runner.run(SUM, [0], job))
         assert eventually(lambda: not owned(docker))

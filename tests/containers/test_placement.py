@@ -11,8 +11,8 @@ from envlab.core.errors import InputError
 from envlab.core.records import Action
 from envlab.harness.game import Episode, begin, blamed, play
 from envlab.harness.stack import Stack
+from envlab.loop.objective import Objective
 from envlab.recipe.loading import load_recipe
-from envlab.rigger.objective import Objective
 from envlab.runtime import engine, placement
 from envlab.runtime.benchmarks import Benchmarks
 from envlab.runtime.settings import BenchmarkSettings

@@ -1,5 +1,5 @@
 from envlab.recipe.loading import load_recipe
-from envlab.session.session import Session
+from envlab.session.session import OpenSession
 from tests.containers.build import RELEASES
 from tests.containers.support import eventually, need_image, owned
 from tests.needs import need_data, need_model
@@ -17,7 +17,7 @@ def test_a_real_model_loses_on_swebench_and_nothing_is_accepted(docker, tmp_path
         *("policy.threads=1", "policy.context=1024", "policy.max_tokens=32"),
         *("tasks.max_steps=1", "rigger.attempts=1", "designer.ways=['prefix']"),
     ]
-    with Session(tmp_path / "session.duckdb", load_recipe("swebench", changes)) as session:
+    with OpenSession(tmp_path / "session.duckdb", load_recipe("swebench", changes)) as session:
         summary = session.run()
         rows = session.db.rows("SELECT outcome, error_source FROM episodes")
     assert (summary["done"], summary["accepted"]) == (1, 0)

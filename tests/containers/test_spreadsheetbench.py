@@ -10,7 +10,7 @@ from envlab.core.errors import InputError
 from envlab.core.records import Action
 from envlab.harness.game import play
 from envlab.harness.stack import Chain, Stack, Stage
-from envlab.recipe.selection import Eval
+from envlab.loop.selection import Eval
 from envlab.runtime import verifiers
 from envlab.runtime.benchmarks import Benchmarks, UncheckedBenchmarks
 from envlab.runtime.settings import BenchmarkSettings

@@ -1,99 +1,102 @@
 """Labelled episodes for imitation: a teacher's, the policy's own wins, or known solutions."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from envlab import store
-from envlab.harness.game import Episode, begin, blamed, play
+from envlab.harness.game import Episode, Game, in_order, run
 from envlab.harness.stack import Stack
-from envlab.learn.lesson import Lesson
-from envlab.learn.parallel import each
-from envlab.rigger.probes import solution_of
-from envlab.rigger.teacher import Teacher, label_of
+from envlab.loop.arms import solved
+from envlab.loop.lesson import Lesson, deal
+from envlab.loop.teaching import label_of
+from envlab.rollout.parallel import each
 from envlab.rollout.sampler import Sampler
 from envlab.rollout.turn import seed_of
-from envlab.store import Arm, Links, Purpose, Rollout
-from envlab.store.episodes import SOLUTION_POLICY, TEACHER_POLICY
+from envlab.store import Label, Links
+from envlab.store.episodes import TEACHER_POLICY
 
 Demonstration = list[int]  # episodes that share their start, and so go into one update
 
 
 @dataclass
 class Demonstrations:
-    """`sampler` plays the policy that is to learn."""
+    lesson: Lesson
+    sampler: Sampler  # of the policy that is to learn
 
-    sampler: Sampler
-    teacher: Callable[[Sampler, Arm | None], Teacher]
-    use_solutions: bool
-    width: int  # tasks at once
+    def of_solutions(self) -> list[list[Demonstration]]:
+        """Return the known solution of each of the round's tasks, where one may be used."""
+        return each(
+            self._solution,
+            self.lesson.tasks,
+            width=self.lesson.bench.width(),
+            job=self.sampler.job,
+            said="{} known solutions read",
+        )
 
-    def of_solutions(self, stacks: list[Stack]) -> list[list[Demonstration]]:
-        """Return each bare task's known solution, if it has one and it may be used."""
-        if not self.use_solutions:
-            return [[] for _ in stacks]
-        return each(self._solution, stacks, self.width, self.sampler.job, "{} known solutions read")
+    def of_stacks(self) -> list[list[Demonstration]]:
+        """Return the demonstrations of each of the lesson's stacks."""
+        lesson = self.lesson
+        updates = deal(len(lesson.tasks), lesson.weights)  # in one pass
+        return each(
+            lambda index: self._of_stack(lesson.stacks[index], updates[index]),
+            range(len(lesson.stacks)),
+            width=lesson.bench.width(),
+            job=self.sampler.job,
+            said=f"{lesson.arm}: {{}} tasks gathered",
+        )
 
-    def of_lesson(self, lesson: Lesson) -> tuple[list[list[Demonstration]], int]:
-        """Return each stack's demonstrations, and how many episodes the policy played for them."""
-
-        def gather(item: tuple[Stack, int, int]) -> tuple[list[Demonstration], int]:
-            stack, quota, updates = item
-            if stack.hash in lesson.labelled:
-                return [lesson.labelled[stack.hash]], 0
-            if stack.components and (taught := self._taught(lesson, stack, max(1, updates))):
-                return taught, 0
-            played = self.sampler.practise(stack, quota, lesson.round)
-            own = store.episodes.by_length(self.sampler.db, stack.hash, lesson.paid + played)
-            wins = store.episodes.distinct_wins(self.sampler.db, [one.id for one in own])
-            found = [[self._labelled(win.id)] for win in wins]
-            return found or ([] if stack.components else self._solution(stack)), len(played)
-
-        updates = replace(lesson, budget=len(lesson.tasks)).quotas  # of one pass
-        items = list(zip(lesson.stacks, lesson.quotas, updates, strict=True))
-        said = f"{lesson.arm}: {{}} tasks gathered"
-        found = each(gather, items, self.width, self.sampler.job, said)
-        return [one for one, _ in found], sum(played for _, played in found)
+    def _of_stack(self, stack: Stack, updates: int) -> list[Demonstration]:
+        if stack.hash in self.lesson.labelled:
+            return [self.lesson.labelled[stack.hash]]
+        if stack.components and (taught := self._by_teachers(stack, max(1, updates))):
+            return taught
+        if own := self._wins_among(self.lesson.practise(stack, self.sampler)):
+            return own
+        return [] if stack.components else self._solution(stack)
 
     def _solution(self, stack: Stack) -> list[Demonstration]:
-        ids = [solved(self.sampler, stack)] if self.use_solutions else []
-        return [[self._labelled(w.id)] for w in store.episodes.distinct_wins(self.sampler.db, ids)]
+        if not self.lesson.bench.experiment.rigger.use_solutions:
+            return []
+        return self._wins_among([solved(self.sampler, stack)])
 
-    def _taught(self, lesson: Lesson, stack: Stack, count: int) -> list[Demonstration]:
-        """Return the teacher's wins in this many episodes, which differ if a Contract is random."""
-        sampler, db = self.sampler, self.sampler.db
-        teacher, key = self.teacher(sampler, lesson.arm.control), store.stacks.save(db, stack)
-        stored = {one.seed: one.id for one in store.episodes.played(db, key, TEACHER_POLICY)}
-        seeds = [seed_of(sampler.seed, key, lesson.round, n) for n in range(count)]
-        for seed in (seed for seed in seeds if seed not in stored):
-            episode, labels = teacher.play(stack, seed)
-            if episode.outcome != "won":
-                continue
-            with db.transaction():
-                rollout, links = Rollout(episode, TEACHER_POLICY), Links(round=lesson.round)
-                stored[seed] = sampler.save(rollout, Purpose.TRAINING, links)
-                store.labels.save(db, stored[seed], labels)
-        return [[stored[seed]] for seed in seeds if seed in stored]
-
-    def _labelled(self, number: int) -> int:
-        """Label a win with those of its own actions that did something, and return its id."""
+    def _by_teachers(self, stack: Stack, count: int) -> list[Demonstration]:
+        """Return the teachers' wins in this many episodes, which differ if a Contract is random."""
+        lesson = self.lesson
         db = self.sampler.db
-        if not store.labels.of_episode(db, number):
-            win, labels = store.episodes.load(db, number), []
-            again = Episode(win.stack, win.seed)
-            with blamed(again), begin(again, self.sampler.benchmarks, len(win.steps)) as game:
-                for step in win.steps:
-                    if not step.refused:
-                        labels.append(label_of(game, step.sent))
-                    game.step(step.sent)
-            store.labels.save(db, number, labels)
-        return number
+        teachers = lesson.bench.knowing(self.sampler.knowledge).teachers(lesson.arm.control)
+        key = store.stacks.save(db, stack)
+        stored = store.episodes.played(db, key, TEACHER_POLICY)
+        wins = {episode.seed: episode.id for episode in stored if episode.model == teachers.hash}
+        seeds = [seed_of(self.sampler.seed, key, lesson.round, n) for n in range(count)]
+        for seed in seeds:
+            if seed not in wins:
+                played = teachers.play(stack, seed)
+                if played.episode.outcome == "won":
+                    wins[seed] = teachers.save(played, Links(round=lesson.round))
+        return [[wins[seed]] for seed in seeds if seed in wins]
 
+    def _wins_among(self, episodes: list[int]) -> list[Demonstration]:
+        wins = store.episodes.distinct_wins(self.sampler.db, episodes)
+        for win in wins:
+            if not store.labels.of_episode(self.sampler.db, win.id):
+                store.labels.save(self.sampler.db, win.id, self._own_labels(win.id))
+        return [[win.id] for win in wins]
 
-def solved(sampler: Sampler, stack: Stack) -> int:
-    """Return the id of the episode of a task's known solution, which is played once."""
-    key = store.stacks.save(sampler.db, stack)
-    for one in store.episodes.played(sampler.db, key, SOLUTION_POLICY):
-        return one.id
-    actions = solution_of(stack, sampler.benchmarks) or []
-    episode = play(stack, actions, sampler.benchmarks, max_steps=len(actions))
-    return sampler.save(Rollout(episode, SOLUTION_POLICY), Purpose.TRAINING)
+    def _own_labels(self, number: int) -> list[Label]:
+        """Replay a win, and label it with those of its own actions that did something."""
+        win = store.episodes.load(self.sampler.db, number)
+        labels = []
+
+        def label(game: Game) -> None:
+            step = win.steps[len(game.episode.steps)]
+            if not step.refused:
+                labels.append(label_of(game, step.sent))
+
+        run(
+            Episode(win.stack, win.seed),
+            self.sampler.benchmarks,
+            in_order(win.sent),
+            max_steps=len(win.steps),
+            observers=[label] if win.steps else [],
+            verify=False,
+        )
+        return labels

@@ -9,7 +9,8 @@ from envlab.rollout.turn import goal_of
 from envlab.store.skills import Skill
 
 PRUNED = 40  # steps; a longer win is left whole
-TEXT, PART = 8000, 2000  # characters, of an example and of its task
+TEXT = 8000  # characters of an example
+PART = 2000  # and of its task
 
 
 def from_win(win: Episode, source: Source) -> Skill:
@@ -22,11 +23,15 @@ def from_win(win: Episode, source: Source) -> Skill:
 
 def _whole(win: Episode, source: Source) -> Episode:
     """Return the win with its Stages' actions as steps of its own, if it can be played so."""
-    staged = [a for c in win.stack.components if isinstance(c, Stage) for a in c.actions]
-    rest = win.stack.bare().wrap(*(c for c in win.stack.components if not isinstance(c, Stage)))
-    ran = [action for leg in win.legs for action in leg.actions]
-    chains = win.stack.bare().wrap(*(c for c in rest.components if isinstance(c, Chain)))
-    for stack, actions in ((rest, staged + win.sent), (chains, ran)) if staged else ():
+    staged = win.stack.staged_actions()
+    if not staged:
+        return win
+    bare = win.stack.bare()
+    others = [part for part in win.stack.components if not isinstance(part, Stage)]
+    chains = [part for part in others if isinstance(part, Chain)]
+    as_sent = bare.wrap(*others), staged + win.sent
+    as_run = bare.wrap(*chains), [action for leg in win.legs for action in leg.actions]
+    for stack, actions in (as_sent, as_run):
         whole = play(stack, actions, source, seed=win.seed, max_steps=len(actions))
         if whole.outcome == "won":
             return whole

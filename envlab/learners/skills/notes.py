@@ -6,12 +6,13 @@ from envlab.harness.game import Episode
 from envlab.harness.layer import Source
 from envlab.llm.messages import record
 from envlab.llm.model import Model, Request
-from envlab.rigger.settings import DesignerSettings
+from envlab.loop.settings import DesignerSettings
 from envlab.rollout.examples import as_transcript
 from envlab.rollout.templates import clip, render
 from envlab.store.skills import Skill
 
-MOST, TOKENS = 3, 300
+MOST = 3  # notes
+TOKENS = 300  # of the reply
 LENGTHS = {"title": 60, "applies": 160, "advice": 300}
 NOTE = record(**{k: {"type": "string", "minLength": 4, "maxLength": n} for k, n in LENGTHS.items()})
 SCHEMA = record(notes={"type": "array", "items": NOTE, "minItems": 1, "maxItems": MOST})
@@ -27,7 +28,12 @@ def request(
     shown = zip(["won" if e.outcome == "won" else "lost" for e in episodes], texts, strict=True)
     values = {"instructions": clip(instructions, room // 5, model.count), "episodes": list(shown)}
     return Request(
-        [{"role": "user", "content": render("envlab.learn.skills", "notes", most=MOST, **values)}],
+        [
+            {
+                "role": "user",
+                "content": render("envlab.learners.skills", "notes", most=MOST, **values),
+            }
+        ],
         schema=SCHEMA,
         think=settings.think,
         max_tokens=TOKENS,

@@ -13,18 +13,19 @@ from envlab.harness.files import validate
 from envlab.harness.outline import outline
 from envlab.harness.parsing import parse
 from envlab.harness.stack import Chain, Component, Contract, Stack, Stage
-from envlab.rigger.chance import is_random
-from envlab.rigger.designers.request import DesignRequest
-from envlab.rigger.designers.variants import strengths
-from envlab.rigger.hints import hints
-from envlab.rigger.probes import Prober
-from envlab.rollout.sampler import Sampler
+from envlab.loop.chance import is_random
+from envlab.loop.hints import hints
+from envlab.loop.probes import Prober
+from envlab.loop.task_run import NO_STEP_LIMIT, TaskRun
+from envlab.loop.variants import Variants, strengths
+from envlab.proposers._request import DesignRequest
 from envlab.store import Diagnosis, Links, Purpose, Verdict
 from envlab.store.candidates import Proposal
 from envlab.store.support import Support
 
-STRATEGY = "agent"
-SUBMITTED, SKIPPED = "It is being tested.", "The task is skipped."
+WAY = "agent"
+SUBMITTED = "It is being tested."
+SKIPPED = "The task is skipped."
 READY = "use_"  # and a library Contract's name is the tool that adds it
 ADVICE = {  # on a Contract that a check has refused
     Verdict.NO_EFFECT: " If only certain actions reach it, play those first and add it again.",
@@ -47,9 +48,6 @@ class Toolbox:
     """`draft` is the stack so far. `proposal`, or else `skipped`, ends the attempt."""
 
     request: DesignRequest
-    sampler: Sampler
-    iteration: int
-    max_steps: int | None
     draft: Stack
     probes: int  # rollouts that are left
     game_tools: list[Tool]
@@ -58,9 +56,17 @@ class Toolbox:
     diagnosis: Diagnosis | None = None
     skipped: bool = False
 
+    @property
+    def task(self) -> TaskRun:
+        return self.request.task
+
+    @property
+    def is_finished(self) -> bool:
+        return bool(self.proposal) or self.skipped
+
     def tools(self) -> Iterator[Tool]:
         """Yield the tools. Each but a ready Contract's is a method of the same name."""
-        actions, text = Parameter("actions"), Parameter
+        actions = Parameter("actions")
         yield Tool(
             "read_episode",
             "Show an episode of the agent, from a step on.",
@@ -73,7 +79,7 @@ class Toolbox:
             (actions, _optional("secret", "boolean")),
         )
         said = "Add a Contract to the draft. python_code: its whole source, with def and return."
-        yield Tool("add_contract", said, (text("python_code"),))
+        yield Tool("add_contract", said, (Parameter("python_code"),))
         for name, contract in library.library().items():
             if not is_random(contract):
                 yield _ready(name, contract)
@@ -92,9 +98,14 @@ class Toolbox:
             "Submit the draft. weakness: its name, in a few words. why: how the draft brings it "
             "out. antidote: one line that tells the agent what to do in that situation. "
             "winning_actions: a win of the draft.",
-            (text("weakness"), text("why"), text("antidote"), _optional("winning_actions")),
+            (
+                Parameter("weakness"),
+                Parameter("why"),
+                Parameter("antidote"),
+                _optional("winning_actions"),
+            ),
         )
-        yield Tool("skip", "Give up on this task.", (text("reason"),))
+        yield Tool("skip", "Give up on this task.", (Parameter("reason"),))
 
     def use(self, call: Action) -> str:
         """Return a call's result."""
@@ -115,15 +126,14 @@ class Toolbox:
     def read_episode(self, episode: int, start: int = 1) -> str:
         if not 0 < episode < 2**31:
             raise InputError(f"There is no episode {episode}.")
-        store.episodes.require_training(self.sampler.db, [episode])
-        return transcript(
-            store.episodes.load(self.sampler.db, episode), f"Episode {episode}", start
-        )
+        store.episodes.require_training(self.task.db, [episode])
+        return transcript(store.episodes.load(self.task.db, episode), f"Episode {episode}", start)
 
     def add_stage(self, actions: str, secret: bool = False) -> str:
-        listed, note = self._actions(actions), ""
-        steps = Prober(self.draft, self.request.source, 10**4).replay(listed[:1000]).steps
-        if steps[1:] and steps[-1].ends:
+        listed = self._actions(actions)
+        note = ""
+        steps = Prober(self.draft, self.task.benchmarks, NO_STEP_LIMIT).replay(listed[:1000]).steps
+        if len(steps) > 1 and steps[-1].ends:
             note = f"`{steps[-1].sent}` ends the task, so the Stage stops before it.\n"
             listed = listed[: len(steps) - 1]
         fields = {"actions": listed, "origin": "designer", "recap": not secret}
@@ -138,23 +148,29 @@ class Toolbox:
         return self._add(Chain(next=next(s for s in self.request.partners if s.task == task)))
 
     def undo(self) -> str:
-        if self.draft == self.request.base:
+        if self.draft == self.task.base:
             raise InputError("The draft has no component of yours.")
         self.draft = self.draft.bare().wrap(*self.draft.components[:-1])
         return f"The draft is now: {self.draft}."
 
     def play(self, actions: str) -> str:
-        source = self.request.source
-        played = game.play(self.draft, self._actions(actions), source, max_steps=self.max_steps)
+        source = self.task.benchmarks
+        played = game.play(
+            self.draft, self._actions(actions), source, max_steps=self.task.bench.max_steps
+        )
         return transcript(played, "Your play")
 
     def probe(self, rollouts: int, advice: str = "") -> str:
         if not 1 <= rollouts <= self.probes:
             raise InputError(f"You have {self.probes} rollouts left for probes.")
-        sampler = self.sampler.hinted(hints(advice).antidote) if advice.strip() else self.sampler
+        sampler = (
+            self.task.sampler.hinted(hints(advice).antidote)
+            if advice.strip()
+            else self.task.sampler
+        )
         done = sum(one.purpose is Purpose.PROBE for one in sampler.played(self.draft))
         self.probes -= rollouts
-        links = Links(iteration=self.iteration)
+        links = Links(iteration=self.task.iteration.id)
         results = sampler.at_least(self.draft, done + rollouts, Purpose.PROBE, links)[-rollouts:]
         shown = min(results, key=lambda one: one.outcome == "won")
         listed = ", ".join(f"{one.id} ({one.outcome})" for one in results)
@@ -165,24 +181,36 @@ class Toolbox:
         return said
 
     def propose(self, weakness: str, why: str, antidote: str, winning_actions: str = "") -> str:
-        request, draft, path = self.request, self.draft, self._actions(winning_actions)
-        if draft == request.base:
+        draft = self.draft
+        if draft == self.task.base:
             raise InputError("The draft is empty. Add a Stage or a Contract first.")
-        line = hints(antidote).antidote if antidote.strip() or request.objective.aimed else ""
-        paths = [path, *self.paths] if path else self.paths
-        tried = [key for key, one in request.tested.items() if one.antidote in (None, line)]
-        for problem in (report := request.check(draft, paths, tried)).problems:
-            raise InputError(problem.message)
-        if path and not report.proof:  # a slip in them matters only if no other win is known
+        advice = ""
+        if antidote.strip() or self.request.criterion.needs_antidote:
+            advice = hints(antidote).antidote
+        win = self._actions(winning_actions)
+        paths = [win, *self.paths] if win else self.paths
+        tried = [
+            key for key, tested in self.task.tested.items() if tested.antidote in (None, advice)
+        ]
+        report = self.task.check(draft, paths, tried)
+        if report.problems:
+            raise InputError(report.problems[0].message)
+        if win and not report.proof:  # a slip in them matters only if no other win is known
             raise InputError(f"The actions do not win the draft.\n{self.play(winning_actions)}")
-        variants, first = [draft], 0
-        if isinstance(last := draft.components[-1], Contract):
-            variants, first = strengths(draft.bare().wrap(*draft.components[:-1]), last)
-        assert request.diagnosis
-        name, said = " ".join(weakness.split())[:80].rstrip("."), " ".join(why.split())[:500]
-        self.diagnosis = replace(request.diagnosis, weakness=name or STRATEGY, text="", antidote="")
-        support = Support(antidote=line, paths=paths)
-        self.proposal = Proposal(STRATEGY, variants, first, said, support)
+
+        *inner, last = draft.components
+        variants = Variants([draft], 0)
+        if isinstance(last, Contract):
+            variants = strengths(draft.bare().wrap(*inner), last)
+        name = " ".join(weakness.split())[:80].rstrip(".")
+        self.diagnosis = replace(self.request.diagnosis, weakness=name or WAY, text="", antidote="")
+        self.proposal = Proposal(
+            variants=variants.stacks,
+            rationale=" ".join(why.split())[:500],
+            first=variants.first,
+            way=WAY,
+            support=Support(antidote=advice, paths=paths),
+        )
         return SUBMITTED
 
     def skip(self, reason: str) -> str:
@@ -192,15 +220,16 @@ class Toolbox:
     def _add(self, component: Component) -> str:
         fields = {**dict(self.draft), "components": (*self.draft.components, component)}
         stack = validate(Stack, fields, "The draft")
-        report = self.request.check(stack, self.paths, ())
-        notes = [warning.message for warning in report.warnings]
-        for problem in report.problems:
-            advice = (
-                ADVICE.get(Verdict(problem.code), "") if isinstance(component, Contract) else ""
-            )
+        report = self.task.check(stack, self.paths, ())
+        if report.problems:
+            problem = report.problems[0]
+            advice = ""
+            if isinstance(component, Contract):
+                advice = ADVICE.get(Verdict(problem.code), "")
             if isinstance(component, Stage) and problem.code == Verdict.STAGE_REFUSED:
                 advice = self._offered(component)
             raise InputError(f"{problem.message} It was not added.{advice}")
+        notes = [warning.message for warning in report.warnings]
         if report.proof:
             notes.append("These actions win it:\n" + "\n".join(map(str, report.proof.actions)))
         self.draft = stack
@@ -210,11 +239,23 @@ class Toolbox:
 
     def _offered(self, stage: Stage) -> str:
         """Say what could be done in place of a Stage's first refused action."""
-        with game.begin(game.Episode(self.draft, 0), self.request.source, 10**4) as scratch:
-            for action in stage.actions:
-                offered, step = scratch.admissible() or [], scratch.step(action)
-                if step.refused or step.blocked is not None:
-                    break
+        offered: list[Action] = []
+
+        def look(scratch: game.Game) -> bool:
+            steps = scratch.episode.steps
+            if steps and (steps[-1].refused or steps[-1].blocked is not None):
+                return True
+            offered[:] = scratch.admissible() or []
+            return False
+
+        game.run(
+            game.Episode(self.draft, 0),
+            self.task.benchmarks,
+            game.in_order(stage.actions),
+            max_steps=NO_STEP_LIMIT,
+            observers=[look],
+            verify=False,
+        )
         listed = "; ".join(map(str, offered[:MAX_OFFERED]))
         return f" A Stage holds only actions. Possible there: {listed}" if listed else ""
 
@@ -241,7 +282,8 @@ def transcript(episode: game.Episode, title: str, start: int = 1) -> str:
 def _ready(name: str, contract: Contract) -> Tool:
     declared = outline(contract, name)
     types = {int: "integer", float: "number", str: "string"}
-    parameters, said = [], [f"Add a ready Contract. {declared.summary}"]
+    parameters = []
+    said = [f"Add a ready Contract. {declared.summary}"]
     for key, param in declared.params.items():
         parameters.append(Parameter(key, types[type(param.default)], required=param.verb))  # type: ignore[arg-type]
         said.append(f"{key}: {'the first word of an action' if param.verb else param}.")

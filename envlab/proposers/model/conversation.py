@@ -1,52 +1,26 @@
-"""The designer's language model, and a conversation with it."""
+"""A conversation with the designer's language model."""
 
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from envlab import store
 from envlab.llm.messages import Message, message
 from envlab.llm.model import Model, Request, fitted
-from envlab.llm.models import Models
 from envlab.llm.reply import Reply
-from envlab.rigger.settings import DesignerSettings
-from envlab.rollout.job import Job
+from envlab.loop.settings import DesignerSettings
 from envlab.rollout.templates import clip, render
 from envlab.rollout.turn import seed_of
 
 log = logging.getLogger(__name__)
 MARKS = 8  # tokens around one message
+SPARE = 80  # tokens, for what the chat template adds
 SYSTEM = "You design training environments for an agent. You answer briefly."
 
 
 def prompt(name: str, **values: Any) -> str:
-    """Render one of the designer's templates."""
-    return render("envlab.rigger.designers", name, **values)
-
-
-@dataclass(frozen=True)
-class DesignerModel:
-    """Shows each reply as it is written, and stores each call."""
-
-    db: store.Database
-    models: Models
-    settings: DesignerSettings
-    job: Job
-    iteration: int | None = None
-    attempt: int | None = None
-
-    @property
-    def model(self) -> Model:
-        return self.models.get(self.settings)
-
-    def complete(self, request: Request) -> Reply:
-        """Return the model's reply."""
-        watched = replace(request, on_text=self.job.writing, cancelled=self.job.cancelled)
-        reply, model = self.model.complete(watched), self.models.digest(self.settings)
-        store.designer.save_call(self.db, reply, model, request.seed, self.iteration, self.attempt)
-        self.job.wrote(reply.raw)
-        return reply
+    """Render one of this proposer's templates."""
+    return render("envlab.proposers.model", name, **values)
 
 
 @dataclass
@@ -63,6 +37,10 @@ class Conversation:
     def room(self) -> int:
         return min(self.settings.context, self.model.context) - self.settings.think
 
+    def clip(self, text: str, tokens: int) -> str:
+        """Return a text, cut to this many of the model's tokens."""
+        return clip(text, tokens, self.model.count)
+
     def fresh(self, topic: str) -> "Conversation":
         """Return an empty conversation with a seed of its own."""
         return replace(self, seed=seed_of(self.seed, topic), messages=[])
@@ -76,7 +54,7 @@ class Conversation:
 
         def ask(less: int) -> Reply:
             request = Request(
-                self._fit(question, self.room - max_tokens - 80 - less),
+                self._fit(question, self.room - max_tokens - SPARE - less),
                 longest=self.room - max_tokens,
                 think=self.settings.think,
                 max_tokens=max_tokens,
@@ -92,13 +70,20 @@ class Conversation:
         return reply.text
 
     def _fit(self, question: str, room: int) -> list[Message]:
-        """Drops the oldest exchanges after the first, which holds the evidence; then that too."""
-        count, kept = self.model.count, list(self.messages)
-        room -= count(SYSTEM) + 2 * MARKS
-        whole = sum(count(m["content"]) for m in kept) + count(question)
-        question = clip(question, room, count)
-        while sum(count(m["content"]) + MARKS for m in kept) + count(question) > room:
-            del kept[slice(2, 4) if len(kept) > 2 else slice(0, 2)]
-        if trimmed := whole - sum(count(m["content"]) for m in kept) - count(question):
+        """Drop the oldest exchanges after the first, which holds the evidence, and then that."""
+        room -= self.model.count(SYSTEM) + 2 * MARKS
+        kept = list(self.messages)
+        whole = self._tokens(kept, question)
+        question = self.clip(question, room)
+        while self._tokens(kept, question) + MARKS * len(kept) > room:
+            if len(kept) > 2:
+                del kept[2:4]
+            else:
+                kept.clear()
+        if trimmed := whole - self._tokens(kept, question):
             log.warning("The designer's prompt lost %d tokens. Raise designer.context.", trimmed)
         return [message("system", SYSTEM), *kept, message("user", question)]
+
+    def _tokens(self, messages: list[Message], question: str) -> int:
+        texts = [*(earlier["content"] for earlier in messages), question]
+        return sum(map(self.model.count, texts))

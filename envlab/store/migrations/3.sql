@@ -7,16 +7,28 @@ ALTER TABLE episode ADD COLUMN outdated BOOLEAN DEFAULT false;
 ALTER TABLE iteration ADD COLUMN version VARCHAR;
 ALTER TABLE iteration ADD COLUMN designer VARCHAR;
 ALTER TABLE iteration ADD COLUMN outdated BOOLEAN DEFAULT false;
+ALTER TABLE iteration ADD COLUMN depth INTEGER DEFAULT 1;
+ALTER TABLE diagnosis ADD COLUMN notes JSON DEFAULT '{}';
+ALTER TABLE candidate RENAME COLUMN ladder TO variants;
+ALTER TABLE candidate ADD COLUMN card VARCHAR;
 ALTER TABLE gradient ADD COLUMN outdated BOOLEAN DEFAULT false;
 ALTER TABLE imitation ADD COLUMN outdated BOOLEAN DEFAULT false;
+
+-- `round` held the depth, in the first round.
+UPDATE iteration SET depth = round, round = 1 WHERE taught IS NULL;
+
+-- A teacher's Stage is proposed in an attempt of its own, and was reviewed by its weakness.
+UPDATE iteration SET max_attempts = 1
+WHERE max_attempts = 0 AND id NOT IN (SELECT iteration FROM candidate WHERE way = 'imported');
+UPDATE candidate SET card = diagnosis.weakness FROM diagnosis
+WHERE way = 'mistake' AND diagnosis.iteration = candidate.iteration;
+
+INSERT INTO score SELECT NULL, kind, seed, episode FROM measurement;
+DROP TABLE measurement;
 
 -- What they were played on is settled when the session is next resumed.
 UPDATE episode SET version = 'unrecorded' WHERE policy IS DISTINCT FROM 'imported';
 UPDATE iteration SET version = 'unrecorded';
-
--- A recipe that names no revision of the prompts has the first.
-UPDATE meta SET value = json_merge_patch(value, '{"policy": {"revision": 1}}')
-WHERE key IN ('recipe', 'first_recipe') AND (value->'policy'->>'revision') IS NULL;
 
 -- A URL may no longer hold a secret: a user and password, a server's query, or a key in a query.
 UPDATE meta SET value = regexp_replace(regexp_replace(regexp_replace(
@@ -33,4 +45,22 @@ WHERE key IN ('recipe', 'first_recipe')
   AND (value->'designer'->>'url') IS DISTINCT FROM (value->'policy'->>'url');
 
 INSERT INTO meta SELECT 'learned_with', value FROM meta WHERE key = 'recipe' AND EXISTS (FROM arm);
-INSERT INTO meta SELECT 'unrecorded', json_object('recipe', value) FROM meta WHERE key = 'recipe';
+
+-- Prompts of revision 1 were laid out otherwise. A recipe that names no revision had those.
+INSERT INTO meta
+SELECT 'unrecorded', json_object('other_prompts', coalesce(value->'policy'->>'revision', '1') = '1')
+FROM meta WHERE key = 'recipe';
+
+-- Imitation takes the place of GRPO's own warm start.
+UPDATE meta SET value = json_merge_patch(value, '{"learn": {"by": "imitation+grpo"}}')
+WHERE key IN ('recipe', 'first_recipe')
+  AND (value->'learn'->>'by') = 'grpo' AND (value->'train'->>'warm_start')::INTEGER > 0;
+
+UPDATE meta SET value = json_merge_patch(
+    value,
+    '{"policy": {"revision": null}, "teacher": {"revision": null}, "train": {"warm_start": null}}')
+WHERE key IN ('recipe', 'first_recipe', 'learned_with');
+
+UPDATE meta SET value = json_merge_patch(value, json_object('recipe',
+    (SELECT value FROM meta WHERE key = 'recipe')))
+WHERE key = 'unrecorded';

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Finding:
+class Checkup:
     name: str
     ok: bool
     required: bool  # the demo, or the recipe that was named, cannot run without it

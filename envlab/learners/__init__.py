@@ -1,0 +1,1 @@
+"""The built-in learners. `learn.by` names them by their modules."""

@@ -1,0 +1,58 @@
+"""What the learners of a LoRA share. torch is imported only when there is something to train."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from envlab.core.environment import Progress
+from envlab.core.errors import InputError
+from envlab.core.extras import missing_extra
+from envlab.llm import files, pull
+from envlab.llm.models import Models
+from envlab.loop.learner import Learner
+
+if TYPE_CHECKING:
+    from envlab.lora.model import LoraModel
+
+
+class WeightLearner(Learner):
+    trains = True
+
+    def absent_models(self) -> list[str]:
+        policy = self.experiment.policy
+        if policy.url or policy.function or pull.unquantised_on_disk(policy.model):
+            return []
+        return [policy.model]
+
+    def fetch(self, progress: Progress) -> None:
+        self.require_trainable()
+        if not files.on_disk(self.experiment.policy.model):
+            pull.pull(self.experiment.policy.model, progress)
+        pull.unquantised(self.experiment.policy.model, progress)
+
+    def require(self, models: Models) -> None:
+        self.fetch(lambda *progress: None)
+
+    def require_trainable(self) -> None:
+        """Raise `InputError` if this policy cannot be trained here."""
+        policy = self.experiment.policy
+        if not all(map(find_spec, ("torch", "transformers", "peft"))):
+            raise missing_extra("Training", "train")
+        if policy.function:
+            raise InputError('A function cannot be trained. It can learn with learn.by = "skills".')
+        if policy.url:
+            raise InputError("A model behind a server cannot be trained. Leave policy.url out.")
+        if self.experiment.cluster:
+            raise InputError("Training plays the recipe's model here. Leave [cluster] out.")
+
+    def lora(self, models: Models, earlier: str | None) -> "LoraModel":
+        """Load the model, with the LoRA `earlier`, or else the recipe's, or else a new one."""
+        from envlab.lora.model import LoraModel
+
+        experiment = self.experiment
+        models.unload()  # the gradients need the memory
+        weights = pull.unquantised(experiment.policy.model, lambda *progress: None)
+        lora = LoraModel(weights, experiment.policy, experiment.train, experiment.seed)
+        if path := earlier or experiment.policy.lora:
+            lora.load(Path(path))
+        return lora

@@ -1,0 +1,44 @@
+"""The interface of a teacher."""
+
+import copy
+from typing import ClassVar, Self
+
+from envlab.core.records import Action
+from envlab.harness.game import Game
+from envlab.llm.models import Models
+from envlab.loop.part import Part
+from envlab.rollout.sampler import Sampler
+from envlab.store import Arm
+
+
+class Teacher(Part):
+    """Finds a way to win from a state that the policy has reached. Write `plan`.
+
+    A recipe lists its teachers in `teacher.kinds`. They are asked in that order, and the first
+    with a plan answers. The first action of the plan becomes the label of the state: the action
+    that the policy is to imitate there. A teacher is never asked about a held-out task.
+    """
+
+    # Whether it reads the adapter's answers, which takes `rigger.use_solutions = true`.
+    reads_solutions: ClassVar[bool] = False
+
+    sampler: Sampler  # plays the policy that is being taught, and holds the benchmarks
+    models: Models
+    control: Arm | None  # the control arm that it teaches, or None for any other arm
+
+    def plan(self, game: Game) -> list[Action] | None:
+        """Return actions that win the game's current task from here, or None if it knows none.
+
+        `game` is in mid-episode. Read its `observation`, `state()`, `admissible()`, `tools` and
+        `episode`, but do not step it. While the policy follows a plan, no new one is asked for.
+        The plan's length tells whether a step has brought a win closer, so prefer short plans.
+        """
+        raise NotImplementedError
+
+    def teaching(self, sampler: Sampler, models: Models, control: Arm | None) -> Self:
+        """Return a copy of it that teaches one arm's policy."""
+        teacher = copy.copy(self)
+        teacher.sampler = sampler
+        teacher.models = models
+        teacher.control = control
+        return teacher

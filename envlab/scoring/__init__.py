@@ -1,0 +1,1 @@
+"""Scores of a policy, their intervals and comparisons, and the weaknesses in its episodes."""

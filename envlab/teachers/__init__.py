@@ -1,0 +1,1 @@
+"""The built-in teachers. `teacher.kinds` names them by their modules."""
