@@ -1,12 +1,13 @@
 """Serves an adapter inside a container, which has only a part of envlab and its libraries."""
 
+import sys
 from typing import Any, NoReturn
 
-import envlab
 from envlab.core import serve
 from envlab.core.errors import InputError
 
-_export = envlab.__getattr__
+_package = vars(sys.modules["envlab"])
+_export = _package["__getattr__"]
 
 
 def _export_or_stand_in(name: str) -> Any:
@@ -22,5 +23,5 @@ def _export_or_stand_in(name: str) -> Any:
 
 
 if __name__ == "__main__":
-    envlab.__getattr__ = _export_or_stand_in
+    _package["__getattr__"] = _export_or_stand_in
     serve.main()
