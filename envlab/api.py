@@ -104,7 +104,8 @@ def export(path: str | Path, out: str | Path, format: str | None = None) -> int:
     """Write a session's report, stacks, skills or episodes, and return how many there were."""
     from envlab.exchange import exporting
 
-    client, out = Client(Path(path)), expanded(out)
+    client = Client(Path(path))
+    out = expanded(out)
     return exporting.export(client.read, client.path, out, exporting.format_of(out, format)).count
 
 

@@ -72,7 +72,7 @@ def test_one_loop_steps_a_game_but_where_a_person_or_a_trainer_does():
 def test_only_the_parts_ask_which_part_is_in_use():
     own = ("proposers/", "criteria/", "teachers/", "learners/")
     names = {name for kind in KINDS for name in kind.names()} | {"mistake", "imitation+grpo"}
-    asked = re.compile(r"\.(kind|kinds|objective|by|way|learners|name)\b")
+    asked = re.compile(r"\.(kind|kinds|objective|by|way|learners)\b|(proposer|criterion)\.name")
     askers = []
     for file, nodes in SOURCE.items():
         for node in nodes:

@@ -48,12 +48,14 @@ def say_warning(text: str) -> None:
 
 def counting() -> Callable[[str], None]:
     """Return a `say` that leaves out a line which only counts on, within seconds of the last."""
-    last, due = "", 0.0
+    last = ""
+    due = 0.0
 
     def listen(text: str) -> None:
         nonlocal last, due
         if (words := re.sub(r"\d+|\(.*?\)", "", text)) != last or time.monotonic() > due:
-            last, due = words, time.monotonic() + 5
+            last = words
+            due = time.monotonic() + 5
             say(text)
 
     return listen

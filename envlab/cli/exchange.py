@@ -91,7 +91,8 @@ def export(
     from envlab.exchange import exporting
     from envlab.service.client import Client
 
-    session, out = expanded(session).absolute(), expanded(out)
+    session = expanded(session).absolute()
+    out = expanded(out)
     format = exporting.format_of(out, format)
     written = exporting.export(Client(session).read, session, out, format)
     result = {"out": str(out), "format": format, "count": written.count, "notes": written.notes}

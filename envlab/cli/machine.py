@@ -98,7 +98,8 @@ def bench(name: str, data: Data = None, changes: Changes = None, as_json: Json =
     known = [m.name for m in pkgutil.iter_modules(envlab.bench.__path__) if m.name[0] != "_"]
     if name not in known:
         raise InputError(f"There is no bench {name!r}. There are: {', '.join(known)}.")
-    run, settings = import_module(f"envlab.bench.{name}").run, change({}, changes or ())
+    run = import_module(f"envlab.bench.{name}").run
+    settings = change({}, changes or ())
     accepted = list(inspect.signature(run).parameters)[2:]
     if unknown := sorted(set(settings) - set(accepted)):
         raise InputError(

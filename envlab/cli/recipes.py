@@ -42,7 +42,8 @@ def recipe(
         found = recipe_of(name, data, changes)
     if save:
         writing.save_recipe(found, save)
-    toml, estimates = writing.as_toml(found), {one.name: one.detail for one in doctor.costs(found)}
+    toml = writing.as_toml(found)
+    estimates = {one.name: one.detail for one in doctor.costs(found)}
     notes = "".join(f"\n# {label}: {' '.join(text.split())}" for label, text in estimates.items())
     text = toml + notes + (f"\n# Saved as {save}." if save else "")
     show({"recipe": found.model_dump(mode="json"), "estimates": estimates}, as_json, text)

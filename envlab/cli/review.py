@@ -39,7 +39,8 @@ def review(
 
     if approve + (reject is not None) + undo > 1:
         raise InputError("Give only one of --approve, --reject and --undo.")
-    client, order = Client(file), queue.Order(sort)
+    client = Client(file)
+    order = queue.Order(sort)
     found = queue.arranged(client.read(store.candidates.for_review), " ".join(words or ()), order)
     if undo:
         decided = [one.id for one in found if one.decision]

@@ -222,7 +222,8 @@ def locate(
     from envlab.recipe import requirements
     from envlab.session import recent
 
-    recipe, path = recipe_of(target, data, changes), db or recent.default_path(target)
+    recipe = recipe_of(target, data, changes)
+    path = db or recent.default_path(target)
     wanted = {"learning": learning, "rigs": rigs}
     if requirements.absent_models(recipe, **wanted):
         for problem in [] if path.exists() else requirements.problems(recipe, rigs=rigs):

@@ -116,7 +116,8 @@ def check(
     if not report.problems:
         actions = report.proof and "; ".join(map(str, report.proof.actions))
         lines.append(f"It passes. Solvable: {f'yes, by {actions}' if report.proof else 'unknown'}")
-    ok, solvable = not report.problems, "yes" if report.proof else "unknown"
+    ok = not report.problems
+    solvable = "yes" if report.proof else "unknown"
     result = {"ok": ok, "problems": report.problems, "warnings": report.warnings}
     show({**result, "solvable": solvable, "proof": report.proof}, as_json, "\n".join(lines), ok=ok)
 

@@ -69,7 +69,8 @@ def checked(value: Any, kind: Any) -> Any:
         return plain(value)
     if type(value) is kind and kind in (str, int, bool):
         return value
-    value, (origin, arguments) = _native(value), _parts(kind)
+    value = _native(value)
+    (origin, arguments) = _parts(kind)
     if origin is UnionType:
         return None if value is None else checked(value, arguments[0])
     if origin in (list, tuple) and isinstance(value, list | tuple):

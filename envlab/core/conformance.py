@@ -96,7 +96,9 @@ def _replay_problems(
     half = len(first) // 2
     env.reset(task)
     again = _trace(env, actions[:half])
-    saved, seen, state = env.save_state(), env.observe(), env.get_env_state()
+    saved = env.save_state()
+    seen = env.observe()
+    state = env.get_env_state()
     if env.observe().text != seen.text:
         yield "observe() changes something: two calls in a row differ."
     if again + _trace(env, actions[half:]) != first or env.evaluate().success != wins:

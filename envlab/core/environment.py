@@ -128,7 +128,8 @@ class Replayed(Environment):
         """Run an action."""
 
     def reset(self, task: str, seed: int = 0) -> Observation:
-        self.task, self.seed = task, seed
+        self.task = task
+        self.seed = seed
         self.actions: list[Action] = []
         self.current = self.start(task, seed)
         return self.current

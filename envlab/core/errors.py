@@ -41,7 +41,8 @@ class ComponentError(Fault):
 class SandboxKilled(Fault):
     """Something else ended a Contract's process, which says nothing of the Contract."""
 
-    source, code = "component", "killed"
+    source = "component"
+    code = "killed"
 
 
 class Failed(Protocol):

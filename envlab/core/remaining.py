@@ -23,7 +23,8 @@ class Stopwatch:
     def seconds_each(self) -> float | None:
         if len(self._counts) < 2:
             return None
-        (first, began), (last, ended) = self._counts[0], self._counts[-1]
+        (first, began) = self._counts[0]
+        (last, ended) = self._counts[-1]
         return (ended - began) / (last - first)
 
 

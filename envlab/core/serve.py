@@ -10,7 +10,8 @@ from envlab.core.streams import reserve_stdout
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the owner decides what Ctrl-C means
-    replies, env = reserve_stdout().buffer, None
+    replies = reserve_stdout().buffer
+    env = None
     try:
         for line in sys.stdin.buffer:
             method, args = wire.decode(line)

@@ -16,21 +16,22 @@ from envlab.harness.stack import MAX_COMPONENTS, UPSTREAM_RULES, Chain, Contract
 NO_CHAIN = "upstream cannot save a Chain."
 
 
-class Part(Loose):
+class SavedPart(Loose):
     type: str = Field(min_length=1)
     state: dict[str, Any] | None = None
 
 
 class Checkpoint(Loose):
     schema_version: Literal[1]
-    env: Part
-    harnesses: list[Part] = Field(max_length=MAX_COMPONENTS - 1)  # a live save adds a Stage
+    env: SavedPart
+    harnesses: list[SavedPart] = Field(max_length=MAX_COMPONENTS - 1)  # a live save adds a Stage
 
 
 def read(record: JsonObject, task: str | None = None) -> Stack:
     """Return a checkpoint's stack. `task` takes the place of the one that it names."""
     checkpoint = validate(Checkpoint, record, "checkpoint")
-    benchmark, state = checkpoint.env.type, checkpoint.env.state or {}
+    benchmark = checkpoint.env.type
+    state = checkpoint.env.state or {}
     components = [component for part in checkpoint.harnesses for component in _layer(part)]
     if task:
         return named(benchmark, task).wrap(*components)
@@ -80,8 +81,9 @@ def rules(code: Any) -> list[Contract]:
     )
 
 
-def _layer(part: Part) -> list[Stage] | list[Contract]:
-    key, state = {"setup": "actions", "rules": "rules_code"}.get(part.type), part.state or {}
+def _layer(part: SavedPart) -> list[Stage] | list[Contract]:
+    key = {"setup": "actions", "rules": "rules_code"}.get(part.type)
+    state = part.state or {}
     if key is None:
         raise InputError(f"envlab reads the harnesses setup and rules, not {part.type!r:.40}.")
     if state and key not in state:

@@ -48,8 +48,10 @@ class StackEnv(gymnasium.Env[str, str]):
     on_close: Callable[[], None]
 
     def __post_init__(self) -> None:
-        self.metadata, self.render_mode = {"render_modes": ["ansi"], "render_fps": 1}, "ansi"
-        self.observation_space, self.action_space = Unicode(), Unicode()
+        self.metadata = {"render_modes": ["ansi"], "render_fps": 1}
+        self.render_mode = "ansi"
+        self.observation_space = Unicode()
+        self.action_space = Unicode()
         self._held = ExitStack()
         self._game: Game | None = None
         self._shown = ""
@@ -65,7 +67,8 @@ class StackEnv(gymnasium.Env[str, str]):
     def begin(self, stack: Stack, seed: int) -> tuple[str, dict[str, Any]]:
         """Begin an episode of any stack, and return what `reset` does."""
         self._held.close()
-        self._game, episode = None, Episode(stack, seed)
+        self._game = None
+        episode = Episode(stack, seed)
         self._game = game = self._held.enter_context(begin(episode, self.source, self.max_steps))
         instructions = self.source.about(stack.benchmark).instructions
         about = {"task": stack.task, "stack": stack.hash, "instructions": instructions}
@@ -84,7 +87,8 @@ class StackEnv(gymnasium.Env[str, str]):
                 info |= _menu(game)
                 self._held = held.pop_all()
                 return step.shown.text, 0.0, False, False, info
-            self._game, episode = None, game.finish()
+            self._game = None
+            episode = game.finish()
         info |= {"outcome": episode.outcome, "score": episode.score}
         won = episode.outcome == "won"
         return step.shown.text, float(won), step.terminated, not step.terminated, info

@@ -56,7 +56,8 @@ class Contents:
 
 def read_stack(path: Path, task: str | None = None) -> Stack:
     """Return a file's stack. `task` replaces its task, or chooses among several."""
-    records, stacks = list(read_records(path, MAX_BYTES)), []
+    records = list(read_records(path, MAX_BYTES))
+    stacks = []
     for where, record in records:
         with located(where):
             stacks.append(_stack(record, task if len(records) == 1 else None))
@@ -67,7 +68,8 @@ def read_stack(path: Path, task: str | None = None) -> Stack:
 
 def read(path: Path, benchmark: str | None = None, task: str | None = None) -> Contents:
     """Read a file or a folder. `benchmark` is that of traces; `task` replaces every stack's."""
-    contents, traces = Contents(), {}
+    contents = Contents()
+    traces = {}
     for where, record in chain.from_iterable(map(read_records, files_of(path))):
         with located(where):
             if (kind := _kind(record)) == "trace":
@@ -95,7 +97,8 @@ def save(db: Database, contents: Contents) -> dict[str, int]:
     with db.transaction():
         old = meta.IMPORTED.get(db) or meta.Imported()
         stacks = _new(contents.stacks, old.stacks)
-        episodes, skills = _new(contents.episodes, old.episodes), _new(contents.skills, old.skills)
+        episodes = _new(contents.episodes, old.episodes)
+        skills = _new(contents.skills, old.skills)
         for stack in [*stacks.values(), *(one.episode.stack for one in episodes.values())]:
             store.stacks.save(db, stack)
         for rollout in episodes.values():

@@ -57,7 +57,8 @@ class StackEnvironment(Environment[TextAction, TextObservation, State]):
 
     def __init__(self, served: ServedStacks) -> None:
         super().__init__()
-        self.served, self._state = served, State()
+        self.served = served
+        self._state = State()
         self.env = StackEnv([], served.benchmarks, served.step_limit, lambda: None)
 
     def reset(
@@ -69,7 +70,8 @@ class StackEnvironment(Environment[TextAction, TextObservation, State]):
         asked = validate(Reset, given, "reset")
         stack = self._choose(asked)
         text, info = self.env.begin(stack, asked.seed)
-        self.stack, self._state = stack, State(episode_id=episode_id or secrets.token_hex(16))
+        self.stack = stack
+        self._state = State(episode_id=episode_id or secrets.token_hex(16))
         self.about = {key: info[key] for key in ("instructions", "task", "stack")}
         return TextObservation(text=text, reward=0.0, **info)
 

@@ -41,7 +41,8 @@ class _Rules(Rules):
 def rules_code(contract: Contract) -> str:
     """Return a Contract's source as a `_Rules` class whose memory lasts one episode."""
     tree = parse(contract.source, contract.name)
-    written, docstring = ast.dump(tree), ast.get_docstring(tree)
+    written = ast.dump(tree)
+    docstring = ast.get_docstring(tree)
     for node in ast.walk(tree):
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
             _name_arguments(node, node.func.id)
@@ -99,7 +100,8 @@ def _as_function(body: list[ast.stmt], docstring: str | None) -> str:
     """Return a module's code as the function `_begin_episode`, whose locals are its globals."""
     imports = [node for node in body if isinstance(node, ast.Import | ast.ImportFrom)]
     rest = [node for node in body if node not in imports and not isinstance(node, ast.Global)]
-    inner, names = ast.Module(rest, []), set()
+    inner = ast.Module(rest, [])
+    names = set()
 
     class Enclose(ast.NodeTransformer):
         def visit_Global(self, node: ast.Global) -> ast.AST:

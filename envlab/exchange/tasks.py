@@ -24,7 +24,8 @@ class UpstreamReset(Loose):
 
     def task(self, benchmark: str) -> Stack | None:
         """Return the bare task, or None if there is only a seed into upstream's own list."""
-        options, seed = self.reset_options, self.reset_seed
+        options = self.reset_options
+        seed = self.reset_seed
         if benchmark == "toy24":
             target = options.get("target", toy24.TARGET)
             return toy24.deal(options["numbers"], target) if "numbers" in options else None

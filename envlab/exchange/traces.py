@@ -40,7 +40,9 @@ class TraceStep(Loose):
     policy_raw_response: str | None = None
 
     def step(self) -> Step:
-        sent, ran, blocked = self.raw_action, self.filtered_action, self.blocked_reason
+        sent = self.raw_action
+        ran = self.filtered_action
+        blocked = self.blocked_reason
         made = self.raw_observation or self.filtered_observation or NOTHING
         shown = self.filtered_observation or made
         passed = str(ran or sent) if blocked is None else f"[blocked] {blocked}"
@@ -81,7 +83,8 @@ class UpstreamTrace(Loose):
             metrics=[self.model_dump(include={"episode_id", "kind", "failure_analysis"})],
         )
         if self.error:
-            episode.error, episode.error_code = self.error, "imported"
+            episode.error = self.error
+            episode.error_code = "imported"
             episode.error_source = self._blamed(self.error)
         replies = [Reply("", step.policy_raw_response or "", "") for step in self.steps]
         return Rollout(episode, IMPORTED_POLICY, self.policy_model_id or None, replies)

@@ -12,12 +12,16 @@ HANDOVER = "A new task begins."
 class ChainLayer(Layer):
     def __init__(self, inner: Layer, second: Layer, chain: Chain, label: str) -> None:
         self.inner = self.first = inner
-        self.second, self.chain, self.label = second, chain, label
+        self.second = second
+        self.chain = chain
+        self.label = label
         self.graded: list[Evaluation] = []
         self.steps = 0
 
     def reset(self) -> Start:
-        self.inner, self.graded, self.steps = self.first, [], 0
+        self.inner = self.first
+        self.graded = []
+        self.steps = 0
         return self.first.reset()
 
     def step(self, action: Action) -> Step:

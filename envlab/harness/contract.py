@@ -35,9 +35,11 @@ class ContractLayer(Layer):
     def __init__(
         self, inner: Layer, contract: Contract, label: str, seed: int, extras: Extras | None
     ) -> None:
-        self.inner, self.label = inner, label
+        self.inner = inner
+        self.label = label
         declared = outline(contract, label)
-        self.hooks, self.is_class = declared.hooks, declared.is_class
+        self.hooks = declared.hooks
+        self.is_class = declared.is_class
         self.extras = extras if self.is_class else None
         self.reads_menu = MENU in contract.source  # the others are spared the benchmark's call
         self.menu: list[Action] | None = None  # if it differs from the inner layer's
@@ -72,7 +74,8 @@ class ContractLayer(Layer):
         return replace(step, sent=action, shown=self.now.shown, changes=self.now.changes)
 
     def _block(self, action: Action, block: Block) -> Step:
-        current, reason = self.inner.observe(), block.reason
+        current = self.inner.observe()
+        reason = block.reason
         change = Change(self.label, "filter_action", str(action), f"[blocked] {reason}")
         seen = self._with_menu(Start(current.made, current.shown, (change,)))
         now = self._shown(seen)
@@ -117,7 +120,8 @@ class ContractLayer(Layer):
         now = self._narrowed(self._filtered(seen))
         if ADMISSIBLE not in self.hooks or not (offered := self.admissible()):
             return now
-        known, tools = {str(action): action for action in offered}, self.active.tools
+        known = {str(action): action for action in offered}
+        tools = self.active.tools
         match reply := self._call(ADMISSIBLE, commands=list(known)):
             case {"type": "list", "commands": [_, *_] as texts}:
                 kept = {t: known.get(t) or ordered(parse(str(t), tools), tools) for t in texts}

@@ -105,7 +105,8 @@ def _outline(source: str, label: str, from_upstream: bool) -> Outline:
         used |= {f.name for f in functions if f.name.startswith("_")}  # never meant as hooks
     else:
         functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
-    lenient, unused = from_upstream and rules is not None, []
+    lenient = from_upstream and rules is not None
+    unused = []
     # If something calls a function of that name, it is the Contract's own helper.
     known = HOOKS | ({} if rules or ADMISSIBLE in used else {ADMISSIBLE: ("commands", "env_state")})
     for function in functions:

@@ -21,7 +21,8 @@ def parse(text: str, tools: list[Tool]) -> Action:
                 return Action(name)
     name, rest = [*text.split(maxsplit=1), "", ""][:2]
     if len(tools) == 1 and len(tools[0].parameters) == 1 and name != tools[0].name:
-        name, rest = tools[0].name, text
+        name = tools[0].name
+        rest = text
     parameters = next((tool.parameters for tool in tools if tool.name == name), ())
     with suppress(ValueError):
         words = [rest] if len(parameters) == 1 else shlex.split(rest)

@@ -75,7 +75,8 @@ class _Rewriter(ast.NodeTransformer):
         self.instance = "None"  # the name of its method's first argument
 
     def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
-        outer, self.bases = (self.bases, self.instance), node.bases
+        outer = (self.bases, self.instance)
+        self.bases = node.bases
         for statement in node.body:
             if isinstance(statement, ast.FunctionDef):
                 _undecorate(statement)
@@ -146,10 +147,12 @@ class _Rewriter(ast.NodeTransformer):
         self.generic_visit(node)
         if node in self.eager:
             return node
-        listed, first = ast.ListComp(node.elt, node.generators), node.generators[0]
+        listed = ast.ListComp(node.elt, node.generators)
+        first = node.generators[0]
         if any(isinstance(inner, ast.NamedExpr) for inner in ast.walk(node)):
             return _call("iter", listed)  # in a lambda, it would bind another name
-        source, first.iter = first.iter, ast.List([ast.Name("_item")])
+        source = first.iter
+        first.iter = ast.List([ast.Name("_item")])
         arguments = ast.arguments([], [ast.arg("_item")], None, [], [], None, [])
         return _call("_Generator", source, ast.Lambda(arguments, listed))
 

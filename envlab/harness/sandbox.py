@@ -55,7 +55,8 @@ class Sandbox:
     def __init__(
         self, label: str, source: str, is_class: bool, params: dict[str, Any], seed: str
     ) -> None:
-        self.label, self._program = label, rewritten(source, label)
+        self.label = label
+        self._program = rewritten(source, label)
         self._owner = "_the_rules." if is_class else ""
         self._exit = ExitStack()
         self._session = self._exit.enter_context(

@@ -15,7 +15,10 @@ class StageLayer(Layer):
     def __init__(
         self, inner: Layer, stage: Stage, label: str, snapshots: Snapshots[StageEnd]
     ) -> None:
-        self.inner, self.stage, self.label, self.snapshots = inner, stage, label, snapshots
+        self.inner = inner
+        self.stage = stage
+        self.label = label
+        self.snapshots = snapshots
 
     def reset(self) -> Start:
         start = self._restore_or_replay()
@@ -41,7 +44,8 @@ class StageLayer(Layer):
 
     def _replay(self) -> Start:
         first = self.inner.reset()
-        recap, idle = first.shown.text, []
+        recap = first.shown.text
+        idle = []
         for number, given in enumerate(self.stage.actions, 1):
             step = self.inner.step(action := ordered(given, self.active.tools))
             named = f"{self.label}: action {number}, `{action}`,"

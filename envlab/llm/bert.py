@@ -46,7 +46,8 @@ def _add_vocabulary(writer: gguf.GGUFWriter, numbers: dict[str, int]) -> None:
             return piece
         return piece[2:] if piece.startswith("##") else f"▁{piece}"
 
-    pieces, kinds = sorted(numbers, key=numbers.__getitem__), gguf.TokenType
+    pieces = sorted(numbers, key=numbers.__getitem__)
+    kinds = gguf.TokenType
     writer.add_tokenizer_model("bert")
     writer.add_token_list([spelled(piece) for piece in pieces])
     writer.add_token_types(

@@ -118,7 +118,8 @@ class Completion(BaseModel):
 
 
 def _objects(text: str) -> Iterator[Any]:
-    end, decoder = 0, json.JSONDecoder()
+    end = 0
+    decoder = json.JSONDecoder()
     for opening in re.finditer(r'\{\s*"', text):
         if opening.start() >= end:
             with suppress(ValueError):

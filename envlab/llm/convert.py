@@ -28,7 +28,8 @@ def rotary(weights: NDArray[Any], heads: int) -> NDArray[Any]:
 
 def _write(folder: Path, target: Path) -> None:
     config = read_object(folder / "config.json")
-    heads, kv_heads = config["num_attention_heads"], config["num_key_value_heads"]
+    heads = config["num_attention_heads"]
+    kv_heads = config["num_key_value_heads"]
     writer = gguf.GGUFWriter(target, "llama", use_temp_file=True)
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])

@@ -39,10 +39,14 @@ Closer = Callable[[str, NDArray[np.bool_]], Sequence[int]]  # from the text and 
 
 class Decoding:
     def __init__(self, vocabulary: Vocabulary, request: Request, context: int) -> None:
-        self.vocabulary, self.request, self.context = vocabulary, request, context
-        self.chat, think = not isinstance(request.prompt, str), request.think > 0
+        self.vocabulary = vocabulary
+        self.request = request
+        self.context = context
+        self.chat = not isinstance(request.prompt, str)
+        think = request.think > 0
         self.prompt, tokens = vocabulary.encode(request.prompt, request.tools, think=think)
-        self.tokens, self.start = array("i", tokens), len(tokens)
+        self.tokens = array("i", tokens)
+        self.start = len(tokens)
         if request.longest and self.start > request.longest:
             raise Overflow(self.start - request.longest)
         cue: Sequence[int] = ()
@@ -54,7 +58,9 @@ class Decoding:
         self.settled = self.start - max(1, len(cue))  # the tokens that the next turn will repeat
         rng = np.random.default_rng(request.seed)
         self.sampling = Sampling(request.temperature, request.truncation, rng)
-        self.written, self.thought, self.choices = b"", "", list[Choice]()
+        self.written = b""
+        self.thought = ""
+        self.choices = list[Choice]()
 
     def run(self) -> Decoder[str]:
         """Decode the whole reply, and return its text."""
@@ -133,7 +139,8 @@ class Decoding:
 
     def _free(self, limit: int, stop: str | None, ends: Collection[int]) -> Decoder[str]:
         """Write until `stop` is written, or one of `ends` is sampled."""
-        vocabulary, begun = self.vocabulary, len(self.written)
+        vocabulary = self.vocabulary
+        begun = len(self.written)
         mask = vocabulary.text_mask(
             frozenset({*ends, *vocabulary.following(stop or "", self.chat)})
         )
@@ -183,7 +190,8 @@ class Decoding:
 
     def _constrained(self, grammar: str, closer: Closer) -> Decoder[str]:
         """Write a text of the grammar. Past `max_tokens`, `closer` steers it to its end."""
-        begun, first = len(self.written), len(self.tokens)
+        begun = len(self.written)
+        first = len(self.tokens)
         matcher = self.vocabulary.matcher(grammar)
         while not (matcher.is_accepting() or matcher.is_error()):
             over = len(self.tokens) - first - self.request.max_tokens

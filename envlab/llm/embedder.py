@@ -19,12 +19,16 @@ class Embedder:
         self.weights = Weights(path, gpu_layers=0)
         params = llama.llama_context_default_params()
         params.n_ctx = params.n_batch = params.n_ubatch = TOKENS
-        params.embeddings, params.n_threads, params.n_threads_batch = True, 1, 1
+        params.embeddings = True
+        params.n_threads = 1
+        params.n_threads_batch = 1
         context = llama.llama_init_from_model(self.weights.model, params)
         vocab = llama.llama_model_get_vocab(self.weights.model)
         if not (context and vocab):
             raise ModelError(f"llama.cpp cannot run {path.name}. {last_error()}")
-        self.context, self.vocab, self._lock = context, vocab, threading.Lock()
+        self.context = context
+        self.vocab = vocab
+        self._lock = threading.Lock()
         if llama.llama_pooling_type(context) == llama.LLAMA_POOLING_TYPE_NONE:
             self.close()
             raise InputError(f"{path.name} is not an embedding model. Change skills.embedder.")

@@ -93,7 +93,8 @@ class Engine:
         self._branches: LRUCache[bytes, Logits] = LRUCache(BRANCHES)
         self._rows: LRUCache[bytes, Logits] = LRUCache(ROW_BYTES, lambda row: row.nbytes)
         self._inbox: queue.SimpleQueue[Pending | None] = queue.SimpleQueue()
-        self._open, self._lock = True, threading.Lock()
+        self._open = True
+        self._lock = threading.Lock()
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
@@ -178,7 +179,8 @@ class Engine:
         except Full:
             smaller = layout.smaller() if layout.contexts > 1 else None
             return bool(smaller and self._open_context(smaller, threads))
-        self.context, self.parallel = layout.context, layout.parallel
+        self.context = layout.context
+        self.parallel = layout.parallel
         return True
 
     def _serve(self) -> None:

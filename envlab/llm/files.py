@@ -95,7 +95,8 @@ def presets() -> dict[str, Preset]:
 
 def source(name: str) -> Preset | Folder | Path:
     """Return the preset, folder or file that a name stands for, or raise `InputError`."""
-    known, path = presets(), expanded(name)
+    known = presets()
+    path = expanded(name)
     if name in known:
         return known[name]
     if path.is_file():

@@ -105,7 +105,8 @@ class Plan:
 
 def plan(roles: Sequence[ModelSettings]) -> Plan:
     """Give up cache first, then let the models take turns, and only then move layers to the CPU."""
-    gpu, free = bool(devices.gpus()), devices.free_memory()
+    gpu = bool(devices.gpus())
+    free = devices.free_memory()
     largest = {role: _largest(role, gpu) for role in roles if not role.url}
     together = Plan(_shrunk(largest, gpu, free, lambda one: one.contexts > 1), False, free, gpu)
     if together.fits:
@@ -163,11 +164,9 @@ def _simulate(path: Path) -> str:
             raise InputError(f"llama.cpp cannot run {path} as a language model. {error}") from None
 
     with closing(native.Weights(path, native.ALL_LAYERS, simulated=True)) as weights:
-        small, long, wide = (
-            sizes(SAMPLE_CELLS, 8),
-            sizes(9 * SAMPLE_CELLS, 8),
-            sizes(SAMPLE_CELLS, 16),
-        )
+        small = sizes(SAMPLE_CELLS, 8)
+        long = sizes(9 * SAMPLE_CELLS, 8)
+        wide = sizes(SAMPLE_CELLS, 16)
     growth = max(0, long.compute - small.compute) / (8 * SAMPLE_CELLS)
     found = Costs(
         files.size(path),

@@ -21,7 +21,8 @@ from envlab.llm.truncation import Truncation
 Prompt = str | list[Message]  # plain text to go on with, or a chat
 Vector = NDArray[np.float32]
 Embed = Callable[[str], Vector]  # of length 1
-THINK_OPEN, THINK_CLOSE = "<think>", "</think>"
+THINK_OPEN = "<think>"
+THINK_CLOSE = "</think>"
 REFITS = 4
 
 

@@ -29,7 +29,8 @@ class Models:
         self._ran_short = False
         self._served: dict[tuple[str, str], str] = {}  # hashes, by address and name
         self._asking = threading.Lock()
-        self._lock, self._closed = threading.Lock(), False
+        self._lock = threading.Lock()
+        self._closed = False
 
     def paths(self) -> set[Path]:
         """Return the files of the local models, or raise `InputError` for a missing one."""

@@ -155,7 +155,8 @@ class Weights:
         params = model_params()
         params.n_gpu_layers = gpu_layers
         if simulated:
-            params.no_alloc, params.load_mode = True, llama.LLAMA_LOAD_MODE_NONE
+            params.no_alloc = True
+            params.load_mode = llama.LLAMA_LOAD_MODE_NONE
         model = llama.llama_model_load_from_file(bytes(path), params)
         if not model:
             raise InputError(f"llama.cpp cannot load {path}; it may be cut short. {last_error()}")
@@ -201,7 +202,8 @@ class Context:
         _errors.clear()
         _reported.clear()
         params = llama.llama_context_default_params()
-        params.n_ctx, params.n_seq_max = cells, sequences
+        params.n_ctx = cells
+        params.n_seq_max = sequences
         params.n_ubatch = BATCH if weights.offloaded else CPU_SLICE
         # While it plans a later slice, llama.cpp frees cells of a window that an earlier one needs.
         params.n_batch = params.n_ubatch if weights.window else BATCH
@@ -216,9 +218,12 @@ class Context:
         context = llama.llama_init_from_model(weights.model, params)
         if not context:
             raise Full(last_error())
-        self.context, self.sequences, self.separate = context, sequences, separate
+        self.context = context
+        self.sequences = sequences
+        self.separate = separate
         self.sizes = Sizes(_reported["cache"] * 2**20, _reported["compute"] * 2**20)
-        self.recurrent, self.window = weights.recurrent, weights.window
+        self.recurrent = weights.recurrent
+        self.window = weights.window
         self.rewindable = weights.rewindable
         self.width = llama.llama_n_batch(context)  # less than BATCH in a small context
         memory = llama.llama_get_memory(context)
@@ -226,7 +231,8 @@ class Context:
         if not (memory and vocab):
             llama.llama_free(context)
             raise Full("It is an encoder.")
-        self.memory, self.size = memory, llama.llama_vocab_n_tokens(vocab)
+        self.memory = memory
+        self.size = llama.llama_vocab_n_tokens(vocab)
         self.batch = llama.llama_batch_init(BATCH, 0, 1)
         self.lora: llama.llama_adapter_lora_p | None = None
 
@@ -243,11 +249,16 @@ class Context:
 
         They are views of llama.cpp's own buffer, valid until the next batch.
         """
-        batch, n, ends = self.batch, 0, {}
+        batch = self.batch
+        n = 0
+        ends = {}
         for run in sorted(runs, key=_slice_order) if self.separate else runs:
             for offset, token in enumerate(run.tokens):
-                batch.token[n], batch.pos[n] = token, run.position + offset
-                batch.n_seq_id[n], batch.seq_id[n][0], batch.logits[n] = 1, run.sequence, False
+                batch.token[n] = token
+                batch.pos[n] = run.position + offset
+                batch.n_seq_id[n] = 1
+                batch.seq_id[n][0] = run.sequence
+                batch.logits[n] = False
                 n += 1
             batch.logits[n - 1] = run.logits
             ends[run.sequence] = n - 1

@@ -52,7 +52,8 @@ class Prefixes:
 
     def advance(self, wanted: list[Wanted]) -> list[Logits | None]:
         """Compute one batch, and return the logits after each list, or None to ask again."""
-        budget, width = self.context.width, len(wanted)
+        budget = self.context.width
+        width = len(wanted)
         while budget:
             runs, kept = self._plan(wanted[:width], budget)
             try:
@@ -81,8 +82,10 @@ class Prefixes:
         arrays = [np.array(one.tokens, np.int32) for one in wanted[: self.context.sequences - 1]]
         for index, (one, array) in enumerate(zip(wanted, arrays, strict=False)):
             if budget and (own := self._lacking_one(array, busy)) is not None:
-                runs[index], kept[index] = Run(own, len(array) - 1, one.tokens[-1:], True), Kept.NO
-                self.used[own], self.settled[own] = next(self.clock), one.settled
+                runs[index] = Run(own, len(array) - 1, one.tokens[-1:], True)
+                kept[index] = Kept.NO
+                self.used[own] = next(self.clock)
+                self.settled[own] = one.settled
                 busy.add(own)
                 budget -= 1
                 continue
@@ -167,7 +170,8 @@ class Prefixes:
             self._cut(target, 0)
             if known:
                 self.context.share(source, target, known)
-                self.held[target, :known], self.lengths[target] = self.held[source, :known], known
+                self.held[target, :known] = self.held[source, :known]
+                self.lengths[target] = known
         self.used[target] = next(self.clock)
         return target
 
@@ -179,9 +183,11 @@ class Prefixes:
                 self.used[sequence] = next(self.clock)
 
     def _commit(self, run: Run, kept: Kept) -> None:
-        end, sequence = run.position + len(run.tokens), run.sequence
+        end = run.position + len(run.tokens)
+        sequence = run.sequence
         self.held[sequence, run.position : end] = run.tokens
-        self.lengths[sequence], self.kept[sequence] = end, kept
+        self.lengths[sequence] = end
+        self.kept[sequence] = kept
         self.last[sequence] = run.tokens[-1]
         self.computed += len(run.tokens)
 
@@ -195,9 +201,11 @@ class Prefixes:
     def _cut(self, sequence: int, keep: int) -> None:
         if not self.context.cut(sequence, keep):
             self.context.cut(sequence, keep := 0)
-        self.held[sequence, keep:], self.lengths[sequence] = -1, keep
+        self.held[sequence, keep:] = -1
+        self.lengths[sequence] = keep
         if not keep:
-            self.used[sequence], self.kept[sequence] = 0, Kept.NO
+            self.used[sequence] = 0
+            self.kept[sequence] = Kept.NO
 
 
 def _shared(one: Tokens, other: Tokens) -> int:

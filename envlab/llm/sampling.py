@@ -23,7 +23,8 @@ class TokenMask:
     """The tokens that may come next. `among` lists them, if they are few."""
 
     def __init__(self, allowed: NDArray[np.bool_]) -> None:
-        self.allowed, count = allowed, np.count_nonzero(allowed)
+        self.allowed = allowed
+        count = np.count_nonzero(allowed)
         self._mostly = count > len(allowed) / 2
         self._listed = np.flatnonzero(~allowed if self._mostly else allowed)  # the smaller part
         self.among = tuple(np.flatnonzero(allowed).tolist()) if count <= FEW else None
@@ -100,7 +101,8 @@ class Sampling:
         while True:
             spots = self.rng.random(PROPOSALS) * (len(logits) + likely_weight / UNLIKELY)
             indices = spots.astype(np.intp)
-            proposed, likely = logits.take(indices, mode="clip"), indices >= len(logits)
+            proposed = logits.take(indices, mode="clip")
+            likely = indices >= len(logits)
             lucky = (spots - indices) * UNLIKELY < self._weights(proposed, best)
             accepted = likely | (lucky & (proposed <= self._logit(UNLIKELY, best)))
             if accepted[first := accepted.argmax()]:

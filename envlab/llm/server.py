@@ -80,7 +80,9 @@ class Server:
         return self._counter.count(text)
 
     def complete(self, request: Request) -> Reply:
-        began, problem, switches = time.monotonic(), "", True
+        began = time.monotonic()
+        problem = ""
+        switches = True
         asked = ServerRequest(request, bool(request.tools), self._thinks is not False)
         used = self._count(asked)
         room = max(1, self._window - used) if self._window else sys.maxsize

@@ -34,7 +34,8 @@ class Vocabulary:
         self._named = weights.special_tokens()
         self.piece = lru_cache(20_000)(self._piece)
         self.size = llama.llama_vocab_n_tokens(vocab)
-        self.bos, self.eos = llama.llama_vocab_bos(vocab), llama.llama_vocab_eos(vocab)
+        self.bos = llama.llama_vocab_bos(vocab)
+        self.eos = llama.llama_vocab_eos(vocab)
         special = [t for t in range(self.size) if llama.llama_vocab_get_attr(vocab, t) & SPECIAL]
         self.ends = {t for t in special if llama.llama_vocab_is_eog(vocab, t)} | {self.eos}
         control = {t for t in special if llama.llama_vocab_is_control(vocab, t)}

@@ -110,17 +110,17 @@ class Review:
     def approve(self, number: int, *, override: bool = False, by: Decider = Decider.PERSON) -> None:
         """Approve a candidate, and begin an iteration on top of it if the recipe goes deeper."""
         with self.db.transaction():
-            one = self._undecided(number, "approved")
-            if not (one.accepted or override):
+            candidate = self._undecided(number, "approved")
+            if not (candidate.accepted or override):
                 raise InputError(
-                    f"Candidate {number} is {one.verdict}. Approving it is an override."
+                    f"Candidate {number} is {candidate.verdict}. Approving it is an override."
                 )
-            self._decide(one, Approval.APPROVED, by)
-            own = store.iterations.get(self.db, one.iteration)
+            self._decide(candidate, Approval.APPROVED, by)
+            own = store.iterations.get(self.db, candidate.iteration)
             may_go_deeper = own.round == 1 and own.depth < self.depth
-            if may_go_deeper and not _later_iterations(self.db, [one]):
+            if may_go_deeper and not _later_iterations(self.db, [candidate]):
                 deeper = NewIteration(
-                    base=one.body,
+                    base=candidate.body,
                     kind=own.kind,
                     depth=own.depth + 1,
                     version=own.version,
@@ -136,15 +136,15 @@ class Review:
     def undo(self, number: int) -> None:
         """Undo the decision on a candidate, and all that rested on it if it was an approval."""
         with self.db.transaction():
-            one = store.candidates.get(self.db, number)
+            candidate = store.candidates.get(self.db, number)
             resting = dependents(self.db, number)
-            if one.decision is None:
+            if candidate.decision is None:
                 raise InputError(f"Candidate {number} has no decision to undo.")
-            round = self._standing(one.iteration).round
-            undone = self._decide(one, None, Decider.PERSON)
+            round = self._standing(candidate.iteration).round
+            undone = self._decide(candidate, None, Decider.PERSON)
             for other in undone:
                 store.iterations.update(self.db, other.iteration, closed=None)
-            if one.decision is not Approval.APPROVED:
+            if candidate.decision is not Approval.APPROVED:
                 return
             for later in resting.iterations:
                 store.iterations.update(self.db, later, closed=Closure.WITHDRAWN)
@@ -173,19 +173,21 @@ class Review:
     def more(self, number: int) -> None:
         """Have a candidate judged again, on more rollouts."""
         with self.db.transaction():
-            one = self._undecided(number, "played")
-            store.candidates.reopen(self.db, number, one.rollouts + MORE)
-            store.iterations.update(self.db, one.iteration, closed=None)
+            candidate = self._undecided(number, "played")
+            store.candidates.reopen(self.db, number, candidate.rollouts + MORE)
+            store.iterations.update(self.db, candidate.iteration, closed=None)
 
     def edit(self, number: int, stack: Stack) -> int:
         """Submit an edit as a new candidate, reject the original, and return the new id."""
         with self.db.transaction():
-            one = store.candidates.get(self.db, number)
-            if stack.hash == one.stack:
+            candidate = store.candidates.get(self.db, number)
+            if stack.hash == candidate.stack:
                 raise InputError("Nothing was changed.")
-            added = self.submit(one.iteration, stack, f"An edit of candidate {number}.")
-            if one.verdict and one.decision is None:
-                self._decide(one, Approval.REJECTED, Decider.EDIT, f"replaced by candidate {added}")
+            added = self.submit(candidate.iteration, stack, f"An edit of candidate {number}.")
+            if candidate.verdict and candidate.decision is None:
+                self._decide(
+                    candidate, Approval.REJECTED, Decider.EDIT, f"replaced by candidate {added}"
+                )
             return added
 
     def submit(self, iteration: int, stack: Stack, rationale: str) -> int:
@@ -208,10 +210,16 @@ class Review:
             store.iterations.update(self.db, iteration, closed=closed)
 
     def _decide(
-        self, one: Candidate, decision: Approval | None, by: Decider, reason: str | None = None
+        self,
+        candidate: Candidate,
+        decision: Approval | None,
+        by: Decider,
+        reason: str | None = None,
     ) -> list[Candidate]:
         """Decide on all candidates of a card, and return them. An edit replaces only its own."""
-        decided = [one] if by is Decider.EDIT else store.candidates.on_card(self.db, one.id)
+        decided = (
+            [candidate] if by is Decider.EDIT else store.candidates.on_card(self.db, candidate.id)
+        )
         for other in decided:
             store.candidates.decide(self.db, other, decision, by, reason)
             log.info("Candidate %d: %s by %s", other.id, decision or "undone", by)
@@ -228,17 +236,19 @@ class Review:
 
     def _undecided(self, number: int, to_be: str | None = None) -> Candidate:
         """Return a candidate with a verdict and no decision. With `to_be`, a playable one."""
-        one = store.candidates.get(self.db, number)
-        self._standing(one.iteration)
-        if one.control:
-            raise InputError(f"Candidate {number} belongs to the {one.control} control.")
-        if one.verdict is None:
+        candidate = store.candidates.get(self.db, number)
+        self._standing(candidate.iteration)
+        if candidate.control:
+            raise InputError(f"Candidate {number} belongs to the {candidate.control} control.")
+        if candidate.verdict is None:
             raise InputError(f"Candidate {number} has no verdict yet.")
-        if one.decision:
-            raise InputError(f"Candidate {number} is {one.decision} already. Undo that first.")
-        if to_be and not one.verdict.from_rollouts:
-            raise InputError(f"Candidate {number} cannot be {to_be}: {one.detail}")
-        return one
+        if candidate.decision:
+            raise InputError(
+                f"Candidate {number} is {candidate.decision} already. Undo that first."
+            )
+        if to_be and not candidate.verdict.from_rollouts:
+            raise InputError(f"Candidate {number} cannot be {to_be}: {candidate.detail}")
+        return candidate
 
 
 def _later_iterations(db: Database, approved: list[Candidate]) -> list[int]:

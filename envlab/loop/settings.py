@@ -2,9 +2,9 @@
 
 import random
 import re
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from envlab.core.records import Task
 from envlab.harness.files import Strict
@@ -22,9 +22,19 @@ from envlab.store.knowledge import SkillSettings
 LEARNER = re.compile(r"(\w+|.+?\.py:\w+|.+)(?:\+|$)")
 
 
+class OptionTable(dict[str, Any]):
+    """The keys of a user's own parts. A role's table is the key to its model, so this hashes."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self))
+
+
+Options = Annotated[dict[str, Any], AfterValidator(OptionTable)]
+
+
 class RiggerSettings(Strict):
     objective: str = "band"  # the criterion
-    options: dict[str, Any] = Field(default_factory=dict)
+    options: Options = OptionTable()
     attempts: int = Field(5, ge=1, le=100)
     rounds: int = Field(1, ge=1, le=10)  # how many approvals may build on each other
     use_solutions: bool = False
@@ -35,7 +45,7 @@ class DesignerSettings(ModelSettings):
     """The proposer, and the model that it may ask."""
 
     kind: str = "model"
-    options: dict[str, Any] = Field(default_factory=dict)
+    options: Options = OptionTable()
     context: int = Field(4096, ge=1024)
     temperature: float = Field(0.7, ge=0, le=5)
     think: int = Field(0, ge=0)
@@ -51,7 +61,7 @@ class TeacherSettings(PolicySettings):
     """The teachers. The keys that this shares with `[policy]` describe a model that teaches."""
 
     kinds: tuple[str, ...] = Field(("solver", "solution", "wins"), min_length=1)
-    options: dict[str, Any] = Field(default_factory=dict)
+    options: Options = OptionTable()
     function: None = None
     patience: int = Field(6, ge=1, le=10_000)  # wasted steps, after which the teacher takes over
     tries: int = Field(4, ge=1, le=1000)  # episodes in which the policy or the model must win
@@ -59,7 +69,7 @@ class TeacherSettings(PolicySettings):
 
 class LearnSettings(Strict):
     by: str = Field("skills", min_length=1)  # a learner, or several with a plus between them
-    options: dict[str, Any] = Field(default_factory=dict)
+    options: Options = OptionTable()
     rollouts: int = Field(8, ge=0, le=100_000)  # a task and round, on top of the rigger's
     chains: int = Field(0, ge=0, le=1000)  # pairs of training tasks, mixed in
     rounds: int = Field(1, ge=1, le=100)  # that `eval` runs

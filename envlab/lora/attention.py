@@ -32,7 +32,8 @@ def attend(
     query = torch.unflatten(query * scaling, 1, (key.shape[1], -1))  # by the keys' heads
     blocks = []
     for start in range(0, query.shape[3], BLOCK):
-        own, seen = slice(start, start + BLOCK), slice(start + BLOCK)
+        own = slice(start, start + BLOCK)
+        seen = slice(start + BLOCK)
         bias = torch.where(mask[0, 0, own, seen], 0, -torch.inf).to(query.dtype)
         scores = query[:, :, :, own].flatten(2, 3) @ key[:, :, seen].mT
         weights = (torch.unflatten(scores, 2, (-1, len(bias))) + bias).softmax(-1).flatten(2, 3)

@@ -47,7 +47,8 @@ def needed(shape: Shape, settings: LoraSettings, context: int, size: int) -> flo
     """Return the most bytes, with frozen weights of `size` bytes each."""
     layers = min(settings.layers or shape.layers, shape.layers)
     lora = layers * settings.rank * (11 * shape.width + 3 * shape.inner)
-    tokens, layer = max(PACK, SLACK * context), shape.layer_bytes(size)
+    tokens = max(PACK, SLACK * context)
+    layer = shape.layer_bytes(size)
     kept = min(tokens, KEPT / (shape.layers * shape.width)) * layers * layer
     # Each layer's input stays, and one layer at a time is computed again, with its gradients.
     recomputed = tokens * (shape.layers * shape.width * size + 2 * layer)

@@ -25,9 +25,12 @@ class Tree:
 
     def takes(self, trace: Trace, branches: bool) -> bool:
         """Return whether a trace fits in, with a branch of its own or else on the one line."""
-        node, shared, length = -1, 0, trace.choices[-1].position
+        node = -1
+        shared = 0
+        length = trace.choices[-1].position
         while shared < length and (key := (node, trace.tokens[shared])) in self.nodes:
-            node, shared = self.nodes[key], shared + 1
+            node = self.nodes[key]
+            shared = shared + 1
         if not branches:
             return shared in (length, len(self.tokens))
         return len(self.tokens) + length - shared <= max(PACK, SLACK * length)
@@ -57,7 +60,8 @@ def log_probabilities(
 
     They come a pass at a time. Take each pass's gradient before the next, to free its memory.
     """
-    branches, tree = attention.takes_trees(model.config), Tree()
+    branches = attention.takes_trees(model.config)
+    tree = Tree()
     for trace in (trace for trace in traces if trace.choices):
         if not tree.takes(trace, branches):
             yield _scored(model, tree, temperature, branches)
@@ -69,7 +73,8 @@ def log_probabilities(
 
 def logits(model: Any, hidden: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
     """Return the model's logits of only these tokens, scaled as Granite, Cohere or Gemma do."""
-    head, config = model.get_output_embeddings(), model.config.get_text_config()
+    head = model.get_output_embeddings()
+    config = model.config.get_text_config()
     found: torch.Tensor
     if 2 * len(tokens) > len(head.weight):  # a copy of so many rows would take gigabytes
         found = head(hidden.to(head.weight))[:, tokens].float()
@@ -93,7 +98,8 @@ def _scored(model: Any, tree: Tree, temperature: float, branches: bool) -> torch
     if branches:
         sees = tree.ancestry().to(model.device)
         inputs |= {"position_ids": sees.sum(dim=1)[None] - 1, "attention_mask": sees[None, None]}
-    hidden, scores = model.get_decoder()(**inputs, use_cache=False).last_hidden_state[0], []
+    hidden = model.get_decoder()(**inputs, use_cache=False).last_hidden_state[0]
+    scores = []
     for start in range(0, len(tree.choices), ROWS):
         nodes, choices = zip(*tree.choices[start : start + ROWS], strict=True)
         arguments = model, hidden[list(nodes)], choices, temperature

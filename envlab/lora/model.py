@@ -134,15 +134,23 @@ class LoraModel:
 
 def _places(model: Any, layers: int | None, gguf: Path) -> dict[str, placement.Place]:
     """Return llama.cpp's places for the linear modules of the top layers."""
-    lists = (one for one in model.get_decoder().modules() if isinstance(one, torch.nn.ModuleList))
+    lists = (
+        module
+        for module in model.get_decoder().modules()
+        if isinstance(module, torch.nn.ModuleList)
+    )
     top = set(max(lists, key=len)[-(layers or 0) :].modules())
     modules = model.named_modules()
-    linear = {name: one for name, one in modules if one in top and isinstance(one, torch.nn.Linear)}
+    linear = {
+        name: module
+        for name, module in modules
+        if module in top and isinstance(module, torch.nn.Linear)
+    }
 
     def columns(name: str, which: NDArray[np.int64]) -> NDArray[np.float32]:
         return linear[name].weight.detach()[:, which].bfloat16().float().cpu().numpy()
 
-    inputs = {name: one.in_features for name, one in linear.items()}
+    inputs = {name: module.in_features for name, module in linear.items()}
     if not (found := placement.places(inputs, columns, gguf)):
         raise InputError("envlab cannot train this model: llama.cpp keeps no layer of it as it is.")
     return found

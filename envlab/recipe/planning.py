@@ -49,11 +49,14 @@ def _training(recipe: Recipe, context: int) -> Checkup:
         return Checkup("training", False, True, str(missing_extra("It", "train")))
     from envlab.lora import hardware
 
-    shape, dtype = footprint.Shape.of(files.locate(recipe.policy.model)), hardware.best_dtype()
+    shape = footprint.Shape.of(files.locate(recipe.policy.model))
+    dtype = hardware.best_dtype()
     needed = footprint.needed(shape, recipe.train, context, dtype.itemsize)
-    cards, device = hardware.free_on_gpus(), hardware.device_map(needed)
+    cards = hardware.free_on_gpus()
+    device = hardware.device_map(needed)
     free = sum(cards) if device == "auto" else max(cards, default=psutil.virtual_memory().available)
-    where, kind = "all GPUs" if device == "auto" else device, str(dtype).removeprefix("torch.")
+    where = "all GPUs" if device == "auto" else device
+    kind = str(dtype).removeprefix("torch.")
     said = (
         f"at most {_gb(needed)} of {_gb(free)} free, in {kind} on {where}, with llama.cpp unloaded"
     )

@@ -38,7 +38,8 @@ class Recipe(Experiment):
     @classmethod
     def _designer_defaults_to_policy(cls, data: Any) -> Any:
         if isinstance(data, dict):
-            policy, designer = data.get("policy", {}), data.get("designer", {})
+            policy = data.get("policy", {})
+            designer = data.get("designer", {})
             if isinstance(policy, dict) and isinstance(designer, dict) and "model" not in designer:
                 shared = {key: policy[key] for key in SHARED if key in policy}
                 if designer.get("url", policy.get("url")) != policy.get("url"):

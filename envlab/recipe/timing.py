@@ -58,7 +58,8 @@ def _tokens(recipe: Recipe, benchmarks: Benchmarks) -> float:
 
 def _cpu_flops() -> float:
     """Time a product of matrices, whose speed llama.cpp's follows."""
-    matrix, best = np.ones((512, 512), np.float32), float("inf")
+    matrix = np.ones((512, 512), np.float32)
+    best = float("inf")
     for _ in range(10):
         began = time.perf_counter()
         matrix @ matrix

@@ -23,8 +23,11 @@ class Bank:
     def __init__(
         self, knowledge: Knowledge, embed: Embed, count: Callable[[str], int], room: int
     ) -> None:
-        self.skills, self.settings = knowledge.skills, knowledge.settings
-        self.embed, self.count, self.room = embed, count, min(room, self.settings.tokens)
+        self.skills = knowledge.skills
+        self.settings = knowledge.settings
+        self.embed = embed
+        self.count = count
+        self.room = min(room, self.settings.tokens)
         self.substitution = Substitution(self.skills) if self.settings.adapt else None
         self.retrieve = lru_cache(256)(self._retrieve)
 
@@ -34,7 +37,8 @@ class Bank:
 
     def _retrieve(self, goal: str) -> tuple[Skill, ...]:
         """Return skills, best first. Only the best is cut to fit; others are passed over."""
-        room, chosen = self.room, list[Skill]()
+        room = self.room
+        chosen = list[Skill]()
         for index in self._ranked(goal):
             skill = self.skills[index]
             skill = self.substitution.applied(skill, goal) if self.substitution else skill
@@ -46,7 +50,8 @@ class Bank:
         return tuple(chosen)
 
     def _ranked(self, goal: str) -> list[int]:
-        weight, ranked = RELEVANCE[self.settings.retrieval], list[int]()
+        weight = RELEVANCE[self.settings.retrieval]
+        ranked = list[int]()
         examples = np.array([skill.form == "example" for skill in self.skills])
         by_form = (self.vectors @ self._vector(goal, blank) for blank in (True, False))
         relevance = np.where(examples, *by_form)

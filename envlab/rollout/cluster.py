@@ -46,7 +46,8 @@ class RayRunner:
     def __init__(
         self, cluster: ClusterSettings, policies: Policies, build: Callable[[], Runner], limit: int
     ) -> None:
-        self._home, home = tempfile.TemporaryDirectory(prefix="envlab-ray-"), str(Path.home())
+        self._home = tempfile.TemporaryDirectory(prefix="envlab-ray-")
+        home = str(Path.home())
         ray = _join(cluster.address, self._home.name)
         width = policies.settings.parallel or WIDTH
         actor = ray.remote(RayWorker).options(
@@ -60,13 +61,15 @@ class RayRunner:
         )
         self.ray = ray
         self.workers: list[Any] = [actor.remote(build) for _ in range(cluster.workers)]
-        self.policies, self.parallel = policies, min(limit, width * cluster.workers)
+        self.policies = policies
+        self.parallel = min(limit, width * cluster.workers)
         self._turns = cycle(self.workers)
 
     def run(
         self, stack: Stack, seeds: list[int], job: Job, knowledge: Knowledge = NOTHING
     ) -> Iterator[Rollout]:
-        waiting, running = list(seeds), list[Any]()
+        waiting = list(seeds)
+        running = list[Any]()
         while waiting or running:
             while waiting and len(running) < self.parallel:
                 running.append(next(self._turns).roll.remote(stack, waiting.pop(), knowledge))

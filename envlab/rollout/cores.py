@@ -17,7 +17,8 @@ class Cores:
         self.in_shifts = spare < 1
         self._free = threading.Semaphore(total if self.in_shifts else spare)
         self._changed = threading.Condition()
-        self._on_duty, self._present = "model", Counter[str]()
+        self._on_duty = "model"
+        self._present = Counter[str]()
 
     def for_model(self) -> AbstractContextManager[None]:
         """Return a context in which the model may compute."""

@@ -15,7 +15,9 @@ class Examples:
     """The last training tasks of the same kind, preferring those that are not being rigged."""
 
     def __init__(self, benchmarks: Benchmarks, count: int, avoid: Collection[str] = ()) -> None:
-        self.benchmarks, self.count, self.avoid = benchmarks, count, avoid
+        self.benchmarks = benchmarks
+        self.count = count
+        self.avoid = avoid
         self._chosen: dict[tuple[str, str], list[str]] = {}
         self._played: dict[tuple[str, str], str] = {}
         self._lock = threading.Lock()

@@ -19,7 +19,8 @@ def file_of(named: str) -> Path:
 
 def load(named: str) -> PolicyFunction:
     """Run the file, and return the function."""
-    file, name = file_of(named), named.rpartition(":")[2]
+    file = file_of(named)
+    name = named.rpartition(":")[2]
     with blaming(lambda said: InputError(f"{file} raised {said}")):
         function = local_code.run(file.resolve(), "user_policy").get(name)
     if not callable(function):

@@ -35,7 +35,9 @@ class Job:
     def __init__(
         self, phase: Phase | None = None, listener: Callable[[str], None] | None = None
     ) -> None:
-        self.phase, self.listener, self.cancelled = phase, listener, threading.Event()
+        self.phase = phase
+        self.listener = listener
+        self.cancelled = threading.Event()
         self.progress = self._draft = ""
         self.part = ""  # of longer work, said before each report
         self._episodes: LRUCache[int, Episode] = LRUCache(SHOWN)

@@ -21,7 +21,8 @@ class GameView(Record):
 
 class ManualGame:
     def __init__(self, stack: Stack, source: Source, max_steps: int | None, seed: int = 0) -> None:
-        self.episode, self.over = Episode(stack, seed), False
+        self.episode = Episode(stack, seed)
+        self.over = False
         self.instructions = source.about(stack.benchmark).instructions
         self._held = ExitStack()
         self._game = self._held.enter_context(begin(self.episode, source, max_steps))
@@ -35,11 +36,13 @@ class ManualGame:
             if text is None or self._game.over:
                 self._game.finish()
             else:
-                self.over, self._held = False, held.pop_all()
+                self.over = False
+                self._held = held.pop_all()
 
     def view(self) -> GameView:
         """Return what the player sees now."""
-        episode, game = self.episode, self._game
+        episode = self.episode
+        game = self._game
         return GameView(
             shown=(episode.steps[-1] if episode.steps else episode.start).shown.text,
             instructions=self.instructions,

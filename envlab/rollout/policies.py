@@ -28,8 +28,11 @@ class Policies:
         rigged: Collection[str],
         function: FunctionPolicy | None,
     ) -> None:
-        self.settings, self.embedder, self.models = settings, embedder, models
-        self.examples, self.function = Examples(benchmarks, settings.examples, rigged), function
+        self.settings = settings
+        self.embedder = embedder
+        self.models = models
+        self.examples = Examples(benchmarks, settings.examples, rigged)
+        self.function = function
         self.knowing = lru_cache(32)(self._make)
 
     def example_tasks(self, benchmark: str, task: str) -> list[str]:

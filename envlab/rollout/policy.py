@@ -52,8 +52,11 @@ class ModelPolicy:
     def __init__(
         self, settings: PolicySettings, models: Models, examples: Examples, traced: bool = False
     ) -> None:
-        self.settings, self.models, self.examples = settings, models, examples
-        self.model, self.traced = models.digest(settings), traced
+        self.settings = settings
+        self.models = models
+        self.examples = examples
+        self.model = models.digest(settings)
+        self.traced = traced
 
     @cached_property
     def hash(self) -> str:
@@ -94,7 +97,9 @@ class ModelPolicy:
         return found
 
     def _ask(self, turn: Turn, change: Callable[[Request], Request]) -> Reply:
-        settings, model, form = self.settings, self.models.get(self.settings), self._form
+        settings = self.settings
+        model = self.models.get(self.settings)
+        form = self._form
         context = min(settings.context, model.context)
         written = min(settings.max_tokens, context // 4)
         longest = context - settings.think - (CHOICE_TOKENS if turn.admissible else written)

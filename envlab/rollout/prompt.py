@@ -112,7 +112,7 @@ def _menu(admissible: list[Action] | None, form: Form, room: int, count: Count) 
 
 def _steps(turn: Turn, form: Form, menus: list[str]) -> list[PromptStep]:
     in_json = form == "tools" or not turn.admissible
-    thoughts = [one.thought for one in turn.earlier] if form == "tools" else []
+    thoughts = [earlier.thought for earlier in turn.earlier] if form == "tools" else []
     return [
         PromptStep(action, action_text(action, in_json), seen, menu or "", thought or "")
         for (action, seen), menu, thought in zip_longest(turn.history, menus, thoughts)
@@ -120,7 +120,8 @@ def _steps(turn: Turn, form: Form, menus: list[str]) -> list[PromptStep]:
 
 
 def _clipped(step: PromptStep, room: int, count: Count) -> PromptStep:
-    action, written = step.action, clip(step.written, room // 8, count)
+    action = step.action
+    written = clip(step.written, room // 8, count)
     if written != step.written:
         share = room // 8 // max(1, len(action.kwargs))
         short = {k: clip(v, share, count) for k, v in action.kwargs.items() if isinstance(v, str)}

@@ -65,7 +65,8 @@ class Policy(Protocol):
 class FunctionPolicy:
     """A user's own function from a turn to an action."""
 
-    model, parallel = None, 1
+    model = None
+    parallel = 1
 
     def __init__(self, function: PolicyFunction, hash: str) -> None:
         self.function = function

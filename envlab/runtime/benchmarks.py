@@ -172,7 +172,8 @@ class Benchmarks:
             # A stack file must never be able to run code on the host by naming it.
             raise InputError(f"{name} is an adapter file. Name it on the command line to run it.")
         benchmark = self.settings.get(name) or BenchmarkSettings(name=name)
-        address, data = benchmark.address(), benchmark.folder()
+        address = benchmark.address()
+        data = benchmark.folder()
         adapter = loading.load(address)
         runtime = benchmark.runtime or adapter.runtime
         log.debug("Starting %s: %s", name, runtime)
@@ -196,7 +197,8 @@ class Benchmarks:
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            running, self._running = self._running, set()
+            running = self._running
+            self._running = set()
         with ThreadPoolExecutor(16) as pool:
             list(pool.map(lambda env: env.close(), running))
         if self._shared:

@@ -99,7 +99,8 @@ class Container:
     def _create(
         self, image: str, command: list[str], limits: Limits, user: str, mounts: Mapping[str, Path]
     ) -> str:
-        threads, file_size = str(math.ceil(limits.cpus)), limits.file_mb * 2**20
+        threads = str(math.ceil(limits.cpus))
+        file_size = limits.file_mb * 2**20
         host = self.client.api.create_host_config(
             auto_remove=True,  # its input ends with its owner, and it ends with its input
             cap_drop=["ALL"],

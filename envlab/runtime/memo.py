@@ -42,7 +42,9 @@ class Answers:
 
 class Memo(Proxy):
     def __init__(self, about: About, answers: Answers, borrow: Callable[[], Proxy]) -> None:
-        self.about, self.answers, self.borrow = about, answers, borrow
+        self.about = about
+        self.answers = answers
+        self.borrow = borrow
         self.real: Proxy | None = None
         self.path = self.real_path = b""
         self.looks: dict[str, Any] = {}
@@ -54,7 +56,8 @@ class Memo(Proxy):
         key = hashlib.blake2b(origin + wire.encode([method, args]), digest_size=16).digest()
         value, looks = self.answers.get(key, lambda: self._ask(key, origin, method, args))
         if method in MOVES:
-            self.path, self.looks = key, looks
+            self.path = key
+            self.looks = looks
         return value
 
     def _ask(self, key: bytes, origin: bytes, method: str, args: Any) -> tuple[Any, dict[str, Any]]:

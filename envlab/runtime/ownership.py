@@ -37,7 +37,8 @@ def _leave() -> None:
 
 def _reap(*, leaving: bool) -> None:
     with closing(engine.client()) as client:
-        api, ours = client.api, {"label": LABEL}
+        api = client.api
+        ours = {"label": LABEL}
         if leaving:
             api.timeout = PATIENCE
         for listing, remove in [

@@ -57,7 +57,8 @@ def _contained(benchmark: BenchmarkSettings) -> StartsContainers | None:
         return None
     env = loading.create(adapter, benchmark.folder(), benchmark.options)
     assert isinstance(env, StartsContainers)
-    env.limits, env.image_name = benchmark.limits, benchmark.image
+    env.limits = benchmark.limits
+    env.image_name = benchmark.image
     return env
 
 

@@ -78,7 +78,8 @@ class Inline(Proxy):
     """An adapter in this process, whose exceptions are blamed on the benchmark."""
 
     def __init__(self, env: Environment) -> None:
-        self.env, self.about = env, loading.call(env, "about")
+        self.env = env
+        self.about = loading.call(env, "about")
 
     def call(self, method: str, *args: Any) -> Any:
         return loading.call(self.env, method, *args)

@@ -25,7 +25,9 @@ class Output:
     """The two ends of a stream, `keep` bytes in all."""
 
     def __init__(self, keep: int) -> None:
-        self.keep, self.kept, self.dropped = keep, bytearray(), 0
+        self.keep = keep
+        self.kept = bytearray()
+        self.dropped = 0
 
     def add(self, chunk: bytes) -> None:
         self.kept += chunk
@@ -36,14 +38,17 @@ class Output:
 
 def run(argv: list[str], data: bytes, seconds: float, output: Output, wake: int) -> tuple[int, str]:
     """Return the exit code, and why the command was stopped if it was."""
-    (source, feed), (drain, sink) = os.pipe(), os.pipe()
+    (source, feed) = os.pipe()
+    (drain, sink) = os.pipe()
     with os.fdopen(feed, "wb", 0) as feeding, os.fdopen(drain, "rb", 0) as draining:
         os.set_blocking(feed, False)
         try:
             process = subprocess.Popen(
                 argv, stdin=source, stdout=sink, stderr=sink, preexec_fn=volunteer
             )
-            deadline, pending, stopped = time.monotonic() + seconds, memoryview(data), ""
+            deadline = time.monotonic() + seconds
+            pending = memoryview(data)
+            stopped = ""
             while process.poll() is None and not stopped:
                 if not pending:
                     feeding.close()
@@ -62,7 +67,8 @@ def run(argv: list[str], data: bytes, seconds: float, output: Output, wake: int)
             code = 137 if process.poll() is None else process.returncode
         except (OSError, subprocess.SubprocessError) as error:  # an earlier command broke the image
             output.add(str(error).encode())
-            code, stopped = 127, ""
+            code = 127
+            stopped = ""
         end_everything()
         os.close(source)
         os.close(sink)

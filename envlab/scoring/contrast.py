@@ -69,25 +69,25 @@ def scores(db: Database) -> Scores:
 
 
 def contrast(
-    one: Scores, other: Scores, on: Basis | None, recipes: dict[str, tuple[Any, Any]]
+    left: Scores, right: Scores, on: Basis | None, recipes: dict[str, tuple[Any, Any]]
 ) -> Contrast:
     """Compare two sessions, or raise `InputError` if they share no scored task."""
     for basis in [on] if on else Basis:
-        pairs = paired(one.played[basis], other.played[basis])
+        pairs = paired(left.played[basis], right.played[basis])
         if pairs:
             break
     else:
-        raise InputError(_nothing_shared(one, other, on))
+        raise InputError(_nothing_shared(left, right, on))
     first = [pair.first for pair in pairs]
     second = [pair.second for pair in pairs]
     if all(pair.failed for pair in pairs):
-        raise InputError(_only_errors({one.path: first, other.path: second}))
+        raise InputError(_only_errors({left.path: first, right.path: second}))
     # A side keeps its own errors, to count them, and loses the partners of the other's.
     first_side = [pair.first for pair in pairs if not pair.failed or _failed(pair.first)]
     second_side = [pair.second for pair in pairs if not pair.failed or _failed(pair.second)]
     gap = by_part(difference, first, second)
     return Contrast(
-        sessions=(one.path, other.path),
+        sessions=(left.path, right.path),
         on=basis,
         difference=gap["success"],
         low=gap["success_low"],
@@ -117,13 +117,13 @@ def _only_errors(sessions: dict[str, list[Played]]) -> str:
     )
 
 
-def _nothing_shared(one: Scores, other: Scores, on: Basis | None) -> str:
-    wanted = on or next((b for b in Basis if one.played[b] or other.played[b]), Basis.TRAINING)
+def _nothing_shared(left: Scores, right: Scores, on: Basis | None) -> str:
+    wanted = on or next((b for b in Basis if left.played[b] or right.played[b]), Basis.TRAINING)
     if not on and wanted is Basis.HARNESSED:
         wanted = Basis.HELD_OUT
     command = "eval" if wanted is Basis.HARNESSED else "score"
     flag = " --held-out" if wanted is Basis.HELD_OUT else ""
-    if lacking := [scored.path for scored in (one, other) if not scored.played[wanted]]:
+    if lacking := [scored.path for scored in (left, right) if not scored.played[wanted]]:
         cures = " and ".join(f"`envlab {command} {path}{flag}`" for path in lacking)
         return f"The two sessions share no scored task. Run {cures}."
     table = "[tasks]" if wanted is Basis.TRAINING else "[eval]"

@@ -106,9 +106,9 @@ def comparison(db: Database) -> Comparison:
             for arm, own in now.items()
         },
         differences=[
-            ArmDifference(arm=one, against=other, **by_part(difference, now[one], now[other]))
-            for one, other in pairs
-            if one is not other and one in now and other in now
+            ArmDifference(arm=arm, against=other, **by_part(difference, now[arm], now[other]))
+            for arm, other in pairs
+            if arm is not other and arm in now and other in now
         ],
         curves=[
             CurvePoint(arm=arm, round=round, lora=own[0].lora, **dict(figures(own)))
@@ -192,11 +192,11 @@ def _finding(success: Estimate | None, tasks: int, differing: int) -> Conclusion
     return Conclusion.UNCLEAR
 
 
-def disagreements(db: Database, one: Arm, other: Arm) -> list[Disagreement]:
+def disagreements(db: Database, arm: Arm, other: Arm) -> list[Disagreement]:
     """Return the tasks that two arms win unequally in the newest round."""
     scores = store.arms.scores(db)
     mine, theirs = (
-        [s for s in scores if (s.arm, s.round) == (a, scores[-1].round)] for a in (one, other)
+        [s for s in scores if (s.arm, s.round) == (a, scores[-1].round)] for a in (arm, other)
     )
     return won_unequally(mine, theirs)
 

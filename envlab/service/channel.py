@@ -47,7 +47,7 @@ def address(session: Path) -> Path:
 def serving(session: Path, service: SessionService, *, only_reads: bool = False) -> Iterator[None]:
     """Answer messages during the block. Only the process that holds the file may do this."""
 
-    class Connection(socketserver.StreamRequestHandler):
+    class ClientHandler(socketserver.StreamRequestHandler):
         def handle(self) -> None:
             with suppress(OSError, EOFError):
                 message = pickle.load(self.rfile)
@@ -59,7 +59,7 @@ def serving(session: Path, service: SessionService, *, only_reads: bool = False)
                     self.wfile.write(_answer(message, service))
 
     (path := address(session)).unlink(missing_ok=True)
-    server = socketserver.ThreadingUnixStreamServer(str(path), Connection)
+    server = socketserver.ThreadingUnixStreamServer(str(path), ClientHandler)
     server.daemon_threads = True
     threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
     try:

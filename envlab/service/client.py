@@ -24,7 +24,8 @@ QUIT_SECONDS = 1.2
 
 class Client:
     def __init__(self, path: Path, recipe: "Recipe | None" = None) -> None:
-        self.path, self.recipe = expanded(path).resolve(), recipe
+        self.path = expanded(path).resolve()
+        self.recipe = recipe
         self.process: subprocess.Popen[str] | None = None
 
     @property

@@ -36,7 +36,9 @@ class Read(Generic[T]):
     def __init__(
         self, query: Callable[Concatenate[Database, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> None:
-        self.query, self.args, self.kwargs = query, args, kwargs
+        self.query = query
+        self.args = args
+        self.kwargs = kwargs
 
     def handle(self, service: SessionService) -> T:
         return self.query(service.db, *self.args, **self.kwargs)

@@ -26,7 +26,9 @@ class Scheduler:
         pace: Pace = Pace.PAUSED,
         listener: Callable[[str], None] | None = None,
     ) -> None:
-        self.session, self.pace, self.listener = session, pace, listener
+        self.session = session
+        self.pace = pace
+        self.listener = listener
         self.unattended = pace is Pace.RUN
         self.error: str | None = None
         self.rounds: int | None = None  # to learn and score up to, once all is rigged and reviewed
@@ -35,7 +37,9 @@ class Scheduler:
         self.wake = threading.Event()  # set when there may be new work
         self._asked: set[int] = set()  # iterations that get one phase even while paused
         self._judged: set[int] = set()  # and those that go on until they have a verdict
-        self._spent, self._since, self._finished = 0.0, 0.0, set[int]()
+        self._spent = 0.0
+        self._since = 0.0
+        self._finished = set[int]()
 
     def set_pace(self, pace: Pace) -> None:
         """Run, run to the next review, or pause when the current phases end."""
@@ -45,7 +49,8 @@ class Scheduler:
     def evolve(self, rounds: int) -> None:
         """Rig, learn and score, until round `rounds` is scored."""
         learning.prepare_rounds(self.session, rounds)
-        self.rounds, self.error = rounds, None
+        self.rounds = rounds
+        self.error = None
         self.set_pace(Pace.RUN)
 
     def step(self, iteration: int) -> None:
@@ -62,12 +67,14 @@ class Scheduler:
 
     def score(self, held_out: bool) -> None:
         """Score the policy, as soon as the current phases end."""
-        self.scoring, self.error = held_out, None
+        self.scoring = held_out
+        self.error = None
         self.wake.set()
 
     def cancel(self) -> None:
         """Pause, and cancel every job."""
-        self.pace, self.scoring = Pace.PAUSED, None
+        self.pace = Pace.PAUSED
+        self.scoring = None
         self._asked.clear()
         self._judged.clear()
         self.session.jobs.cancel()
@@ -150,11 +157,13 @@ class Scheduler:
             self.evaluation.progress = ""
 
     def _rig(self, approver: Approver | None, report: Callable[[Iteration], None]) -> None:
-        self._since, self.evaluation.progress = time.monotonic(), ""
+        self._since = time.monotonic()
+        self.evaluation.progress = ""
         try:
             self.session.jobs.run(approver, self._wanted, report)
         finally:
-            self._spent, self._since = self._spent + time.monotonic() - self._since, 0.0
+            self._spent = self._spent + time.monotonic() - self._since
+            self._since = 0.0
 
     def _has_whole_card(self, iteration: Iteration) -> bool:
         """A card of many tasks is whole only when all of them have been played."""

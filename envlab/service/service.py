@@ -34,8 +34,10 @@ class SessionService:
     """Each message arrives on a thread of its own."""
 
     def __init__(self, scheduler: Scheduler) -> None:
-        self.scheduler, self.session = scheduler, scheduler.session
-        self.db, self.review = self.session.db, self.session.review
+        self.scheduler = scheduler
+        self.session = scheduler.session
+        self.db = self.session.db
+        self.review = self.session.review
         self._game: ManualGame | None = None
         self._playing = threading.RLock()
         self._tokens: deque[tuple[float, int]] = deque()
@@ -45,7 +47,8 @@ class SessionService:
         scheduler = self.scheduler
         models = self.session.models
         parts = self.session.recipe.parts()
-        loaded, jobs = list(models.loaded.values()), dict(self.session.jobs.active)
+        loaded = list(models.loaded.values())
+        jobs = dict(self.session.jobs.active)
         names = [self.session.function, *(role.model.rpartition("/")[2] for role in models.roles)]
         return Status(
             pace=scheduler.pace,
@@ -138,7 +141,8 @@ class SessionService:
         """Begin an episode that a person plays, after ending any earlier one."""
         with self._playing:
             self.act(None)
-            stack, limit = store.stacks.load(self.db, key), self.session.recipe.tasks.max_steps
+            stack = store.stacks.load(self.db, key)
+            limit = self.session.recipe.tasks.max_steps
             seed = store.episodes.count(self.db, Purpose.MANUAL)
             self._game = ManualGame(stack, self.session.benchmarks, limit, seed)
             return GameView(**clipped(dict(self._game.view())))
@@ -150,7 +154,8 @@ class SessionService:
                 return None
             game.act(text)
             if game.over:
-                self._game, stack = None, game.episode.stack
+                self._game = None
+                stack = game.episode.stack
                 if game.episode.steps:
                     task = self.session.benchmarks.task(stack.benchmark, stack.task)
                     if held_out_part(stack, self.session.benchmarks):  # so no export trains on it

@@ -11,15 +11,16 @@ from envlab.session.versions import DESIGNER, POLICY
 from envlab.store import Reader
 
 
-def compare(one: Reader, other: Reader, on: contrast.Basis | None = None) -> contrast.Contrast:
+def compare(left: Reader, right: Reader, on: contrast.Basis | None = None) -> contrast.Contrast:
     """Return the first session's success minus the second's, or raise `InputError`."""
-    mine, theirs = one(contrast.scores), other(contrast.scores)
-    first = _recipe(one, Path(mine.path))
-    second = _recipe(other, Path(theirs.path))
+    mine = left(contrast.scores)
+    theirs = right(contrast.scores)
+    first = _recipe(left, Path(mine.path))
+    second = _recipe(right, Path(theirs.path))
     names = first.benchmark.name, second.benchmark.name
     if names[0] != names[1]:
         raise InputError(f"One session plays {names[0]} and the other {names[1]}: no task pairs.")
-    differences = first.contrast(second) | _other_inputs(one, other)
+    differences = first.contrast(second) | _other_inputs(left, right)
     return contrast.contrast(mine, theirs, on, differences)
 
 
@@ -34,10 +35,10 @@ def _recipe(read: Reader, path: Path) -> Recipe:
     return recipe.model_copy(update={"policy": policy})
 
 
-def _other_inputs(one: Reader, other: Reader) -> dict[str, tuple[str, str]]:
+def _other_inputs(left: Reader, right: Reader) -> dict[str, tuple[str, str]]:
     """Return both hashes of each thing that has the same name in both, and another content."""
-    mine = one(store.meta.INPUTS.get) or {}
-    theirs = other(store.meta.INPUTS.get) or {}
+    mine = left(store.meta.INPUTS.get) or {}
+    theirs = right(store.meta.INPUTS.get) or {}
     differing = [name for name in mine if theirs.get(name, mine[name]) != mine[name]]
     return {
         name: (mine[name], theirs[name]) for name in differing if name not in (POLICY, DESIGNER)

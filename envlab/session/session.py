@@ -276,7 +276,8 @@ class OpenSession:
         self._ready.to_play(self.path)
         self.announcer.announce(self.playing, self.benchmarks, held_out=False)
         with self.benchmarks.lease(self.recipe.benchmark.name) as env:
-            said, tools = env.about.instructions, tuple(env.tools())
+            said = env.about.instructions
+            tools = tuple(env.tools())
         with_tools = preamble(said, tools, (), (), "transcript")
         declared = list(map(declaration, tools)) if self.recipe.policy.style == "tools" else []
         meta.BRIEFING.set(self.db, meta.Briefing(plain=said, with_tools=with_tools, tools=declared))

@@ -81,7 +81,8 @@ class StepDetail(Record):
 
 def page(db: Database, search: str = "", before: int | None = None) -> list[EpisodeSummary]:
     """Return episodes, newest first. `search` holds filters like `outcome:won`, and text."""
-    tests, words = ["id < ?"], []
+    tests = ["id < ?"]
+    words = []
     params: list[Any] = [before or 2**31 - 1]
     for word in search.split():
         key, _, value = word.partition(":")

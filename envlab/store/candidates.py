@@ -185,13 +185,17 @@ def reopen(db: Database, number: int, at_least: int) -> None:
 
 
 def decide(
-    db: Database, one: Candidate, decision: Approval | None, by: Decider, reason: str | None = None
+    db: Database,
+    candidate: Candidate,
+    decision: Approval | None,
+    by: Decider,
+    reason: str | None = None,
 ) -> None:
     """Store a decision, marked as an override if it goes against the verdict. None undoes."""
-    against = Approval.REJECTED if one.accepted else Approval.APPROVED
+    against = Approval.REJECTED if candidate.accepted else Approval.APPROVED
     columns = {"decision": decision, "reason": reason, "decided_by": by}
     override = decision is against and by is not Decider.EDIT
-    db.insert("decision", candidate=one.id, override=override, **columns)
+    db.insert("decision", candidate=candidate.id, override=override, **columns)
 
 
 def get(db: Database, number: int) -> Candidate:

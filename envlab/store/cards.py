@@ -69,29 +69,32 @@ class Card(Candidate):
 
 def get(db: Database, number: int) -> Card:
     """Return a candidate's card, or raise `InputError`."""
-    one = candidates.get(db, number)
-    earlier = [c.body for c in candidates.of_iteration(db, one.iteration) if c.id < number]
+    candidate = candidates.get(db, number)
+    earlier = [c.body for c in candidates.of_iteration(db, candidate.iteration) if c.id < number]
     played = f"SELECT {COST} FROM episode WHERE candidate = ?"
     calls = f"""SELECT {COST} FROM (SELECT *, reply_tokens AS tokens FROM call)
                 WHERE iteration = ? AND attempt = ?"""
-    trials = [CardTrial(**dict(trial), body=stacks.load(db, trial.stack)) for trial in one.trials]
-    before = episodes.baseline(db, one.iteration)
-    after, briefing = episodes.of_candidate(db, number, one.stack), meta.BRIEFING.get(db)
+    trials = [
+        CardTrial(**dict(trial), body=stacks.load(db, trial.stack)) for trial in candidate.trials
+    ]
+    before = episodes.baseline(db, candidate.iteration)
+    after = episodes.of_candidate(db, number, candidate.stack)
+    briefing = meta.BRIEFING.get(db)
     return Card(
-        **{**dict(one), "trials": trials},
-        stages=_stages(db, one) if one.card and _is_taught(after) else None,
+        **{**dict(candidate), "trials": trials},
+        stages=_stages(db, candidate) if candidate.card and _is_taught(after) else None,
         previous=earlier[-1] if earlier else None,
-        diagnosis=designer.diagnosis(db, one.iteration),
+        diagnosis=designer.diagnosis(db, candidate.iteration),
         before=Rate.of(episode.outcome for episode in before),
         baseline=before,
         instructions=briefing.plain if briefing else "",
         opening=_first_observation(db, before),
         start=_first_observation(db, after),
-        fired=fired(db, one),
+        fired=fired(db, candidate),
         episodes=after,
         policy_cost=db.records(Cost, played, number)[0],
-        probes=len(episodes.probes(db, one.iteration)),
-        designer_cost=db.records(Cost, calls, one.iteration, one.attempt)[0],
+        probes=len(episodes.probes(db, candidate.iteration)),
+        designer_cost=db.records(Cost, calls, candidate.iteration, candidate.attempt)[0],
     )
 
 
@@ -116,7 +119,7 @@ def _first_observation(db: Database, played: list[episodes.EpisodeSummary]) -> s
 
 def _stages(db: Database, first: Candidate) -> Stages:
     every = candidates.on_card(db, first.id)
-    iterations = [one.iteration for one in every]
+    iterations = [candidate.iteration for candidate in every]
     [counts] = db.rows(
         f"""FROM (SELECT count(*) AS labels, count(*) FILTER (l.action <> s.action) AS corrections
                  FROM label l JOIN step s USING (episode, n) WHERE episode IN
@@ -132,9 +135,14 @@ def _stages(db: Database, first: Candidate) -> Stages:
                  JOIN label l ON (l.episode, l.n) = (s.episode, s.n)
                  LEFT JOIN step b ON (b.episode, b.n) = (s.episode, s.n - 1)
                  WHERE list_contains(?::INTEGER[], d.iteration) ORDER BY d.iteration"""
-    lengths = [len(c.actions) for one in every for c in one.body.components if isinstance(c, Stage)]
+    lengths = [
+        len(c.actions)
+        for candidate in every
+        for c in candidate.body.components
+        if isinstance(c, Stage)
+    ]
     return Stages(
-        candidates=[one.id for one in every],
+        candidates=[candidate.id for candidate in every],
         shortest=min(lengths, default=0),
         longest=max(lengths, default=0),
         samples=db.records(

@@ -76,7 +76,8 @@ class Database:
         self.read_only = read_only or not all(os.access(p, os.W_OK) for p in (path, path.parent))
         self._writer = _connect(path, self.read_only)
         self._checkpoint: threading.Timer | None = None
-        self._lock, self._owner = threading.RLock(), 0
+        self._lock = threading.RLock()
+        self._owner = 0
         self._next: dict[str, int] = {}
         self._columns: dict[str, dict[str, str]] = {}
         try:
@@ -322,12 +323,14 @@ def _opening(path: Path) -> Iterator[None]:
 
 def _batches(rows: Iterable[dict[str, Any]]) -> Iterator[tuple[list[str], list[str]]]:
     """Yield the rows' columns, and the rows as JSON, a little over `BATCH` at a time."""
-    batch, size = [], 0
+    batch = []
+    size = 0
     for row in rows:
         batch.append(_storable(row))
         if (size := size + len(batch[-1])) > BATCH:
             yield list(row), batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     if batch:
         yield list(row), batch
 

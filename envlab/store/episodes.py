@@ -15,8 +15,10 @@ from envlab.store.database import Database, Record
 from envlab.store.enums import Arm, Purpose
 
 # In place of a policy's hash, for episodes that no policy of this session played.
-IMPORTED_POLICY, SOLUTION_POLICY = "imported", "solution"
-TEACHER_POLICY, RANDOM_POLICY = "teacher", "random walk"
+IMPORTED_POLICY = "imported"
+SOLUTION_POLICY = "solution"
+TEACHER_POLICY = "teacher"
+RANDOM_POLICY = "random walk"
 ENDING = ("outcome", "score", "metrics", "error_source", "error_code", "error")
 BASELINE = """purpose IN ('baseline', 'supervised') AND NOT outdated
               AND policy IS NOT DISTINCT FROM (SELECT policy FROM iteration WHERE id = $1)
@@ -75,7 +77,8 @@ def save(
     db: Database, rollout: Rollout, task: Task, purpose: Purpose, links: Links | None = None
 ) -> int:
     """Store a rollout whose stack is stored, and return the episode's id."""
-    episode, replies = rollout.episode, rollout.replies
+    episode = rollout.episode
+    replies = rollout.replies
     read = max((reply.prompt_tokens for reply in replies), default=0)
     with db.transaction():
         number = db.insert(
@@ -109,7 +112,8 @@ def load(db: Database, number: int) -> Episode:
     """Return a stored episode as it was played."""
     if not (found := db.rows("FROM episode WHERE id = ?", number)):
         raise InputError(f"There is no episode {number}.")
-    row, start = found[0], found[0]["start"]
+    row = found[0]
+    start = found[0]["start"]
     return Episode(
         stacks.load(db, row["stack"]),
         row["seed"],

@@ -46,12 +46,15 @@ def paged(
     page: Callable[[Database, list[int]], list[T]],
 ) -> Iterator[T]:
     """Yield `page`'s records for the episodes that `ids` listed when the export began."""
-    wanted, batch, size = read(ids), list[int](), 0
+    wanted = read(ids)
+    batch = list[int]()
+    size = 0
     known = read(sizes) if wanted else {}
     for number in wanted:
         if batch and (len(batch) == PAGE or size + known[number] > PAGE_BYTES):
             yield from read(page, batch)
-            batch, size = [], 0
+            batch = []
+            size = 0
         batch.append(number)
         size += known[number]
     if batch:
@@ -90,7 +93,8 @@ def contrast_ids(db: Database) -> list[int]:
 
 def documents(db: Database, ids: list[int]) -> list[dict[str, Any]]:
     """Return episodes as JSON objects: the view's columns, and `steps` with that view's."""
-    listed, steps = episodes.listed(ids), defaultdict(list)
+    listed = episodes.listed(ids)
+    steps = defaultdict(list)
     for step in db.json_rows(f"FROM steps WHERE episode IN ({listed})"):
         steps[step["episode"]].append(step)
     for own in steps.values():  # here, since DuckDB would copy them all to sort them

@@ -18,7 +18,8 @@ def save(db: Database, episode: int, labels: Sequence[Label]) -> None:
     """Store an episode's labels. Those of a held-out task are refused."""
     episodes.require_training(db, [episode])
     db.extend(
-        "label", [{"episode": episode, "action": str(one.sent), **dict(one)} for one in labels]
+        "label",
+        [{"episode": episode, "action": str(label.sent), **dict(label)} for label in labels],
     )
 
 

@@ -40,7 +40,7 @@ def tell(db: Database, iteration: int, text: str) -> None:
 def deliver(db: Database, iteration: int) -> list[AgentMessage]:
     """Mark the waiting lines as read, and return the conversation."""
     with db.transaction():
-        calls = sum(one.author is Author.DESIGNER for one in of_iteration(db, iteration))
+        calls = sum(message.author is Author.DESIGNER for message in of_iteration(db, iteration))
         sql = "SELECT id FROM message WHERE iteration = ? AND author <> ? AND position IS NULL"
         for number in db.values(sql, iteration, Author.DESIGNER):
             db.update("message", number, position=calls)

@@ -70,7 +70,8 @@ def run(cursor: duckdb.DuckDBPyConnection, sql: str, limit: int | None, most: fl
 
 
 def _answer(cursor: duckdb.DuckDBPyConnection, sql: str, limit: int | None, most: float) -> Answer:
-    rows, size = [], 0
+    rows = []
+    size = 0
     try:
         _require_reading(cursor, sql)
         cursor.execute("BEGIN TRANSACTION READ ONLY")

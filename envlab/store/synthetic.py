@@ -34,7 +34,8 @@ def fill(db: Database, steps: int, length: int = 20, padding: int = 0) -> None:
     Each observation gets `padding` more characters, which are random so that they take up room.
     """
     first = episodes.count(db)
-    last, noise = first + steps // length, random.Random(first).randbytes(5000 + padding).hex()
+    last = first + steps // length
+    noise = random.Random(first).randbytes(5000 + padding).hex()
     with db.transaction():
         db.execute(EPISODES, first, last, length, TASKS)
         db.execute(STEPS, first, last, length, noise, padding)

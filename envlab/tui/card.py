@@ -79,7 +79,8 @@ def rest(card: Card, dark: bool) -> RenderableType:
         parts.append(draw.section("Strengths tried", *tried))
     fired = [f"{hook} ×{times}" for hook, times in sorted(card.fired.items())]
     firsts = [f"episode {e} from step {n} ({layer})" for e, n, layer in card.report.bites if n]
-    played, written = card.policy_cost, card.designer_cost
+    played = card.policy_cost
+    written = card.designer_cost
     facts = {
         "Hooks": f"{'; '.join(fired)} in {card.rollouts} rollouts" if fired else "none fired",
         "Would change": "; ".join(firsts),

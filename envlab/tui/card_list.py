@@ -20,7 +20,8 @@ class CardList(Rows):
         super().__init__(id="list")
         self.every: list[Listed] = []
         self.listed: list[Listed] = []
-        self.search, self.order = "", queue.Order.WAITING
+        self.search = ""
+        self.order = queue.Order.WAITING
         self._marks: set[int] = set()
         self._validating: Collection[int] = ()
 
@@ -39,7 +40,8 @@ class CardList(Rows):
 
     def show(self, every: list[Listed], validating: Collection[int], select: int | None) -> None:
         """Replace the cards. A filter that would hide the one to `select` is cleared."""
-        self.every, self._validating = every, validating
+        self.every = every
+        self._validating = validating
         self.listed = queue.arranged(every, self.search, self.order)
         if select and select not in [one.id for one in self.listed]:
             self.search, self.listed = "", queue.arranged(every, "", self.order)
@@ -48,7 +50,9 @@ class CardList(Rows):
     def refilter(self, search: str, order: queue.Order) -> None:
         """Filter and sort, and go to the top. Raise `InputError` for a wrong filter."""
         self.listed = queue.arranged(self.every, search, order)
-        self.search, self.order, self.shown = search.strip(), order, None
+        self.search = search.strip()
+        self.order = order
+        self.shown = None
         self._draw(None)
 
     def mark(self) -> None:

@@ -31,7 +31,9 @@ class CompareScreen(Page):
     ) -> None:
         """The second episode is of the `other` session, if one is given."""
         super().__init__()
-        self.numbers, self.other, self.names = numbers, other, names
+        self.numbers = numbers
+        self.other = other
+        self.names = names
         self.pairs: list[Pair] = []
 
     def body(self) -> Iterator[Widget]:
@@ -41,14 +43,13 @@ class CompareScreen(Page):
     async def load(self) -> None:
         if self.pairs:
             return
-        one, other = (
-            await self._read(self.numbers[0], None),
-            await self._read(self.numbers[1], self.other),
-        )
+        one = await self._read(self.numbers[0], None)
+        other = await self._read(self.numbers[1], self.other)
         if not (one and other):
             return
         self.pairs = _aligned(one.steps, other.steps)
-        rows, width = self.query_one(Rows), (self.size.width - 12) // 2
+        rows = self.query_one(Rows)
+        width = (self.size.width - 12) // 2
         named = zip(self.names, (one, other), strict=True)
         titles = (printable(f"{name} Episode {e.id}, {e.outcome}".strip()) for name, e in named)
         rows.titles = ("", *(title.ljust(width) for title in titles))

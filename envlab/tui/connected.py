@@ -80,7 +80,8 @@ class ConnectedApp(App[bool]):
             status = await self.send(GetStatus())
             if not before or status.version != before.version:
                 self.summary = await self.send(Read(store.overview.summary))
-            self.status, self.trouble = status, None
+            self.status = status
+            self.trouble = None
         except EnvlabError as error:
             self.status = None
             if before and self.client and self.client.attached:  # the run has finished

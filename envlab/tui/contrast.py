@@ -50,13 +50,15 @@ class ContrastScreen(Page):
             self.query_one(Detail).show(draw.plain(f"✗ {error}"))
             self.query_one(Disagreements).display = False
             return
-        self.found, self.basis = found, found.on
+        self.found = found
+        self.basis = found.on
         self.query_one(Detail).show(_contrast(found, self.size.width - 4))
         self.query_one(Disagreements).show(found.parting, scores.names(found))
 
     def on_data_table_row_selected(self) -> None:
         if self.found and (index := self.query_one(Disagreements).selected) is not None:
-            episodes, names = self.found.parting[index].episodes, scores.names(self.found)
+            episodes = self.found.parting[index].episodes
+            names = scores.names(self.found)
             self.app.push_screen(CompareScreen(*episodes, other=self.other, names=names))
 
     def action_basis(self) -> None:

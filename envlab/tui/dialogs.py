@@ -35,7 +35,8 @@ class AskDialog(ModalScreen[str | None]):
 
     def __init__(self, question: str, answer: str = "") -> None:
         super().__init__()
-        self.question, self.answer = question, answer
+        self.question = question
+        self.answer = answer
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog"):
@@ -54,7 +55,8 @@ class Pick(ModalScreen[int | None]):
 
     def __init__(self, question: str, options: list[Text]) -> None:
         super().__init__()
-        self.question, self.options = question, options
+        self.question = question
+        self.options = options
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog"):
@@ -71,7 +73,8 @@ class Help(ModalScreen[None]):
 
     def __init__(self, about: str, keys: list[tuple[str, str]]) -> None:
         super().__init__()
-        self.about, self.keys = about, keys
+        self.about = about
+        self.keys = keys
 
     def compose(self) -> ComposeResult:
         with Pane(classes="dialog"):

@@ -110,7 +110,8 @@ def aligned(rows: Sequence[Sequence[Text]], gap: int) -> list[Text]:
     widths = [max(cell.cell_len for cell in column) for column in zip(*rows, strict=True)]
     lines = []
     for row in rows:
-        joined, column = Text(no_wrap=True, overflow="ellipsis"), 0
+        joined = Text(no_wrap=True, overflow="ellipsis")
+        column = 0
         for cell, width in zip(row, widths, strict=True):
             joined.append(" " * (column - joined.cell_len)).append_text(cell)
             column += width + gap
@@ -149,7 +150,8 @@ def components(stack: Stack, dark: bool) -> Group:
 
 def code(source: str, language: str, dark: bool) -> Syntax:
     """Return highlighted source."""
-    theme, numbered = "ansi_dark" if dark else "ansi_light", language == "python"
+    theme = "ansi_dark" if dark else "ansi_light"
+    numbered = language == "python"
     return Syntax(printable(source), language, theme=theme, word_wrap=True, line_numbers=numbered)
 
 

@@ -20,7 +20,8 @@ class Editor:
     """Sends an edit as the `message` of an id and a text. A refused one is kept."""
 
     def __init__(self, message: Callable[[int, str], ServiceMessage[int]]) -> None:
-        self.message, self.drafts = message, dict[int, str]()
+        self.message = message
+        self.drafts = dict[int, str]()
 
     async def edit(self, lab: ConnectedApp, number: int, text: str, name: str) -> int | None:
         """Return the owner's answer, or None if the user was told why there is none."""

@@ -31,7 +31,9 @@ class EpisodeScreen(Page):
 
     def __init__(self, number: int, step: int = 0) -> None:
         super().__init__()
-        self.number, self.first, self.prompting = number, step, False
+        self.number = number
+        self.first = step
+        self.prompting = False
         self.episode: EpisodeOutline | None = None
 
     def body(self) -> Iterator[Widget]:

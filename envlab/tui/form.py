@@ -32,7 +32,8 @@ class StartForm:
     @staticmethod
     def of(recipe: Recipe) -> "StartForm":
         """Return the fields of a recipe."""
-        tasks, rigger = recipe.tasks, recipe.rigger
+        tasks = recipe.tasks
+        rigger = recipe.rigger
         values = {"band": rigger.band, "steps": rigger.steps}.get(rigger.objective)
         return StartForm(
             benchmark=recipe.benchmark.name,
@@ -48,7 +49,8 @@ class StartForm:
     def changes(self, name: str) -> list[str]:
         """Return the `--set` changes that make a recipe say what the fields do."""
         recipe = load_recipe(name)
-        was, changes = StartForm.of(recipe), list[str]()
+        was = StartForm.of(recipe)
+        changes = list[str]()
         edited = {
             f.name for f in fields(self) if getattr(self, f.name) not in ("", getattr(was, f.name))
         }

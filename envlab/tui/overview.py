@@ -83,7 +83,9 @@ class OverviewPage(Page):
     async def _maps(
         self, played: list[IterationRates], approved: dict[int, Candidate]
     ) -> dict[str, Scene]:
-        maps, before, self.drawn = {}, self.drawn, {}
+        maps = {}
+        before = self.drawn
+        self.drawn = {}
         for one in played:
             episodes = await self.lab.read(store.episodes.baseline_ids, one.id) or []
             stack = approved[one.id].stack if one.id in approved else one.base

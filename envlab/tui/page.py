@@ -121,7 +121,8 @@ class Page(Screen[None]):
 
     def tick(self) -> None:
         """Draw what changes from moment to moment."""
-        lab, status = self.lab, self.lab.status
+        lab = self.lab
+        status = self.lab.status
         self._put("#tabs", _tabs(lab.current_mode, lab.waiting, lab.size.width))
         problem = lab.trouble or (status and status.error)
         self.query("#alert").set(display=bool(problem))

@@ -72,7 +72,8 @@ class PlayScreen(Page):
         entry.placeholder = f"Type an action, or Tab to pick one ({view.left} steps left)"
         if view.outcome:
             self.lines.append(draw.marked(view.outcome) + draw.plain(f" {view.error or ''}"))
-            entry.placeholder, entry.disabled = "The episode is over. Esc goes back.", True
+            entry.placeholder = "The episode is over. Esc goes back."
+            entry.disabled = True
         pane = self.query_one(Detail)
         pane.show(Group(*self.lines[-KEPT:]))
         pane.scroll_end(animate=False)

@@ -43,7 +43,8 @@ class ResultsPage(Page):
         Binding("d", "pair", "Other arms", tooltip="List the next two arms' disagreements"),
         Binding("c", "cancel", "Cancel", tooltip="Stop now; finished episodes are kept"),
     ]
-    pair, pairs = 0, 0
+    pair = 0
+    pairs = 0
     disputed: list[Disagreement] = []
 
     def body(self) -> Iterator[Widget]:
@@ -55,8 +56,10 @@ class ResultsPage(Page):
         if not (results := await self.lab.read(comparison)):
             return
         self.query_one(Detail).show(_results(results, self.size.width - 4))
-        gaps, rows = results.differences, self.query_one(Disagreements)
-        self.pairs, rows.display = len(gaps), bool(gaps)
+        gaps = results.differences
+        rows = self.query_one(Disagreements)
+        self.pairs = len(gaps)
+        rows.display = bool(gaps)
         if gaps:
             gap = gaps[self.pair % len(gaps)]
             self.disputed = await self.lab.read(disagreements, gap.arm, gap.against) or []
@@ -65,7 +68,8 @@ class ResultsPage(Page):
 
     def tick(self) -> None:
         super().tick()
-        status, summary = self.lab.status, self.lab.summary
+        status = self.lab.status
+        summary = self.lab.summary
         self.query("#title").set(display=bool(status and status.evaluating))
         if status and summary:
             self._put("#title", draw.hint(status.progress or _waiting_for(status, summary)))
@@ -114,7 +118,8 @@ def _results(results: Comparison, width: int) -> RenderableType:
     tabled = [
         draw.section(title, draw.table(rows)) for title, rows in tables.sections(results).items()
     ]
-    findings, curves = Text("\n".join(tables.sentences(results))), plots(results)
+    findings = Text("\n".join(tables.sentences(results)))
+    curves = plots(results)
     parts: list[RenderableType] = []
     if arms := {str(arm): own for arm, own in results.arms.items()}:
         title = f"Held-out success after round {results.round}, with 95% intervals"

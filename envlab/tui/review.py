@@ -95,7 +95,8 @@ class ReviewPage(Page):
         await self.show_selected()
 
     async def show_selected(self) -> None:
-        number, cites = self.cards.selected, self.query_one(Choices)
+        number = self.cards.selected
+        cites = self.query_one(Choices)
         found = await self.lab.read(store.cards.get, number) if number else None
         if number != self.cards.selected:
             return
@@ -105,7 +106,8 @@ class ReviewPage(Page):
             rest = card.rest(found, self.app.current_theme.dark) if found else ""
             self.query_one("#rest", Static).update(rest)
             cites.set_options([text for text, _, _ in card.cites(found)] if found else [])
-        self.shown, cites.display = found, bool(cites.option_count)
+        self.shown = found
+        cites.display = bool(cites.option_count)
         empty = draw.hint("No card fits. Esc clears the filter." if self.cards.every else EMPTY)
         top = card.top(found, found.iteration in self.validating) if found else empty
         self.query_one("#top", Static).update(top)
@@ -113,7 +115,8 @@ class ReviewPage(Page):
         self._note()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        one, marked = self.shown, self.cards.marked
+        one = self.shown
+        marked = self.cards.marked
         undecided = bool(one and not (one.decision or one.control))
         single = bool(one and not one.stages)  # a teacher's card holds many stacks
         allowed = dict.fromkeys(("play", "trajectories", "mark", "mark_all"), bool(one))
@@ -140,12 +143,14 @@ class ReviewPage(Page):
     @work
     async def action_decide(self, approve: bool) -> None:
         async with self.deciding:
-            marked, shown = self.cards.marked, [self.shown] if self.shown else []
+            marked = self.cards.marked
+            shown = [self.shown] if self.shown else []
             chosen: list[Candidate] = [*(one for one in marked if one.open)] if marked else [*shown]
             if not chosen:
                 self.lab.warn("None of the marked cards can be decided.")
             elif decision := await (self._approval if approve else self._rejection)(chosen):
-                ids, following = [c.id for c in chosen], [c.id for c in self.cards.following]
+                ids = [c.id for c in chosen]
+                following = [c.id for c in self.cards.following]
                 override = not all(one.accepted for one in chosen)
                 if await self.lab.ask(Decide(candidates=ids, decision=decision, override=override)):
                     done = "Approved" if approve else "Rejected"
@@ -273,7 +278,8 @@ class ReviewPage(Page):
     async def _move_on(self, number: int | None, news: str) -> None:
         self.cards.mark_all(False)
         await self.lab.poll()
-        self.lab.wanted_candidate, self.news = number, news
+        self.lab.wanted_candidate = number
+        self.news = news
         await self.load()
 
     def _note(self) -> None:

@@ -73,7 +73,8 @@ class RiggerPage(Page):
             return
         found = await self.lab.read(store.browsing.iteration, number)
         if found and (status := self.lab.status):
-            self.candidates, one = found.candidates, self.iterations[number]
+            self.candidates = found.candidates
+            one = self.iterations[number]
             if (shown := (one, found, number in self.jobs)) == self.shown:
                 return
             await self.draw_scene(Draw(episodes=found.baseline, stack=one.base))
@@ -88,7 +89,8 @@ class RiggerPage(Page):
 
     def tick(self) -> None:
         super().tick()
-        before, self.jobs = self.jobs, self.lab.status.jobs if self.lab.status else {}
+        before = self.jobs
+        self.jobs = self.lab.status.jobs if self.lab.status else {}
         live = self.query_one("#live", Static)
         live.display = bool(self.jobs)
         if self.jobs:
@@ -97,7 +99,8 @@ class RiggerPage(Page):
             self.reload()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        pace, listed = self.lab.status and self.lab.status.pace, bool(self.iterations)
+        pace = self.lab.status and self.lab.status.pace
+        listed = bool(self.iterations)
         allowed = {"step": listed, "skip": listed, "cancel": bool(self.jobs)}
         allowed["tell"] = listed and bool(self.lab.status and self.lab.status.listens)
         return parameters != (pace,) if action == "pace" else allowed.get(action, True)

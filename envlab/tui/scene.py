@@ -11,8 +11,10 @@ from envlab.core.text import counted, printable
 from envlab.harness.scene import Place, Scene
 from envlab.tui import draw
 
-STAGED, WALKED = ("■", "blue"), ("•", "green")
-AGENT, LOST = ("@", "bold reverse"), ("✗", "bold red")
+STAGED = ("■", "blue")
+WALKED = ("•", "green")
+AGENT = ("@", "bold reverse")
+LOST = ("✗", "bold red")
 ROWS, COLUMNS = 24, 64  # that are drawn at most
 
 

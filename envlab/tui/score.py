@@ -59,7 +59,8 @@ class ScorePage(Page):
             choices.focus()
         elif self.tasks and not found.weaknesses:
             self.query_one(Rows).focus()
-        kept, self.weaknesses = choices.highlighted, found.weaknesses
+        kept = choices.highlighted
+        self.weaknesses = found.weaknesses
         choices.set_options(_weaknesses(found))
         choices.highlighted = kept or 0
         await self.show_selected()

@@ -137,7 +137,8 @@ class SessionPage(Page):
         ]
         if (chosen := await self.app.push_screen_wait(Pick("Export:", options))) is None:
             return
-        format, session = list(EXPORTS)[chosen], self.client.path
+        format = list(EXPORTS)[chosen]
+        session = self.client.path
         asking = AskDialog("Write it to:", session.stem + EXPORTS[format][1])
         if not (named := await self.app.push_screen_wait(asking)):
             return

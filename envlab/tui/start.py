@@ -193,7 +193,8 @@ class StartScreen(Screen[None]):
 
     @work(exclusive=True, group="download")
     async def _fetch(self, fetch: Callable[[Progress], None]) -> None:
-        bar, app = self.query_one(ProgressBar), self.app
+        bar = self.query_one(ProgressBar)
+        app = self.app
 
         def show(what: str, done: int, total: int) -> None:
             self._say(draw.plain(what))
@@ -210,7 +211,8 @@ class StartScreen(Screen[None]):
 
     @work(exclusive=True, group="check")
     async def _check(self) -> None:
-        self.absent, self.extra = [], None
+        self.absent = []
+        self.extra = None
         if isinstance(entry := self.entry, Path):
             self._say(draw.hint("Enter opens it."))
             return

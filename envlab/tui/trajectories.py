@@ -30,7 +30,8 @@ class TrajectoriesPage(Page):
         Binding("left_square_bracket", "turn(-1)", "Newer", tooltip="The page before"),
         Binding("escape", "search('')", "Clear the search", False),
     ]
-    search, mark = "", 0
+    search = ""
+    mark = 0
     starts: tuple[int, ...] = ()  # the id at which each later page begins
     episodes: list[EpisodeSummary] = []
 
@@ -93,5 +94,6 @@ class TrajectoriesPage(Page):
             return
         starts = self.starts[:-1] if direction < 0 else (*self.starts, self.episodes[-1].id)
         if episodes := await self.lab.read(store.browsing.page, self.search, *starts[-1:]):
-            self.starts, self.episodes = starts, episodes
+            self.starts = starts
+            self.episodes = episodes
             self._fill()

@@ -32,7 +32,8 @@ class Rows(DataTable[Text]):
 
     def fill(self, rows: Iterable[tuple[int, Sequence[Text]]], select: int | None = None) -> None:
         """Replace the rows, and move the cursor to the id `select` if one is given."""
-        rows, keep = list(rows), self.selected if select is None else select
+        rows = list(rows)
+        keep = self.selected if select is None else select
         if rows != self.shown:
             self.shown = rows
             with self.prevent(DataTable.RowHighlighted):

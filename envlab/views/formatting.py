@@ -126,7 +126,8 @@ def causes(card: Card) -> dict[str, str]:
         return {}
     said = {"Aim": 'Not tested. That takes rigger.objective = "aimed".'}
     if aim := card.aim:
-        pairs, shown = aim.pairs, "Shown" if card.accepted else "Not shown"
+        pairs = aim.pairs
+        shown = "Shown" if card.accepted else "Not shown"
         differing = f"Only the antidote won {pairs.helped}, and only the placebo {pairs.hurt}"
         antidote_errors = card_episodes.errors(card_episodes.with_antidote(card))
         placebo_errors = card_episodes.errors(card_episodes.by_policy(card))

@@ -9,13 +9,13 @@ from envlab.store.candidates import Listed
 from envlab.views.formatting import spaced, standing
 
 FIELDS: dict[str, Callable[[Listed], object]] = {
-    "id": lambda one: one.id,
+    "id": lambda card: card.id,
     "state": standing,
-    "verdict": lambda one: one.verdict,
-    "task": lambda one: one.task,
-    "weakness": lambda one: one.weakness,
-    "way": lambda one: one.way,
-    "round": lambda one: one.round,
+    "verdict": lambda card: card.verdict,
+    "task": lambda card: card.task,
+    "weakness": lambda card: card.weakness,
+    "way": lambda card: card.way,
+    "round": lambda card: card.round,
 }
 
 
@@ -39,45 +39,49 @@ ORDERS = {
 def arranged(cards: Sequence[Listed], search: str, order: Order) -> list[Listed]:
     """Return the cards that fit every word of `search`. A wrong filter is an `InputError`."""
     tests = [_test(word) for word in search.lower().split()]
-    found = [one for one in cards if all(test(one) for test in tests)]
+    found = [card for card in cards if all(test(card) for test in tests)]
     if order is Order.TASK:
-        return sorted(found, key=lambda one: (len(one.task), one.task))
-    return sorted(found, key=lambda one: -_share(one, order))
+        return sorted(found, key=lambda card: (len(card.task), card.task))
+    return sorted(found, key=lambda card: -_share(card, order))
 
 
-def title(one: Listed) -> str:
+def title(card: Listed) -> str:
     """Return a card's task, or for a card of many tasks its round, size and name."""
-    if one.card:
-        return f"r{one.round} {one.candidates}× {spaced(one.card)}"
-    return one.task
+    if card.card:
+        return f"r{card.round} {card.candidates}× {spaced(card.card)}"
+    return card.task
 
 
-def figure(one: Listed, order: Order) -> str:
+def figure(card: Listed, order: Order) -> str:
     """Return the count by which a card is sorted, or else its wins."""
-    rate = _rate(one, Order.SUCCESS if order in (Order.WAITING, Order.TASK) else order)
+    rate = _rate(card, Order.SUCCESS if order in (Order.WAITING, Order.TASK) else order)
     return f"{rate.wins}/{rate.n}" if rate and rate.n else ""
 
 
-def _rate(one: Listed, order: Order) -> Rate | None:
-    given = Rate(*one.report.given) if one.report.given else None
-    return {Order.SUCCESS: one.rate, Order.RANDOM: one.report.random, Order.GIVEN: given}.get(order)
+def _rate(card: Listed, order: Order) -> Rate | None:
+    given = Rate(*card.report.given) if card.report.given else None
+    return {Order.SUCCESS: card.rate, Order.RANDOM: card.report.random, Order.GIVEN: given}.get(
+        order
+    )
 
 
-def _share(one: Listed, order: Order) -> float:
-    rate = _rate(one, order)
+def _share(card: Listed, order: Order) -> float:
+    rate = _rate(card, order)
     return rate.wins / rate.n if rate and rate.n else -1
 
 
 def _test(word: str) -> Callable[[Listed], bool]:
     key, colon, value = word.partition(":")
     if not colon:
-        return lambda one: spaced(word) in _text(one.task, one.weakness, one.body, standing(one))
+        return lambda card: (
+            spaced(word) in _text(card.task, card.weakness, card.body, standing(card))
+        )
     if key not in FIELDS or not value:
         raise InputError(f"{word} is no filter. There are: {', '.join(f'{k}:' for k in FIELDS)}")
     wanted = [spaced(part) for part in value.split(",")]
     if key == "weakness":  # a teacher's has its verb too
-        return lambda one: _text(one.weakness).partition(" (")[0] in wanted
-    return lambda one: _text(FIELDS[key](one)) in (*wanted, spaced(value))
+        return lambda card: _text(card.weakness).partition(" (")[0] in wanted
+    return lambda card: _text(FIELDS[key](card)) in (*wanted, spaced(value))
 
 
 def _text(*values: object) -> str:

@@ -21,6 +21,7 @@ FORMATS = [int(path.stem) for path in ROOT.glob("tests/store/formats/*.json")]
 
 
 def digest(db, view, columns):
+    columns = [column.replace('"ladder"', "variants AS ladder") for column in columns]
     rows = db.query(f"SELECT {', '.join(columns)} FROM {view}")
     texts = sorted(json.dumps(row, sort_keys=True) for row in rows)
     return hashlib.sha256("".join(texts).encode()).hexdigest()[:16]

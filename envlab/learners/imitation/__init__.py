@@ -34,7 +34,7 @@ class ImitationSettings(Strict):
 
 
 @dataclass(frozen=True)
-class Run:
+class Updates:
     """The updates that lead from one LoRA to the next."""
 
     lesson: Lesson
@@ -61,10 +61,10 @@ class Imitation(WeightLearner):
         if not lesson.before.lora and settings.warm_start:
             solutions = Demonstrations(lesson, sampler).of_solutions()
             batches = self._batches(lesson, solutions, [1.0] * len(solutions), settings.warm_start)
-            sampler = sampler.knowing(self._train(Run(lesson, None, batches, sampler)))
+            sampler = sampler.knowing(self._train(Updates(lesson, None, batches, sampler)))
         demonstrations = Demonstrations(lesson, sampler).of_stacks()
         batches = self._batches(lesson, demonstrations, lesson.weights, settings.passes)
-        return self._train(Run(lesson, lesson.arm, batches, sampler))
+        return self._train(Updates(lesson, lesson.arm, batches, sampler))
 
     def idle_keys(self) -> dict[str, str]:
         if "grpo" in self.experiment.learn.learners:
@@ -92,7 +92,7 @@ class Imitation(WeightLearner):
             for start in range(0, len(order), size)
         ]
 
-    def _train(self, run: Run) -> Knowledge:
+    def _train(self, run: Updates) -> Knowledge:
         """Return what the policy knows after a run. Its folder is named by all that it rests on."""
         if not run.batches:
             return run.sampler.knowledge
@@ -112,7 +112,7 @@ class Imitation(WeightLearner):
             self._fit(run, result)
         return run.sampler.knowledge.model_copy(update={"lora": str(result)})
 
-    def _fit(self, run: Run, result: Path) -> None:
+    def _fit(self, run: Updates, result: Path) -> None:
         """Train, going on from the last checkpoint, and write the LoRA to `result`."""
         db = run.sampler.db
         folder = result.parent

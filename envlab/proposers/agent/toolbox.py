@@ -168,13 +168,13 @@ class Toolbox:
             if advice.strip()
             else self.task.sampler
         )
-        done = sum(one.purpose is Purpose.PROBE for one in sampler.played(self.draft))
+        done = sum(episode.purpose is Purpose.PROBE for episode in sampler.played(self.draft))
         self.probes -= rollouts
         links = Links(iteration=self.task.iteration.id)
         results = sampler.at_least(self.draft, done + rollouts, Purpose.PROBE, links)[-rollouts:]
-        shown = min(results, key=lambda one: one.outcome == "won")
-        listed = ", ".join(f"{one.id} ({one.outcome})" for one in results)
-        rate = Rate.of(one.outcome for one in results)
+        shown = min(results, key=lambda episode: episode.outcome == "won")
+        listed = ", ".join(f"{episode.id} ({episode.outcome})" for episode in results)
+        rate = Rate.of(episode.outcome for episode in results)
         said = f"The agent won {rate.wins} of {rate.n}: {listed}.\n{self.read_episode(shown.id)}"
         if rate.wins == rate.n and not advice.strip():
             said += "\nSo the draft does not bring out a weakness yet. Undo, or add a setback."
@@ -261,7 +261,7 @@ class Toolbox:
 
     def _actions(self, text: str) -> list[Action]:
         found = []
-        for line in filter(None, (one.strip().removeprefix("> ") for one in text.splitlines())):
+        for line in filter(None, (raw.strip().removeprefix("> ") for raw in text.splitlines())):
             whole = parse(line, self.game_tools)
             if not misuse(whole, self.game_tools):  # a shell's command may hold ; and ()
                 found.append(whole)
