@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, fields
 
 from envlab.core.errors import InputError
-from envlab.loop.finding import CRITERIA, is_file
+from envlab.loop.finding import CRITERIA, PROPOSERS, is_file
 from envlab.recipe.loading import load_recipe
 from envlab.recipe.recipe import Recipe
 
@@ -17,7 +17,8 @@ OBJECTIVES = {
     "steps 4 8": "Wins that take 4 to 8 steps",
     "weakness It repeats itself.": "The band, against a weakness in your own words",
 }
-RULES = ("backplay", "random", "teacher")  # designers that are no model
+RULES = [name for name in PROPOSERS.names() if not PROPOSERS.built_in(name).tokens]  # use no model
+NUMBERS = re.compile(r"[\d., ]+")
 
 
 @dataclass(frozen=True)
@@ -34,16 +35,16 @@ class StartForm:
         """Return the fields of a recipe."""
         tasks = recipe.tasks
         rigger = recipe.rigger
-        values = {"band": rigger.band, "steps": rigger.steps}.get(rigger.objective)
+        values = dict(rigger).get(rigger.objective)  # the key of the same name, if there is one
+        if not isinstance(values, tuple):
+            values = (rigger.weakness or "",)
         return StartForm(
             benchmark=recipe.benchmark.name,
             data=recipe.benchmark.data or "",
             tasks=" ".join(tasks.ids) or f"{tasks.limit or 'all'}{' sampled' * tasks.sample}",
             policy=recipe.policy.function or recipe.policy.model,
             designer=recipe.designer.model if _asks_model(recipe) else recipe.designer.kind,
-            objective=" ".join(
-                map(str, [rigger.objective, *(values or [rigger.weakness or ""])])
-            ).strip(),
+            objective=" ".join(map(str, [rigger.objective, *values])).strip(),
         )
 
     def changes(self, name: str) -> list[str]:
@@ -99,7 +100,7 @@ class StartForm:
         if (name := name.lower()) not in known:
             raise InputError(f"There is no objective {name!r}. There are: {', '.join(known)}.")
         changes = [_set("rigger.objective", name), "rigger.steps-", "rigger.weakness-"]
-        if rest and name in ("band", "steps"):
+        if NUMBERS.fullmatch(rest):
             return [*changes, f"rigger.{name}=[{', '.join(rest.replace(',', ' ').split())}]"]
         return [*changes, _set("rigger.weakness", rest)] if rest else changes
 
