@@ -40,7 +40,7 @@ def learning_session(*changes, policy=pupil, path="lake.duckdb"):
     Path("words.gguf").write_bytes(b"GGUF")
     small = "skills.embedder=words.gguf", "eval.limit=6", "eval.seeds=1"
     session = lake_session(*small, *changes, policy=policy, path=path)
-    session.models.embedders[session.recipe.skills.embedder] = Words()
+    session.models.provide_embedder(session.recipe.skills.embedder, Words())
     return session
 
 

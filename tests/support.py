@@ -114,7 +114,7 @@ def scripted_session(model, *changes, policy=skater):
     session = lake_session(
         "designer.kind=model", "designer.model=none.gguf", *changes, policy=policy
     )
-    session.models.loaded[session.recipe.designer] = model
+    session.models.provide(session.recipe.designer, model)
     return session
 
 

@@ -13,7 +13,9 @@ ACTION_TOKENS = 64
 class Baseline(ABC):
     """A model that thinks for as long as the engine does, and chooses through a grammar."""
 
-    device, tokens, calls_tools = "baseline", 0, False
+    device = "baseline"
+    tokens = 0
+    calls_tools = False
 
     def complete(self, request: Request) -> Reply:
         prompt = str(request.prompt)

@@ -21,7 +21,8 @@ class NativeServer(Baseline):
     """Starts the server on loopback. `flags` are its options, beyond the sizes."""
 
     def __init__(self, settings: ModelSettings, tools: Tools, slots: int, flags: str) -> None:
-        self.context, self.parallel = settings.context, slots
+        self.context = settings.context
+        self.parallel = slots
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         threads = devices.threads(settings.threads)

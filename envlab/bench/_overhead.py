@@ -23,7 +23,11 @@ BATCH = 8
 class Instant:
     """Stands where the model would, and takes no time."""
 
-    device, context, parallel, tokens, calls_tools = "none", 4096, BATCH, 0, False
+    device = "none"
+    context = 4096
+    parallel = BATCH
+    tokens = 0
+    calls_tools = False
 
     def count(self, text: str) -> int:
         return len(text) // 4
@@ -39,7 +43,8 @@ class Instant:
 def measure() -> dict[str, float]:
     """Return the CPU time of a step, and how time and memory grow with the episodes."""
     _play(EPISODES)  # so that imports and the sandbox's start are not counted
-    (few_s, _, few_mb), (many_s, cpu_ms, many_mb) = _play(EPISODES), _play(10 * EPISODES)
+    few_s, _, few_mb = _play(EPISODES)
+    many_s, cpu_ms, many_mb = _play(10 * EPISODES)
     return {
         "lab_ms_per_step": cpu_ms,
         "time_for_10x_episodes": many_s / few_s,
@@ -57,9 +62,11 @@ def _play(episodes: int) -> tuple[float, float, float]:
         tempfile.TemporaryDirectory() as folder,
         OpenSession(Path(folder, "s.duckdb"), recipe) as session,
     ):
-        session.models.loaded[recipe.policy] = Instant()
-        sampler, steps = session.sampler(Job()), 0
-        began, cpu = time.monotonic(), _cpu()
+        session.models.provide(recipe.policy, Instant())
+        sampler = session.sampler(Job())
+        steps = 0
+        began = time.monotonic()
+        cpu = _cpu()
         for task in recipe.training_tasks(session.benchmarks)[:10]:
             stack = recipe.bare(task).wrap(contract("flaky_tools"))
             _, results = sampler.sample(stack, judge, Purpose.BASELINE)

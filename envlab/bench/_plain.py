@@ -16,7 +16,8 @@ class Plain(Baseline):
     parallel = 1
 
     def __init__(self, settings: ModelSettings) -> None:
-        threads, self.context = devices.threads(settings.threads), settings.context
+        threads = devices.threads(settings.threads)
+        self.context = settings.context
         # `Llama` has no argument that chooses the kernels.
         with patch("llama_cpp.llama_cpp.llama_model_default_params", native.model_params):
             self.llama = Llama(

@@ -7,14 +7,16 @@ import gguf
 import numpy as np
 from gguf.vocab import bytes_to_unicode
 
-WIDTH, LONGEST_PIECE = 32, 12
+WIDTH = 32
+LONGEST_PIECE = 12
 LOGIT_SPREAD = 3.0  # the standard deviation of a row of logits
 ENDINGS = 0.03  # the share of tokens that end in punctuation
 
 
 def write(path: Path, vocabulary: int, context: int) -> None:
     """Write a Llama of one layer, with this many tokens."""
-    writer, rng = gguf.GGUFWriter(path, "llama"), np.random.default_rng(0)
+    writer = gguf.GGUFWriter(path, "llama")
+    rng = np.random.default_rng(0)
     writer.add_block_count(1)
     writer.add_context_length(context)
     writer.add_embedding_length(WIDTH)
@@ -41,12 +43,15 @@ def write(path: Path, vocabulary: int, context: int) -> None:
 
 def _add_vocabulary(writer: gguf.GGUFWriter, size: int) -> None:
     """Add the 256 bytes, pieces of words that are merged from them, and an end token."""
-    spelled, rng = bytes_to_unicode(), random.Random(0)
+    spelled = bytes_to_unicode()
+    rng = random.Random(0)
     letters = [spelled[byte] for byte in b"abcdefghijklmnopqrstuvwxyz"]
     marks = [spelled[byte] for byte in b'".,:;{}[]()\\\n']
-    words, merges = [*letters, spelled[ord(" ")]], dict[str, str]()
+    words = [*letters, spelled[ord(" ")]]
+    merges = dict[str, str]()
     while len(merges) < size - len(spelled) - 1:
-        left, ends = rng.choice(words), rng.random() < ENDINGS
+        left = rng.choice(words)
+        ends = rng.random() < ENDINGS
         right = rng.choice(marks if ends else letters)
         if left + right not in merges and len(left) < LONGEST_PIECE:
             merges[left + right] = f"{left} {right}"

@@ -53,7 +53,7 @@ class Tools:
             run_program("llama-bench failed", *command, *attention.split(), **self.variables)
             for attention in ("-fa on", WITHOUT_FLASH)
         )
-        return 1 / max(float(one["avg_ts"]) for report in reports for one in json.loads(report))
+        return 1 / max(float(test["avg_ts"]) for report in reports for test in json.loads(report))
 
 
 def _build(folder: Path) -> None:
@@ -61,10 +61,12 @@ def _build(folder: Path) -> None:
         raise InputError("Compiling llama-server needs CMake. Or name a build: --set tools=DIR.")
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        source, build = llama_source.unpack(Path(scratch)), Path(scratch, "build")
+        source = llama_source.unpack(Path(scratch))
+        build = Path(scratch, "build")
         options = "-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_BUILD_RPATH_USE_ORIGIN=ON"
         less = (f"-DLLAMA_{name}=OFF" for name in LEFT_OUT)
-        failure, jobs = "llama-server did not compile", f"-j{devices.cores()}"
+        failure = "llama-server did not compile"
+        jobs = f"-j{devices.cores()}"
         run_program(failure, "cmake", "-S", source, "-B", build, *options, *less)
         run_program(failure, "cmake", "--build", build, jobs, "--target", *PROGRAMS)
         (build / "bin").rename(folder)

@@ -23,7 +23,10 @@ def run(data: Path | None, say: Callable[[str], None], episodes: int = 200) -> d
     """Play known solutions, and return the times of a step and a reset, and the memory."""
     if type(episodes) is not int or episodes < 4:
         raise InputError(f"episodes must be a whole number of 4 or more, not {episodes!r}.")
-    resets, steps, memory, wins = [], [], [], 0
+    resets = []
+    steps = []
+    memory = []
+    wins = 0
     with Benchmarks() as benchmarks:
         tasks = [task.id for task in benchmarks.tasks(NAME).values() if task.kind in KINDS]
         for number, task in enumerate(islice(cycle(tasks), episodes), 1):
@@ -39,7 +42,8 @@ def run(data: Path | None, say: Callable[[str], None], episodes: int = 200) -> d
                 memory.append(_megabytes())
                 say(f"{number} of {episodes} episodes, {memory[-1]:.0f} MB")
     quarter = len(memory) // 4
-    early, late = median(memory[quarter : 2 * quarter]), median(memory[-quarter:])
+    early = median(memory[quarter : 2 * quarter])
+    late = median(memory[-quarter:])
     return {
         "episodes": episodes,
         "wins": wins,

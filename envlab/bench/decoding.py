@@ -21,7 +21,9 @@ from envlab.llm.model import ModelSettings, Request
 from envlab.llm.truncation import Truncation
 from envlab.rollout.policy import action_schema
 
-CONTEXT, PROMPT_WORDS, REPLY_TOKENS = 2048, 300, 128
+CONTEXT = 2048
+PROMPT_WORDS = 300
+REPLY_TOKENS = 128
 TOOLS = [
     Tool("run", "", (Parameter("command"),)),
     Tool("edit", "", (Parameter("path"), Parameter("line", "integer"), Parameter("text"))),
@@ -82,7 +84,8 @@ def _milliseconds(engine: Engine, like: Request, sequences: int, replies: int) -
         replace(like, prompt=f"{' '.join(words)} {n}", seed=n, max_tokens=REPLY_TOKENS)
         for n in range(sequences * replies)
     ]
-    native, began = Native(llama_cpp.llama_decode), time.process_time()
+    native = Native(llama_cpp.llama_decode)
+    began = time.process_time()
     with patch("llama_cpp.llama_decode", native), ThreadPoolExecutor(sequences) as pool:
         list(pool.map(engine.complete, requests))
     return 1000 * (time.process_time() - began - native.seconds) / native.rows

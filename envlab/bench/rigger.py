@@ -51,18 +51,24 @@ def run(
 def _arm(session: OpenSession, arm: str, say: Callable[[str], None]) -> dict[str, float]:
     db = session.db
     if arm != "bare":
-        session.jobs.run(auto, report=lambda one: say(f"{arm}: {one.task}: {one.phase}"))
-    hits, games = 0, store.iterations.every(db)
-    kept = {one.iteration: one.body for one in reversed(store.candidates.approved(db))}
-    for one in games:
-        if arm == "bare" or one.baseline is Verdict.ACCEPT:
-            kept[one.id] = store.stacks.load(db, one.base)
-        if one.id in kept:
-            results = session.sampler(Job()).at_least(kept[one.id], FURTHER, Purpose.EVALUATION)
+        session.jobs.run(
+            auto, report=lambda iteration: say(f"{arm}: {iteration.task}: {iteration.phase}")
+        )
+    hits = 0
+    games = store.iterations.every(db)
+    kept = {
+        candidate.iteration: candidate.body for candidate in reversed(store.candidates.approved(db))
+    }
+    for game in games:
+        if arm == "bare" or game.baseline is Verdict.ACCEPT:
+            kept[game.id] = store.stacks.load(db, game.base)
+        if game.id in kept:
+            results = session.sampler(Job()).at_least(kept[game.id], FURTHER, Purpose.EVALUATION)
             rate = Rate.of(result.outcome for result in results)
             if BAND[0] <= rate.wins / rate.n <= BAND[1]:
                 hits += 1
-            say(f"{arm}: {one.task}: further rollouts won {rate}")
+            say(f"{arm}: {game.task}: further rollouts won {rate}")
     spent = store.episodes.count(db, Purpose.BASELINE, Purpose.VALIDATION)
-    share, (low, high) = hits / len(games), Rate(hits, len(games)).interval
+    share = hits / len(games)
+    low, high = Rate(hits, len(games)).interval
     return {"in_band": share, "in_band_low": low, "in_band_high": high, "rollouts": spent}

@@ -21,7 +21,8 @@ from envlab.recipe.recipe import Recipe
 from envlab.rollout.job import Job
 from envlab.session import runners
 
-THINK, CONTEXT = 32, 3072
+THINK = 32
+CONTEXT = 3072
 SERVERS = (f"--no-kv-unified {WITHOUT_FLASH}", "--kv-unified -fa on -ub 64")
 
 
@@ -87,7 +88,8 @@ def _compare(
         "token_overhead": ours.tokens / len(depths),
     }
     if not policy.think:  # a free token cannot be computed in a full batch
-        price, depth = ours.seconds / len(depths), sum(depths) // len(depths)
+        price = ours.seconds / len(depths)
+        depth = sum(depths) // len(depths)
         figures |= {
             "of_limit": tools.token_seconds(policy, 0) / price,
             "of_limit_at_depth": tools.token_seconds(policy, depth) / price,
@@ -98,10 +100,11 @@ def _compare(
 
 def _noted(engine: Engine) -> set[tuple[int, ...]]:
     """Return a set that gains each list of tokens whose logits the engine is asked for."""
-    asked, advance = set[tuple[int, ...]](), engine.prefixes.advance
+    asked = set[tuple[int, ...]]()
+    advance = engine.prefixes.advance
 
     def noting(wanted: list[Wanted]) -> list[Logits | None]:
-        asked.update(tuple(one.tokens) for one in wanted)
+        asked.update(tuple(prompt.tokens) for prompt in wanted)
         return advance(wanted)
 
     engine.prefixes.advance = noting  # type: ignore[method-assign]
@@ -111,14 +114,16 @@ def _noted(engine: Engine) -> set[tuple[int, ...]]:
 def _play(recipe: Recipe, rollouts: int, model: Model) -> TimedPlay:
     """Play each game's rollouts, and close the model. Loading is not timed."""
     with closing(Models(recipe.policy)) as models, ExitStack() as stack:
-        models.loaded[recipe.policy] = model
+        models.provide(recipe.policy, model)
         benchmarks = stack.enter_context(recipe.benchmarks())
         bases = [recipe.bare(task) for task in recipe.training_tasks(benchmarks)]
         with ExitStack() as held:  # starts a worker for each rollout
             for _ in range(min(rollouts, model.parallel)):
                 env = held.enter_context(benchmarks.lease(bases[0].benchmark, fresh=True))
                 env.require([bases[0].task])
-        runner, began, steps = runners.runner(recipe, benchmarks, models), time.monotonic(), 0
+        runner = runners.runner(recipe, benchmarks, models)
+        began = time.monotonic()
+        steps = 0
         for base in bases:
             for rollout in runner.run(base, list(range(rollouts)), Job()):
                 assert not rollout.episode.error, rollout.episode.error

@@ -12,7 +12,8 @@ from pathlib import Path
 from envlab.core.errors import EnvlabError
 
 FORMATS = ("jsonl", "parquet", "chat", "preference", "html")
-LENGTH, OBSERVATION = 250, 5000  # steps an episode, and characters a step
+LENGTH = 250  # steps an episode
+OBSERVATION = 5000  # characters a step
 BATCH = 4  # episodes a transaction
 RSS_UNIT = 1 if sys.platform == "darwin" else 1024  # bytes
 

@@ -78,7 +78,8 @@ def _sequences(traces: Sequence[Trace]) -> list[tuple[list[int], list[int]]]:
     """Return tokens and labels. Steps that went as labelled share one sequence."""
     found: list[tuple[list[int], list[int]]] = []
     for trace in sorted((t for t in traces if t.choices), key=lambda t: -len(t.tokens)):
-        tokens, start = list(trace.tokens), trace.choices[0].position
+        tokens = list(trace.tokens)
+        start = trace.choices[0].position
         labels = next((own for longer, own in found if longer[: len(tokens)] == tokens), None)
         if labels is None:
             found.append((tokens, labels := [IGNORED] * len(tokens)))

@@ -28,7 +28,8 @@ from envlab.store import synthetic
 ANSWER = 10  # seconds that a key may take
 # Seconds without output, after which a key has been answered in full. While rollouts run, the lab
 # draws four times a second of its own accord.
-QUIET, QUIET_BUSY = 0.4, 0.12
+QUIET = 0.4
+QUIET_BUSY = 0.12
 # Through the tasks, the list of episodes, an episode's steps and its prompts.
 TOUR = [*"jjjjjkkk3jjjjj]jj[jj\rjjjjjjpjjjp", *"3jjj\rjjjj1jjjj"]
 
@@ -56,7 +57,8 @@ def _measure(path: Path, steps: int, model: str, say: Callable[[str], None]) -> 
     screen, terminal = pty.openpty()
     fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 40, 120, 0, 0))
     env = {**os.environ, "TERM": "xterm-256color", "XDG_STATE_HOME": str(path.parent)}
-    command, began = [sys.executable, "-P", "-m", "envlab", "open", str(path)], time.monotonic()
+    command = [sys.executable, "-P", "-m", "envlab", "open", str(path)]
+    began = time.monotonic()
     with subprocess.Popen(
         command, stdin=terminal, stdout=terminal, stderr=terminal, env=env
     ) as lab:

@@ -88,7 +88,7 @@ def verify(
     text += "doing nothing wins {idle_wins}."
     aside = [{"task": task, "message": flaw} for task, flaw in broken.items()]
     lines = [
-        *("{task} is set aside. {message}".format(**one) for one in aside),
+        *("{task} is set aside. {message}".format(**entry) for entry in aside),
         *("{task} is no copy, but similar. {message}".format(**note) for note in similar),
         *("{task}: {message}".format(**problem) for problem in problems),
         text.format(**result),

@@ -26,10 +26,10 @@ def list_models(context: typer.Context, as_json: Json = False) -> None:
             for name, preset in files.presets().items()
         ]
         found = [
-            {"name": str(one.path), "on_disk": True, "description": one.description}
-            for one in discovery.models()
+            {"name": str(model.path), "on_disk": True, "description": model.description}
+            for model in discovery.models()
         ]
-        lines = "".join(f"\n\n{one['description']}\n{one['name']}" for one in found)
+        lines = "".join(f"\n\n{model['description']}\n{model['name']}" for model in found)
         show(rows + found, as_json, table(rows) + lines)
 
 

@@ -43,7 +43,7 @@ def recipe(
     if save:
         writing.save_recipe(found, save)
     toml = writing.as_toml(found)
-    estimates = {one.name: one.detail for one in doctor.costs(found)}
+    estimates = {cost.name: cost.detail for cost in doctor.costs(found)}
     notes = "".join(f"\n# {label}: {' '.join(text.split())}" for label, text in estimates.items())
     text = toml + notes + (f"\n# Saved as {save}." if save else "")
     show({"recipe": found.model_dump(mode="json"), "estimates": estimates}, as_json, text)

@@ -43,29 +43,34 @@ def review(
     order = queue.Order(sort)
     found = queue.arranged(client.read(store.candidates.for_review), " ".join(words or ()), order)
     if undo:
-        decided = [one.id for one in found if one.decision]
+        decided = [candidate.id for candidate in found if candidate.decision]
         if ids := decided if words else client.read(store.candidates.last_decided):
             client.change(Undo(candidates=ids))
         done = "undone"
     elif approve or reject is not None:
-        if ids := [one.id for one in found if one.waiting or (override and one.open)]:
+        ids = [
+            candidate.id
+            for candidate in found
+            if candidate.waiting or (override and candidate.open)
+        ]
+        if ids:
             decision = Decision(approve, reject or "")
             client.change(Decide(candidates=ids, decision=decision, override=override))
         done = "approved" if approve else "rejected"
     else:
         rows = [
             {
-                "id": one.id,
-                "task": queue.title(one),
-                "state": formatting.standing(one),
-                "verdict": one.verdict,
-                "won": queue.figure(one, queue.Order.SUCCESS),
-                "random": queue.figure(one, queue.Order.RANDOM),
-                "given": queue.figure(one, queue.Order.GIVEN),
-                "weakness": one.weakness,
-                "stack": str(one.body),
+                "id": candidate.id,
+                "task": queue.title(candidate),
+                "state": formatting.standing(candidate),
+                "verdict": candidate.verdict,
+                "won": queue.figure(candidate, queue.Order.SUCCESS),
+                "random": queue.figure(candidate, queue.Order.RANDOM),
+                "given": queue.figure(candidate, queue.Order.GIVEN),
+                "weakness": candidate.weakness,
+                "stack": str(candidate.body),
             }
-            for one in found
+            for candidate in found
         ]
         full = [formatting.card_text(client.read(store.cards.get, c.id)) for c in found if cards]
         show(rows, as_json, "\n\n".join(full) or table(rows))

@@ -79,7 +79,7 @@ def create(adapter: type[Environment], data: str | None, options: dict[str, Any]
         raise InputError(f"{adapter.__name__} lacks these methods: {missing}.")
     parameters = inspect.signature(adapter).parameters
     known = list(parameters)[1:]
-    takes_any = any(one.kind is one.VAR_KEYWORD for one in parameters.values())
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
     if not takes_any and (unknown := sorted(set(options) - set(known))):
         listed = ", ".join(known) or "none"
         raise InputError(f"{adapter.__name__} has no option {unknown[0]!r}. Its options: {listed}.")

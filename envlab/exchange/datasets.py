@@ -88,7 +88,7 @@ def _chats(episode: Transcript, briefing: Briefing | None) -> list[StoredChat]:
 def _retold(episode: Transcript, briefing: Briefing | None) -> list[Message]:
     if briefing and briefing.tools:
         steps = enumerate(episode.steps)
-        calls = [one for n, step in steps for one in exchange(n, step.sent, step.shown)]
+        calls = [message for n, step in steps for message in exchange(n, step.sent, step.shown)]
         return [message("system", briefing.plain), message("user", episode.first), *calls[:-1]]
     free = any(map(_written_as_json, episode.steps))
     system = briefing and (briefing.with_tools if free else briefing.plain)

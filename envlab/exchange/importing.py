@@ -99,7 +99,10 @@ def save(db: Database, contents: Contents) -> dict[str, int]:
         stacks = _new(contents.stacks, old.stacks)
         episodes = _new(contents.episodes, old.episodes)
         skills = _new(contents.skills, old.skills)
-        for stack in [*stacks.values(), *(one.episode.stack for one in episodes.values())]:
+        for stack in [
+            *stacks.values(),
+            *(imported.episode.stack for imported in episodes.values()),
+        ]:
             store.stacks.save(db, stack)
         for rollout in episodes.values():
             task = Task(rollout.episode.stack.task, "imported", held_out=False)

@@ -35,8 +35,12 @@ def html(read: Reader, path: Path) -> Written:
     ]
     measured = [one for side in (False, True) if (one := read(measurement, side)).played]
     weaknesses = [
-        {"Weakness": spaced(one.weakness), "Tasks": one.tasks, "On the last of them": one.fact}
-        for one in read(store.overview.weaknesses)
+        {
+            "Weakness": spaced(count.weakness),
+            "Tasks": count.tasks,
+            "On the last of them": count.fact,
+        }
+        for count in read(store.overview.weaknesses)
     ]
     player = read(store.episodes.player)
     jinja = Environment(

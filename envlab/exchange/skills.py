@@ -15,19 +15,19 @@ from envlab.store.knowledge import SkillSettings
 def bank(read: Reader, path: Path) -> Written:
     """Write a line for each skill in use that was learned from the harness, or imported."""
     found = read(store.skills.every, Arm.HARNESSED, Arm.MIXED, Arm.IMPORTED)
-    skills = [one for one in found if one.enabled and not one.stale]
+    skills = [stored for stored in found if stored.enabled and not stored.stale]
     recipe = read(store.meta.RECIPE.get) or {}
     embedder = SkillSettings.model_validate(recipe.get("skills", {})).embedder
     embeds = files.on_disk(embedder)
 
-    def line(one: StoredSkill) -> JsonObject:
-        skill = one.skill
+    def line(stored: StoredSkill) -> JsonObject:
+        skill = stored.skill
         return {
             "title": skill.title,
             "description": skill.applies,
             "content": skill.text,
             "embedding": models.embed(embedder, skill.applies).tolist() if embeds else [],
-            "source": {"condition": one.arm, "round": one.round, "task_id": one.task},
+            "source": {"condition": stored.arm, "round": stored.round, "task_id": stored.task},
         }
 
     with closing(Models()) as models:

@@ -30,7 +30,8 @@ def stories(read: Reader) -> list[Story]:
     """Return the first approved cards."""
     approved = queue.arranged(read(store.candidates.for_review), "state:approved", queue.Order.TASK)
     return [
-        _story(read, read(store.cards.get, one.id), queue.title(one)) for one in approved[:TOLD]
+        _story(read, read(store.cards.get, candidate.id), queue.title(candidate))
+        for candidate in approved[:TOLD]
     ]
 
 

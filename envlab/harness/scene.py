@@ -33,8 +33,8 @@ def of_episode(episode: Episode, step: int, source: Source) -> Scene | None:
     """Return an episode's path through its first task, up to a step."""
     own = episode.steps[: min(episode.handovers, default=None)]
     actions = episode.legs[0].actions if episode.legs else []
-    staged = max(0, len(actions) - sum(one.ran is not None for one in own))
-    played = sum(one.ran is not None for one in own[:step])
+    staged = max(0, len(actions) - sum(record.ran is not None for record in own))
+    played = sum(record.ran is not None for record in own[:step])
     if not (path := _pictures(episode.stack, actions[: staged + played], source)):
         return None
     return Scene(path[-1], _places(path[:staged]), _places(path[staged:] or path[-1:]), [])

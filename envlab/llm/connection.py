@@ -28,7 +28,8 @@ class RequestFailure(Exception):
 
     def __init__(self, said: str, status: int | None = None, wait: float | None = None) -> None:
         super().__init__(said)
-        self.status, self.wait = status, wait  # the seconds that the server asks for
+        self.status = status
+        self.wait = wait  # the seconds that the server asks for
 
     @property
     def transient(self) -> bool:

@@ -11,7 +11,9 @@ import psutil
 
 from envlab.llm import native
 
-DISCRETE, INTEGRATED = 1, 2  # ggml's types of GPU
+# ggml's types of GPU
+DISCRETE = 1
+INTEGRATED = 2
 
 
 @dataclass(frozen=True)

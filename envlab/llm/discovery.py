@@ -35,10 +35,10 @@ def models() -> list[Found]:
         ("LM Studio", home / ".lmstudio/models"),
         ("LM Studio", home / ".cache/lm-studio/models"),
     ]
-    found = [one for program, folder in folders for one in _ggufs(program, folder)]
+    found = [model for program, folder in folders for model in _ggufs(program, folder)]
     own = Path(os.environ.get("OLLAMA_MODELS") or home / ".ollama/models")
-    found += [one for folder in (own, OLLAMA_SERVICE) for one in _ollama(folder)]
-    return list({one.path.resolve(): one for one in found}.values())
+    found += [model for folder in (own, OLLAMA_SERVICE) for model in _ollama(folder)]
+    return list({model.path.resolve(): model for model in found}.values())
 
 
 def _ggufs(program: str, folder: Path) -> Iterator[Found]:

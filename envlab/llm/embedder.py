@@ -39,7 +39,8 @@ class Embedder:
         out = (llama.llama_token * (len(data) + 4))()
         count = llama.llama_tokenize(self.vocab, data, len(data), out, len(out), True, False)
         if count > TOKENS:
-            out[TOKENS - 1], count = out[count - 1], TOKENS  # the closing mark stays
+            out[TOKENS - 1] = out[count - 1]  # the closing mark stays
+            count = TOKENS
         with self._lock:
             llama.llama_memory_clear(llama.llama_get_memory(self.context), True)
             if code := llama.llama_decode(self.context, llama.llama_batch_get_one(out, count)):

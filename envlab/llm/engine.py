@@ -213,7 +213,11 @@ class Engine:
                 fresh[item.key] = row if item.ask.among is None else row[list(item.ask.among)]
                 if item.ask.among or item.rows <= REMEMBERED_ROWS:
                     self._known(item.ask)[item.key] = fresh[item.key].copy()
-        return [one for one in pending if one.key not in fresh or self._feed(one, fresh[one.key])]
+        return [
+            generation
+            for generation in pending
+            if generation.key not in fresh or self._feed(generation, fresh[generation.key])
+        ]
 
     def _known(self, ask: Ask) -> LRUCache[bytes, Logits]:
         return self._rows if ask.among is None else self._branches

@@ -20,5 +20,7 @@ def unpack(scratch: Path, kept: tuple[str, ...] = ("",)) -> Path:
     run_program("pip could not download llama.cpp's source", *command)
     starts = tuple(INSIDE + start for start in kept)
     with tarfile.open(next(scratch.glob("*.tar.gz"))) as archive:  # its hash was checked
-        archive.extractall(scratch, (one for one in archive if one.name.startswith(starts)))
+        archive.extractall(
+            scratch, (member for member in archive if member.name.startswith(starts))
+        )
     return scratch / INSIDE

@@ -95,7 +95,7 @@ class Plan:
     def needed(self) -> float:
         """The most bytes at any time."""
         if self.swaps:
-            return max(_needed({role: one}, self.gpu) for role, one in self.layouts.items())
+            return max(_needed({role: layout}, self.gpu) for role, layout in self.layouts.items())
         return _needed(self.layouts, self.gpu)
 
     @property
@@ -108,11 +108,14 @@ def plan(roles: Sequence[ModelSettings]) -> Plan:
     gpu = bool(devices.gpus())
     free = devices.free_memory()
     largest = {role: _largest(role, gpu) for role in roles if not role.url}
-    together = Plan(_shrunk(largest, gpu, free, lambda one: one.contexts > 1), False, free, gpu)
+    shrunk = _shrunk(largest, gpu, free, lambda layout: layout.contexts > 1)
+    together = Plan(shrunk, False, free, gpu)
     if together.fits:
         return together
-    alone = [_shrunk({role: one}, gpu, free, lambda one: True) for role, one in largest.items()]
-    return Plan({r: one for each in alone for r, one in each.items()}, len(alone) > 1, free, gpu)
+    alone: dict[ModelSettings, Layout] = {}
+    for role, layout in largest.items():
+        alone |= _shrunk({role: layout}, gpu, free, lambda layout: True)
+    return Plan(alone, len(alone) > 1, free, gpu)
 
 
 def costs(path: Path) -> Costs:
@@ -140,7 +143,9 @@ def _shrunk(
     layouts = dict(layouts)
     first = next(iter(layouts), None)
     while _needed(layouts, gpu) > (USABLE if gpu else ROOMY_RAM) * free:
-        options = {r: less for r, one in layouts.items() if may(one) and (less := one.smaller())}
+        options = {
+            r: less for r, layout in layouts.items() if may(layout) and (less := layout.smaller())
+        }
         if not options:
             break
         role = max(options, key=lambda r: layouts[r].cache * (1 if r is first else LATER_ROLE))
@@ -150,9 +155,9 @@ def _shrunk(
 
 def _needed(layouts: dict[ModelSettings, Layout], gpu: bool) -> float:
     """Return the bytes on the GPUs, or else in RAM. Roles share the weights of one file."""
-    counted = {role: one for role, one in layouts.items() if one.gpu_layers or not gpu}
-    weights = {role.model: one.weights for role, one in counted.items()}
-    return sum(weights.values()) + sum(one.cache for one in counted.values())
+    counted = {role: layout for role, layout in layouts.items() if layout.gpu_layers or not gpu}
+    weights = {role.model: layout.weights for role, layout in counted.items()}
+    return sum(weights.values()) + sum(layout.cache for layout in counted.values())
 
 
 def _simulate(path: Path) -> str:

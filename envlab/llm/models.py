@@ -24,7 +24,7 @@ class Models:
     def __init__(self, *roles: ModelSettings) -> None:
         self.roles = roles
         self.loaded: dict[ModelSettings, Model] = {}
-        self.embedders: dict[str, Embedder] = {}
+        self._embedders: dict[str, Embedder] = {}
         self._plan: Plan | None = None
         self._ran_short = False
         self._served: dict[tuple[str, str], str] = {}  # hashes, by address and name
@@ -83,14 +83,24 @@ class Models:
                     self.loaded[role] = self._load(role)
             return self.loaded[role]
 
+    def provide(self, role: ModelSettings, model: Model) -> None:
+        """Let a model that the caller made serve a role, until the models are unloaded."""
+        with self._lock:
+            self.loaded[role] = model
+
+    def provide_embedder(self, name: str, embedder: "Embedder") -> None:
+        """Let an embedder that the caller made serve under a name."""
+        with self._lock:
+            self._embedders[name] = embedder
+
     def embed(self, name: str, text: str) -> Vector:
         """Return a text's unit vector, from the embedding model with this name."""
         with self._lock:
-            if name not in self.embedders:
+            if name not in self._embedders:
                 from envlab.llm.embedder import Embedder
 
-                self.embedders[name] = Embedder(files.locate(name))
-        return self.embedders[name].embed(text)
+                self._embedders[name] = Embedder(files.locate(name))
+        return self._embedders[name].embed(text)
 
     def unload(self) -> None:
         """Free the language models. The next use loads them afresh."""
@@ -100,8 +110,8 @@ class Models:
     def close(self) -> None:
         self._closed = True
         self.unload()
-        while self.embedders:
-            self.embedders.popitem()[1].close()
+        while self._embedders:
+            self._embedders.popitem()[1].close()
 
     def _unload(self) -> None:
         while self.loaded:
@@ -121,7 +131,9 @@ class Models:
         twin = next((m for m in same if isinstance(m, Engine)), None)
         # A LoRA changes no layout. Another model, such as a note's writer, gets what is left.
         layouts = self.plan.layouts.items()
-        planned = (one for r, one in layouts if r.model_copy(update={"lora": role.lora}) == role)
+        planned = (
+            layout for r, layout in layouts if r.model_copy(update={"lora": role.lora}) == role
+        )
         return Engine(role, twin, next(planned, None))
 
 

@@ -79,13 +79,15 @@ class Prefixes:
         runs: dict[int, Run] = {}
         kept: dict[int, Kept] = {}
         busy: set[int] = set()
-        arrays = [np.array(one.tokens, np.int32) for one in wanted[: self.context.sequences - 1]]
-        for index, (one, array) in enumerate(zip(wanted, arrays, strict=False)):
+        arrays = [
+            np.array(prompt.tokens, np.int32) for prompt in wanted[: self.context.sequences - 1]
+        ]
+        for index, (prompt, array) in enumerate(zip(wanted, arrays, strict=False)):
             if budget and (own := self._lacking_one(array, busy)) is not None:
-                runs[index] = Run(own, len(array) - 1, one.tokens[-1:], True)
+                runs[index] = Run(own, len(array) - 1, prompt.tokens[-1:], True)
                 kept[index] = Kept.NO
                 self.used[own] = next(self.clock)
-                self.settled[own] = one.settled
+                self.settled[own] = prompt.settled
                 busy.add(own)
                 budget -= 1
                 continue
@@ -93,13 +95,13 @@ class Prefixes:
             ahead = array[: known + 1]
             # Its next token is in this batch already: wait a round, and share it.
             waits = any(np.array_equal(arrays[other][: known + 1], ahead) for other in runs)
-            if budget == 0 or (waits and self._gains_by_waiting(one, known)):
+            if budget == 0 or (waits and self._gains_by_waiting(prompt, known)):
                 continue
-            stops = self._checkpoints(one, array, known, common, arrays)
+            stops = self._checkpoints(prompt, array, known, common, arrays)
             end = min(known + budget, len(array), *stops)
-            self._drop_old_reply(one, common, source, busy)
-            self.settled[sequence := self._place(source, known, busy)] = one.settled
-            runs[index] = Run(sequence, known, one.tokens[known:end], end == len(array))
+            self._drop_old_reply(prompt, common, source, busy)
+            self.settled[sequence := self._place(source, known, busy)] = prompt.settled
+            runs[index] = Run(sequence, known, prompt.tokens[known:end], end == len(array))
             kept[index] = stops.get(end, Kept.NO)
             self._touch(common, known)
             busy.add(sequence)
@@ -131,22 +133,27 @@ class Prefixes:
                 return source, known
         return 0, 0
 
-    def _gains_by_waiting(self, one: Wanted, known: int) -> bool:
+    def _gains_by_waiting(self, prompt: Wanted, known: int) -> bool:
         """A recurrent state can be shared only at a checkpoint, and a reply has none."""
-        return not self.context.recurrent or known < (one.settled or len(one.tokens) - 1)
+        return not self.context.recurrent or known < (prompt.settled or len(prompt.tokens) - 1)
 
     def _drop_old_reply(
-        self, one: Wanted, common: NDArray[np.intp], source: int, busy: set[int]
+        self, prompt: Wanted, common: NDArray[np.intp], source: int, busy: set[int]
     ) -> None:
         """Free what only the last turn's reply needed, since a chat rewrites that."""
         old = (self.settled > 0) & (self.settled <= common) & (common == common.max())
         for s in map(int, np.flatnonzero(old & (common < self.lengths) & (self.kept == Kept.NO))):
-            if s not in busy and self.settled[s] < one.settled:
+            if s not in busy and self.settled[s] < prompt.settled:
                 self._cut(s, int(common[s]) if s == source else 0)
                 return
 
     def _checkpoints(
-        self, one: Wanted, array: Tokens, known: int, common: NDArray[np.intp], batch: list[Tokens]
+        self,
+        prompt: Wanted,
+        array: Tokens,
+        known: int,
+        common: NDArray[np.intp],
+        batch: list[Tokens],
     ) -> dict[int, Kept]:
         """Return the lengths ahead at which a sequence is worth keeping."""
         if self.context.rewindable or known + 1 == len(array):
@@ -155,8 +162,10 @@ class Prefixes:
             int(common.max()),
             *(_shared(array, other) for other in batch if other is not array),
         ]
-        last = one.settled or len(array) - 1
-        stops = {one.settled: Kept.FORK if one.begins else Kept.TURN} if one.settled > known else {}
+        last = prompt.settled or len(array) - 1
+        stops = {}
+        if prompt.settled > known:
+            stops[prompt.settled] = Kept.FORK if prompt.begins else Kept.TURN
         return stops | {n: Kept.FORK for n in forks if known + LEAST_SHARED <= n <= last}
 
     def _place(self, source: int, known: int, busy: set[int]) -> int:

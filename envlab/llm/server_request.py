@@ -27,7 +27,7 @@ class ServerRequest:
         prompt = self.request.prompt
         if isinstance(prompt, str):  # only the chat endpoint takes a schema on every server
             return [message("user", CONTINUE + prompt)]
-        return [_with_json_arguments(one) for one in prompt]
+        return [_with_json_arguments(message) for message in prompt]
 
     @property
     def schema(self) -> dict[str, Any] | None:
@@ -71,10 +71,10 @@ class ServerRequest:
         return {"enum": [json.loads(c) if request.tools else c for c in request.choices]}
 
 
-def _with_json_arguments(one: Message) -> Message:
-    if "tool_calls" not in one:
-        return one
-    [call] = one["tool_calls"]
+def _with_json_arguments(message: Message) -> Message:
+    if "tool_calls" not in message:
+        return message
+    [call] = message["tool_calls"]
     arguments = json.dumps(call["function"]["arguments"], ensure_ascii=False)
     function: Function = {"name": call["function"]["name"], "arguments": arguments}
-    return {**one, "tool_calls": [{**call, "function": function}]}
+    return {**message, "tool_calls": [{**call, "function": function}]}

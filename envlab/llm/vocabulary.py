@@ -44,7 +44,8 @@ class Vocabulary:
         in_template = set(re.findall(MARK, f"{source.default} {source.tool_use}"))
         defined = {t for t in special if t not in control and self.text([t]) in in_template}
         self.marks = sorted(control | defined | self.ends)  # the tokens that give a chat its form
-        self._marks, self._defined = self._pattern(self.marks), self._pattern(defined)
+        self._marks = self._pattern(self.marks)
+        self._defined = self._pattern(defined)
         # In a grammar, llguidance takes these only by their numbers.
         numbered = control | {t for t in special if re.fullmatch("<.*>", self.text([t]))}
         self._numbers = {self.text([t]): t for t in numbered}

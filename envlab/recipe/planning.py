@@ -38,10 +38,13 @@ def findings(recipe: Recipe) -> Iterator[Checkup]:
         yield _training(recipe, plan.layouts[recipe.policy].context)
 
 
-def _layout(one: memory.Layout) -> str:
-    said = f"weights {_gb(one.weights)}, cache {_gb(one.cache)} for {one.contexts} × {one.context} "
-    where = f"{one.gpu_layers} of {one.costs.layers} layers on the GPU" if one.gpu_layers else "CPU"
-    return f"{said}tokens, {one.parallel} at once, {where}"
+def _layout(layout: memory.Layout) -> str:
+    sizes = f"weights {_gb(layout.weights)}, cache {_gb(layout.cache)}"
+    tokens = f"{layout.contexts} × {layout.context} tokens"
+    where = "CPU"
+    if layout.gpu_layers:
+        where = f"{layout.gpu_layers} of {layout.costs.layers} layers on the GPU"
+    return f"{sizes} for {tokens}, {layout.parallel} at once, {where}"
 
 
 def _training(recipe: Recipe, context: int) -> Checkup:

@@ -144,7 +144,11 @@ def _add_session(brought: Brought, path: Path) -> None:
     ask = Client(path).read
     if not (approved := ask(store.candidates.approved)):
         raise InputError(f"{path} has no approved stack yet.")
-    brought.stacks += [(f"{path.name}, candidate {one.id}", one.body) for one in approved]
-    brought.antidotes |= {one.stack: one.aim.antidote for one in approved if one.aim}
+    brought.stacks += [
+        (f"{path.name}, candidate {candidate.id}", candidate.body) for candidate in approved
+    ]
+    brought.antidotes |= {
+        candidate.stack: candidate.aim.antidote for candidate in approved if candidate.aim
+    }
     brought.recipe = brought.recipe or ask(stored_recipe)
     brought.sessions.append(path)

@@ -14,7 +14,8 @@ from envlab.store.designer import Diagnosis
 from envlab.store.episodes import EpisodeSummary
 from envlab.store.messages import AgentMessage
 
-PAGE, MOVES = 40, 12  # episodes
+PAGE = 40  # episodes
+MOVES = 12  # episodes
 FILTERS = {
     **{k: f"list_contains(string_split(?, ','), {k}::VARCHAR)" for k in ("id", "candidate")},
     **{
@@ -122,15 +123,15 @@ def iteration(db: Database, number: int) -> IterationDetail:
 
 def outline(db: Database, number: int) -> EpisodeOutline:
     """Return an episode with the start of each step's texts, or raise `InputError`."""
-    one = db.record(EpisodeSummary, f"episode {number}", "FROM episode WHERE id = ?", number)
+    summary = db.record(EpisodeSummary, f"episode {number}", "FROM episode WHERE id = ?", number)
     steps = """SELECT n, action[:300] AS action, shown[:300] AS shown, refused,
                       blocked IS NOT NULL AS blocked, json_array_length(changes) > 0 AS changed
                FROM step WHERE episode = ? ORDER BY n"""
     ids = "SELECT unnest(skills::INTEGER[]) FROM episode WHERE id = ?"
     given = f"SELECT id, title FROM skill WHERE id IN ({ids}) ORDER BY id"
     return EpisodeOutline(
-        **dict(one),
-        body=stacks.load(db, one.stack),
+        **dict(summary),
+        body=stacks.load(db, summary.stack),
         steps=db.records(StepOutline, steps, number),
         skills={row["id"]: row["title"] for row in db.rows(given, number)},
     )

@@ -34,7 +34,8 @@ CONFIG: dict[str, Any] = {
     "threads": 2,
 }
 CHECKPOINT_SECONDS = 15  # after a write, so that a copy of the file alone lacks little
-BATCH, LONG_ROW = 1_000_000, 64_000  # characters of JSON
+BATCH = 1_000_000  # characters of JSON
+LONG_ROW = 64_000  # characters of JSON
 # DuckDB merges and decompresses 2,048 rows at a time, whatever their size.
 FOR_LONG_ROWS = "SET max_vacuum_tasks = 0; SET disabled_compression_methods = 'zstd'"
 _adapter = cache(TypeAdapter)
@@ -66,7 +67,8 @@ class Database:
 
     @interruptible()
     def __init__(self, path: Path, *, create: bool = False, read_only: bool = False) -> None:
-        self.path, self.version = path, 0  # `version` counts commits, so screens know to redraw
+        self.path = path
+        self.version = 0  # counts commits, so that screens know to redraw
         if "?" in str(path):  # DuckDB would read the rest as a URL's query, and misplace its log
             raise InputError(f"A session's path may not hold a question mark: {path}")
         if not path.exists():

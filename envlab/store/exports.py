@@ -13,7 +13,9 @@ from envlab.store.database import Database, Reader, Record
 from envlab.store.episodes import IMPORTED_POLICY, RANDOM_POLICY, SOLUTION_POLICY, TEACHER_POLICY
 
 T = TypeVar("T")
-PAGE, PAGE_BYTES = 500, 24_000_000  # the most that one query reads, unless one episode is larger
+# The most that one query reads, unless one episode is larger.
+PAGE = 500
+PAGE_BYTES = 24_000_000
 TEXTS = ("made", "shown", "data", "changes", "prompt_added", "reply")  # of a step
 OF_CANDIDATE = "FROM candidates c WHERE c.id = episodes.candidate"
 NO_CONTROL = f"""NOT EXISTS ({OF_CANDIDATE} AND control IS NOT NULL)

@@ -51,7 +51,7 @@ def cites(card: Card) -> list[tuple[Text, int, int]]:
     """Return a label, an episode and a step: those that show the weakness, a win and a loss."""
     cited = card.diagnosis.cites if card.diagnosis else ()
     if card.stages:
-        cited = tuple((one.episode, one.step) for one in card.stages.samples)
+        cited = tuple((sample.episode, sample.step) for sample in card.stages.samples)
     found = [(Text(f"↳ the weakness: episode {e}, step {n}"), e, n) for e, n in cited]
     players = {
         "with the change": card_episodes.by_policy(card),
@@ -103,7 +103,12 @@ def _rate(rate: Rate, episodes: list[EpisodeSummary]) -> Text:
     return Text(f"{gauge} ") + draw.strip([episode.outcome for episode in episodes], 12)
 
 
-def _sample(one: MistakeSample) -> RenderableType:
-    facts = {"Task": one.task, "Saw": one.before, "Did": one.action, "Teacher": one.label}
+def _sample(sample: MistakeSample) -> RenderableType:
+    facts = {
+        "Task": sample.task,
+        "Saw": sample.before,
+        "Did": sample.action,
+        "Teacher": sample.label,
+    }
     rows = ((label, draw.line(text, 300)) for label, text in facts.items())
-    return draw.section(f"Episode {one.episode}, step {one.step}", draw.pairs(*rows))
+    return draw.section(f"Episode {sample.episode}, step {sample.step}", draw.pairs(*rows))

@@ -28,7 +28,7 @@ class CardList(Rows):
     @property
     def marked(self) -> list[Listed]:
         """Only those that are listed count, so that nothing hidden is decided."""
-        return [one for one in self.listed if one.id in self._marks]
+        return [candidate for candidate in self.listed if candidate.id in self._marks]
 
     @property
     def summary(self) -> str:
@@ -43,8 +43,9 @@ class CardList(Rows):
         self.every = every
         self._validating = validating
         self.listed = queue.arranged(every, self.search, self.order)
-        if select and select not in [one.id for one in self.listed]:
-            self.search, self.listed = "", queue.arranged(every, "", self.order)
+        if select and select not in [candidate.id for candidate in self.listed]:
+            self.search = ""
+            self.listed = queue.arranged(every, "", self.order)
         self._draw(select)
 
     def refilter(self, search: str, order: queue.Order) -> None:
@@ -63,7 +64,7 @@ class CardList(Rows):
 
     def mark_all(self, marked: bool) -> None:
         """Mark all cards that are listed, or none."""
-        self._marks = {one.id for one in self.listed if marked}
+        self._marks = {candidate.id for candidate in self.listed if marked}
         self._draw(None)
 
     @property
@@ -73,26 +74,30 @@ class CardList(Rows):
 
     @property
     def next_waiting(self) -> int | None:
-        return next((one.id for one in self.following if one.waiting), None)
+        return next((candidate.id for candidate in self.following if candidate.waiting), None)
 
     def _draw(self, select: int | None) -> None:
         self.titles = (" #", "Task", "State", COLUMNS.get(self.order, "Won"))
-        self.fill(((one.id, self._cells(one)) for one in self.listed), select)
+        self.fill(((candidate.id, self._cells(candidate)) for candidate in self.listed), select)
 
-    def _cells(self, one: Listed) -> list[Text]:
-        word = one.decision or one.verdict
-        if one.waiting:
+    def _cells(self, candidate: Listed) -> list[Text]:
+        word = candidate.decision or candidate.verdict
+        if candidate.waiting:
             state = Text("? waiting", "bold")
-        elif not word and one.iteration in self._validating:
+        elif not word and candidate.iteration in self._validating:
             state = Text("▶ validating")
-        elif one.control or one.replaced or not word:
-            state = draw.hint(standing(one))
+        elif candidate.control or candidate.replaced or not word:
+            state = draw.hint(standing(candidate))
         else:
             state = draw.marked(word)
-        number = Text(f"*{one.id}", "bold") if one.id in self._marks else Text(f" {one.id}")
+        number = (
+            Text(f"*{candidate.id}", "bold")
+            if candidate.id in self._marks
+            else Text(f" {candidate.id}")
+        )
         return [
             number,
-            draw.short(queue.title(one), 24),
+            draw.short(queue.title(candidate), 24),
             state,
-            Text(queue.figure(one, self.order)),
+            Text(queue.figure(candidate, self.order)),
         ]

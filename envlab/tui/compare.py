@@ -43,14 +43,14 @@ class CompareScreen(Page):
     async def load(self) -> None:
         if self.pairs:
             return
-        one = await self._read(self.numbers[0], None)
+        first = await self._read(self.numbers[0], None)
         other = await self._read(self.numbers[1], self.other)
-        if not (one and other):
+        if not (first and other):
             return
-        self.pairs = _aligned(one.steps, other.steps)
+        self.pairs = _aligned(first.steps, other.steps)
         rows = self.query_one(Rows)
         width = (self.size.width - 12) // 2
-        named = zip(self.names, (one, other), strict=True)
+        named = zip(self.names, (first, other), strict=True)
         titles = (printable(f"{name} Episode {e.id}, {e.outcome}".strip()) for name, e in named)
         rows.titles = ("", *(title.ljust(width) for title in titles))
         same = [bool(a and b and _key(a) == _key(b)) for a, b in self.pairs]

@@ -49,16 +49,20 @@ class EpisodeScreen(Page):
         await self.load()  # so that the first frame is the finished one
 
     async def load(self) -> None:
-        if self.episode or not (one := await self.lab.read(store.browsing.outline, self.number)):
+        if self.episode:
             return  # a finished episode never changes
-        self.episode = one
-        title = Text.assemble(f"Episode {self.number} ", draw.marked(one.outcome), " · ")
-        title += draw.short(one.task, 24) + Text(" ") + draw.line(f"· {one.purpose} · {one.body}")
-        if one.error:
-            title += draw.plain(f"\n! The {one.error_source} failed: {one.error[:300]}")
+        outline = await self.lab.read(store.browsing.outline, self.number)
+        if not outline:
+            return
+        self.episode = outline
+        title = Text.assemble(f"Episode {self.number} ", draw.marked(outline.outcome), " · ")
+        title += draw.short(outline.task, 24) + Text(" ")
+        title += draw.line(f"· {outline.purpose} · {outline.body}")
+        if outline.error:
+            title += draw.plain(f"\n! The {outline.error_source} failed: {outline.error[:300]}")
         self.query_one("#title", Static).update(title)
         start = (0, [Text("0"), draw.hint("start"), Text()])
-        self.query_one(Rows).fill([start, *((s.n, _cells(s)) for s in one.steps)], self.first)
+        self.query_one(Rows).fill([start, *((s.n, _cells(s)) for s in outline.steps)], self.first)
         await self.show_selected()
 
     async def show_selected(self) -> None:

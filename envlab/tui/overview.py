@@ -63,7 +63,7 @@ class OverviewPage(Page):
         self.query_one("#warnings", Static).update(
             draw.section("Warnings", *(draw.line(line, 600) for line in warnings))
         )
-        played = [one for one in rates if one.rollouts and not one.control]
+        played = [rate for rate in rates if rate.rollouts and not rate.control]
         found = await self.lab.read(store.overview.weaknesses) or []
         approved = await self.lab.read(store.candidates.approved) or []
         errors = ErrorTally(
@@ -76,7 +76,8 @@ class OverviewPage(Page):
             if played
             else draw.hint(EMPTY)
         )
-        if maps := await self._maps(played[-MAPS:], {one.iteration: one for one in approved}):
+        by_iteration = {candidate.iteration: candidate for candidate in approved}
+        if maps := await self._maps(played[-MAPS:], by_iteration):
             title = "Where the policy loses the bare task, and where an approved Stage starts it"
             self.query_one("#maps", Static).update(draw.section(title, scene.gallery(maps)))
 
@@ -86,14 +87,14 @@ class OverviewPage(Page):
         maps = {}
         before = self.drawn
         self.drawn = {}
-        for one in played:
-            episodes = await self.lab.read(store.episodes.baseline_ids, one.id) or []
-            stack = approved[one.id].stack if one.id in approved else one.base
+        for rate in played:
+            episodes = await self.lab.read(store.episodes.baseline_ids, rate.id) or []
+            stack = approved[rate.id].stack if rate.id in approved else rate.base
             key = stack, len(episodes)
             found = before.get(key) or await self.lab.ask(Draw(episodes=episodes, stack=stack))
             if not found:
                 break
-            maps[one.task] = self.drawn[key] = found
+            maps[rate.task] = self.drawn[key] = found
         return maps
 
 
@@ -104,14 +105,14 @@ def _overview(
     errors: ErrorTally,
     wide: bool,
 ) -> RenderableType:
-    rounds = grouped(played, lambda one: one.round)
+    rounds = grouped(played, lambda rate: rate.round)
     by_round = [(Text(f"round {number}"), rounds[number]) for number in sorted(rounds)]
     by_task = [
-        (draw.short(one.task, 18) + Text(_place(one, len(rounds))), [one])
-        for one in played[-SHOWN:]
+        (draw.short(rate.task, 18) + Text(_place(rate, len(rounds))), [rate])
+        for rate in played[-SHOWN:]
     ]
-    names = [draw.line(spaced(one.weakness), 24) for one in found]
-    counts = [Text(f"{one.tasks} of {len({i.task for i in played})} tasks") for one in found]
+    names = [draw.line(spaced(count.weakness), 24) for count in found]
+    counts = [Text(f"{count.tasks} of {len({i.task for i in played})} tasks") for count in found]
     weaknesses = draw.pairs(
         *zip(names, counts, (draw.line(w.fact, 240) for w in found), strict=True)
     )
@@ -169,7 +170,7 @@ def _success_by_round(groups: Groups, errors: ErrorTally) -> RenderableType:
 
 
 def _cost(groups: Groups) -> RenderableType:
-    costs = [(name, sum(one.rollouts for one in group)) for name, group in groups]
+    costs = [(name, sum(cost.rollouts for cost in group)) for name, group in groups]
     most = max(n for _, n in costs)
     return draw.pairs(
         *((name, f"{'█' * max(1, 20 * n // most)} {n} rollouts") for name, n in costs)

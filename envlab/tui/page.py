@@ -38,7 +38,8 @@ TABS = {
     "session": "Session",
 }
 SHORT_TABS = {"rigger": "Rig", "trajectories": "Traj.", "overview": "Over."}
-FULL_TABS, WIDE = 102, 110  # columns
+FULL_TABS = 102  # columns
+WIDE = 110  # columns
 BRIEF = 0.05  # seconds that a frame waits for more to draw, since each costs about as much
 BACK = Binding("escape", "app.pop_screen", "Back")
 

@@ -68,7 +68,8 @@ class PlayScreen(Page):
 
     def _draw(self, view: GameView) -> None:
         self.lines.append(draw.plain(view.shown))
-        self.options, entry = view.admissible, self.query_one(Input)
+        self.options = view.admissible
+        entry = self.query_one(Input)
         entry.placeholder = f"Type an action, or Tab to pick one ({view.left} steps left)"
         if view.outcome:
             self.lines.append(draw.marked(view.outcome) + draw.plain(f" {view.error or ''}"))

@@ -56,7 +56,8 @@ class SqlPage(Page):
 
     @work(exclusive=True)
     async def _run(self, sql: str) -> None:
-        note, table = self.query_one("#note", Static), self.query_one(Rows)
+        note = self.query_one("#note", Static)
+        table = self.query_one(Rows)
         note.update(draw.hint("Running…"))
         try:
             rows = await self.lab.send(Read(Database.query, sql, LIMIT + 1))

@@ -115,17 +115,17 @@ class ReviewPage(Page):
         self._note()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
-        one = self.shown
+        candidate = self.shown
         marked = self.cards.marked
-        undecided = bool(one and not (one.decision or one.control))
-        single = bool(one and not one.stages)  # a teacher's card holds many stacks
-        allowed = dict.fromkeys(("play", "trajectories", "mark", "mark_all"), bool(one))
+        undecided = bool(candidate and not (candidate.decision or candidate.control))
+        single = bool(candidate and not candidate.stages)  # a teacher's card holds many stacks
+        allowed = dict.fromkeys(("play", "trajectories", "mark", "mark_all"), bool(candidate))
         allowed |= {
-            "decide": bool(marked or (undecided and one and one.verdict)),
+            "decide": bool(marked or (undecided and candidate and candidate.verdict)),
             "more": undecided and single,
             "edit": single,
             "undo": bool(self._to_undo()),
-            "save": bool(single and one and one.decision is Approval.APPROVED),
+            "save": bool(single and candidate and candidate.decision is Approval.APPROVED),
             "next": self.cards.next_waiting is not None,
         }
         return allowed.get(action, True)
@@ -144,21 +144,21 @@ class ReviewPage(Page):
     async def action_decide(self, approve: bool) -> None:
         async with self.deciding:
             marked = self.cards.marked
-            shown = [self.shown] if self.shown else []
-            chosen: list[Candidate] = [*(one for one in marked if one.open)] if marked else [*shown]
+            chosen: list[Candidate] = [candidate for candidate in marked if candidate.open]
+            if self.shown and not marked:
+                chosen = [self.shown]
             if not chosen:
                 self.lab.warn("None of the marked cards can be decided.")
             elif decision := await (self._approval if approve else self._rejection)(chosen):
                 ids = [c.id for c in chosen]
                 following = [c.id for c in self.cards.following]
-                override = not all(one.accepted for one in chosen)
+                override = not all(candidate.accepted for candidate in chosen)
                 if await self.lab.ask(Decide(candidates=ids, decision=decision, override=override)):
                     done = "Approved" if approve else "Rejected"
                     left = f" {len(marked) - len(ids)} could not be." * (len(marked) > len(ids))
                     news = f"{done} {_named(ids)}.{left} Press u to undo."
-                    waiting = {
-                        one.id for one in await self.lab.read(store.candidates.waiting) or ()
-                    }
+                    undecided = await self.lab.read(store.candidates.waiting) or ()
+                    waiting = {candidate.id for candidate in undecided}
                     await self._move_on(next((n for n in following if n in waiting), None), news)
                     self.landed = self.cards.selected
 
@@ -242,7 +242,8 @@ class ReviewPage(Page):
     @work
     async def action_save(self) -> None:
         components = self.shown.body.components if self.shown else ()
-        if not (contracts := [one for one in components if isinstance(one, Contract)]):
+        contracts = [component for component in components if isinstance(component, Contract)]
+        if not contracts:
             self.lab.warn("This stack has no Contract.")
         elif name := await self.app.push_screen_wait(AskDialog("Its name in components/:")):
             try:
@@ -252,7 +253,7 @@ class ReviewPage(Page):
 
     async def _approval(self, chosen: list[Candidate]) -> Decision | None:
         question = "Approve it anyway? The override is recorded."
-        if against := [one for one in chosen if not one.accepted]:
+        if against := [candidate for candidate in chosen if not candidate.accepted]:
             if len(chosen) == 1:
                 question = f"The verdict is {spaced(str(against[0].verdict))}. {question}"
             else:
@@ -263,17 +264,18 @@ class ReviewPage(Page):
         return Decision(approve=True)
 
     async def _rejection(self, chosen: list[Candidate]) -> Decision | None:
-        overrides = any(one.accepted for one in chosen)
-        question = "This overrides the verdict, and is recorded. " * overrides
-        question += f"What should the designer change in {_named([one.id for one in chosen])}?"
+        named = _named([candidate.id for candidate in chosen])
+        question = f"What should the designer change in {named}?"
+        if any(candidate.accepted for candidate in chosen):
+            question = f"This overrides the verdict, and is recorded. {question}"
         reason = await self.app.push_screen_wait(AskDialog(question))
         return None if reason is None else Decision(reason=reason)
 
     def _to_undo(self) -> list[int]:
-        one = self.shown
+        shown = self.shown
         if marked := self.cards.marked:
-            return [one.id for one in marked if one.decision]
-        return [one.id] if one and one.decision and one.id != self.landed else self.last
+            return [candidate.id for candidate in marked if candidate.decision]
+        return [shown.id] if shown and shown.decision and shown.id != self.landed else self.last
 
     async def _move_on(self, number: int | None, news: str) -> None:
         self.cards.mark_all(False)

@@ -61,8 +61,10 @@ class RiggerPage(Page):
         found = sorted(
             await self.lab.read(store.overview.rates) or [], key=attrgetter("round", "depth")
         )
-        self.iterations = {one.id: one for one in found}
-        self.query_one(Rows).fill((one.id, _cells(one, one.id in self.jobs)) for one in found)
+        self.iterations = {iteration.id: iteration for iteration in found}
+        self.query_one(Rows).fill(
+            (iteration.id, _cells(iteration, iteration.id in self.jobs)) for iteration in found
+        )
         if not found:
             self.query_one("#head", Static).update(draw.hint(NO_TASKS))
         await self.show_selected()
@@ -74,12 +76,12 @@ class RiggerPage(Page):
         found = await self.lab.read(store.browsing.iteration, number)
         if found and (status := self.lab.status):
             self.candidates = found.candidates
-            one = self.iterations[number]
-            if (shown := (one, found, number in self.jobs)) == self.shown:
+            iteration = self.iterations[number]
+            if (shown := (iteration, found, number in self.jobs)) == self.shown:
                 return
-            await self.draw_scene(Draw(episodes=found.baseline, stack=one.base))
+            await self.draw_scene(Draw(episodes=found.baseline, stack=iteration.base))
             self.shown = shown
-            head = _head(one, number in self.jobs, status.objective, self.lab.log_pointer)
+            head = _head(iteration, number in self.jobs, status.objective, self.lab.log_pointer)
             self.query_one("#head", Static).update(head)
             history = _history(found.diagnosis, found.candidates)
             moves = draw.moves("Baseline episodes", found.moves)
@@ -134,29 +136,34 @@ class RiggerPage(Page):
             await self.lab.find(f"stack:{self.iterations[number].base}")
 
 
-def _cells(one: IterationRates, busy: bool) -> list[Text]:
-    task = draw.short(one.task, 28)
-    if one.round > 1:
-        task.append(f" (round {one.round})")
-    if one.depth > 1:
-        task.append(f" (depth {one.depth})")
-    task.append(f" ({one.control})" if one.control else " (yours)" if one.imported else "")
-    marks = {"▶": busy, "!": one.error, "?": one.phase is Phase.REVIEW}
-    marks["✓"] = one.approved and one.phase is Phase.DONE
+def _cells(iteration: IterationRates, busy: bool) -> list[Text]:
+    task = draw.short(iteration.task, 28)
+    if iteration.round > 1:
+        task.append(f" (round {iteration.round})")
+    if iteration.depth > 1:
+        task.append(f" (depth {iteration.depth})")
+    if iteration.control:
+        task.append(f" ({iteration.control})")
+    elif iteration.imported:
+        task.append(" (yours)")
+    marks = {"▶": busy, "!": iteration.error, "?": iteration.phase is Phase.REVIEW}
+    marks["✓"] = iteration.approved and iteration.phase is Phase.DONE
     mark = next((mark for mark in marks if marks[mark]), " ")
-    state = draw.line(f"{mark} {formatting.state(one)}", 24, "bold" if mark in "▶?!" else "")
-    return [task, state, draw.strip(one.outcomes, 8)]
+    state = draw.line(f"{mark} {formatting.state(iteration)}", 24, "bold" if mark in "▶?!" else "")
+    return [task, state, draw.strip(iteration.outcomes, 8)]
 
 
-def _head(one: IterationRates, busy: bool, objective: str, log_pointer: str) -> RenderableType:
-    phases = (Text(f"[{p}]", "bold reverse") if p is one.phase else Text(p) for p in PHASES)
-    said = PHASES.get(one.phase) or f"Done: {formatting.state(one)}."
-    if one.error:
-        said = f"! {one.error} Press s to try again. {log_pointer}"
+def _head(
+    iteration: IterationRates, busy: bool, objective: str, log_pointer: str
+) -> RenderableType:
+    phases = (Text(f"[{p}]", "bold reverse") if p is iteration.phase else Text(p) for p in PHASES)
+    said = PHASES.get(iteration.phase) or f"Done: {formatting.state(iteration)}."
+    if iteration.error:
+        said = f"! {iteration.error} Press s to try again. {log_pointer}"
     facts = {
-        "Task": draw.plain(one.task),
+        "Task": draw.plain(iteration.task),
         "Objective": draw.plain(objective),
-        "Now": draw.gauge(one.before) + Text(" ") + draw.strip(one.outcomes),
+        "Now": draw.gauge(iteration.before) + Text(" ") + draw.strip(iteration.outcomes),
     }
     hints = [] if busy else [draw.hint(said)]
     return Group(Text(" › ").join(phases), *hints, draw.pairs(*facts.items()), Text())
@@ -181,11 +188,15 @@ def _history(diagnosis: Diagnosis | None, candidates: list[Candidate]) -> Render
         said = [draw.plain(diagnosis.fact)]
         said += [draw.hint(f"The designer adds: {diagnosis.text}")] if diagnosis.text else []
         parts.append(draw.section(f"Weakness: {formatting.spaced(diagnosis.weakness)}", *said))
-    for one in candidates:
-        word = None if one.replaced else one.decision or one.verdict
-        result = draw.marked(word) if word else draw.hint(formatting.standing(one))
-        result.append(draw.plain(f" {one.detail}" if one.verdict else ""))
-        title = f"Candidate {one.id}" + (f", attempt {one.attempt}" if one.attempt else "")
-        effects = (draw.plain(formatting.effect(component)) for component in one.body.components)
+    for candidate in candidates:
+        word = None if candidate.replaced else candidate.decision or candidate.verdict
+        result = draw.marked(word) if word else draw.hint(formatting.standing(candidate))
+        result.append(draw.plain(f" {candidate.detail}" if candidate.verdict else ""))
+        title = f"Candidate {candidate.id}"
+        if candidate.attempt:
+            title += f", attempt {candidate.attempt}"
+        effects = (
+            draw.plain(formatting.effect(component)) for component in candidate.body.components
+        )
         parts.append(draw.section(title, *effects, result))
     return Group(*parts)

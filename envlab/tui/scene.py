@@ -15,7 +15,8 @@ STAGED = ("■", "blue")
 WALKED = ("•", "green")
 AGENT = ("@", "bold reverse")
 LOST = ("✗", "bold red")
-ROWS, COLUMNS = 24, 64  # that are drawn at most
+ROWS = 24  # that are drawn at most
+COLUMNS = 64  # that are drawn at most
 
 
 def drawn(scene: Scene) -> RenderableType:

@@ -47,7 +47,7 @@ class ScorePage(Page):
     async def load(self) -> None:
         if not (found := await self.lab.read(measurement, self.held_out)):
             return
-        self.tasks = list(grouped(found.played, lambda one: one.task).values())
+        self.tasks = list(grouped(found.played, lambda played: played.task).values())
         self.query_one(Rows).fill(enumerate(map(_cells, self.tasks)))
         self.query("#side").set(display=bool(self.tasks))
         width = self.size.width * (62 if self.has_class("-wide") else 100) // 100 - 3
@@ -105,11 +105,11 @@ class ScorePage(Page):
         await self.lab.tell(Cancel())
 
     def _episodes(self) -> list[int]:
-        return [one.episode for one in self.tasks[self.query_one(Rows).selected or 0]]
+        return [played.episode for played in self.tasks[self.query_one(Rows).selected or 0]]
 
 
 def _cells(played: list[Played]) -> list[Text]:
-    return [draw.short(played[0].task, 28), draw.strip([one.outcome for one in played], 16)]
+    return [draw.short(played[0].task, 28), draw.strip([episode.outcome for episode in played], 16)]
 
 
 def _head(found: Measurement, width: int, scoring: bool) -> RenderableType:
@@ -141,9 +141,9 @@ def _kinds(found: Measurement, width: int) -> list[RenderableType]:
 
 def _weaknesses(found: Measurement) -> Iterator[Text]:
     lost = found.episodes - found.wins
-    widest = max((len(one.name) for one in found.weaknesses), default=0)
-    for one in found.weaknesses:
-        bar = ("█" * max(1, BAR * one.count // lost)).ljust(BAR)
-        count = f"{one.count}/{lost}".rjust(2 * len(str(lost)) + 1)
-        name = (f"{spaced(one.name):{widest}}", "bold")
-        yield Text.assemble(name, f" {bar} {count} {one.fact}")
+    widest = max((len(weakness.name) for weakness in found.weaknesses), default=0)
+    for weakness in found.weaknesses:
+        bar = ("█" * max(1, BAR * weakness.count // lost)).ljust(BAR)
+        count = f"{weakness.count}/{lost}".rjust(2 * len(str(lost)) + 1)
+        name = (f"{spaced(weakness.name):{widest}}", "bold")
+        yield Text.assemble(name, f" {bar} {count} {weakness.fact}")

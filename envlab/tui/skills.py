@@ -44,8 +44,8 @@ class SkillsPage(Page):
 
     async def load(self) -> None:
         skills = await self.lab.read(store.skills.every) or []
-        skills.sort(key=lambda one: one.arm is not Arm.HARNESSED)
-        self.query_one(Rows).fill((one.skill.id, _cells(one)) for one in skills)
+        skills.sort(key=lambda stored: stored.arm is not Arm.HARNESSED)
+        self.query_one(Rows).fill((stored.skill.id, _cells(stored)) for stored in skills)
         await self.show_selected()
 
     async def show_selected(self) -> None:
@@ -80,18 +80,18 @@ class SkillsPage(Page):
         await self.lab.find(f"skill:{self.query_one(Rows).selected}")
 
 
-def _cells(one: StoredSkill) -> list[Text]:
-    state = Text("stale" if one.stale else "on") if one.enabled else Text("off", "bold")
-    return [Text(str(one.skill.id)), Text(one.arm), state, draw.line(one.skill.title, 48)]
+def _cells(stored: StoredSkill) -> list[Text]:
+    state = Text("stale" if stored.stale else "on") if stored.enabled else Text("off", "bold")
+    return [Text(str(stored.skill.id)), Text(stored.arm), state, draw.line(stored.skill.title, 48)]
 
 
-def _skill(one: StoredSkill) -> RenderableType:
+def _skill(stored: StoredSkill) -> RenderableType:
     facts = {
-        "Form": f"{one.skill.form}{', edited' if one.edited else ''}, round {one.round}",
-        "Applies": one.skill.applies,
-        "From": one.task and f"{one.task}, episode {', '.join(map(str, one.episodes))}",
-        "Component": one.candidate and f"candidate {one.candidate}",
-        "Weakness": spaced(one.weakness or ""),
+        "Form": f"{stored.skill.form}{', edited' if stored.edited else ''}, round {stored.round}",
+        "Applies": stored.skill.applies,
+        "From": stored.task and f"{stored.task}, episode {', '.join(map(str, stored.episodes))}",
+        "Component": stored.candidate and f"candidate {stored.candidate}",
+        "Weakness": spaced(stored.weakness or ""),
     }
     rows = [(name, draw.line(fact, 300)) for name, fact in facts.items() if fact]
-    return Group(draw.pairs(*rows), Text(), draw.plain(one.skill.text))
+    return Group(draw.pairs(*rows), Text(), draw.plain(stored.skill.text))

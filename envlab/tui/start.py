@@ -150,9 +150,9 @@ class StartScreen(Screen[None]):
     async def action_choose_model(self) -> None:
         """Offer the user's GGUFs and the presets as the policy. A like designer follows."""
         found = await off_thread(discovery.models)
-        options = {str(one.path): draw.line(one.description) for one in found}
+        options = {str(recipe.path): draw.line(recipe.description) for recipe in found}
         options |= {
-            name: draw.line(f"{name}: {one.description}") for name, one in presets().items()
+            name: draw.line(f"{name}: {preset.description}") for name, preset in presets().items()
         }
         del options[SkillSettings().embedder]
         question = f"{counted(len(found), 'GGUF')} found on this machine, and the presets:"
@@ -225,7 +225,10 @@ class StartScreen(Screen[None]):
         except EnvlabError as error:
             problems = [str(error)]
         self.extra = extras.named_in(" ".join(problems))
-        problems = [one + " Or press i." * bool(extras.named_in(one)) for one in problems]
+        problems = [
+            f"{problem} Or press i." if extras.named_in(problem) else problem
+            for problem in problems
+        ]
         problems += [f"{name} is not on disk. Press d to download it." for name in self.absent]
         ready = Text("✓ Nothing is missing. Enter begins.")
         self._say(*[draw.plain(f"✗ {problem}") for problem in problems] or [ready])

@@ -52,7 +52,7 @@ class Disagreements(Rows):
     def show(self, tasks: Sequence[Disagreement], names: tuple[str, str]) -> None:
         """List them, and take the focus."""
         self.titles = (f"Tasks that they disagree on: {len(tasks)}", *map(printable, names))
-        wins = ([Text(f"{n}/{one.n}") for n in one.wins] for one in tasks)
+        wins = ([Text(f"{n}/{task.n}") for n in task.wins] for task in tasks)
         self.fill(enumerate([draw.short(t.task, 44), *w] for t, w in zip(tasks, wins, strict=True)))
         self.display = True
         self.focus()

@@ -59,13 +59,13 @@ def won_after(card: Card) -> str:
     return with_errors(card.rate, card_episodes.errors(card_episodes.by_policy(card)))
 
 
-def standing(one: Candidate) -> str:
+def standing(candidate: Candidate) -> str:
     """Say in a word or two where a candidate stands."""
-    if one.control:
-        return f"{one.control} control"
-    if one.replaced or one.waiting:
-        return "replaced" if one.replaced else "waiting"
-    return spaced(one.decision or one.verdict or "no verdict yet")
+    if candidate.control:
+        return f"{candidate.control} control"
+    if candidate.replaced or candidate.waiting:
+        return "replaced" if candidate.replaced else "waiting"
+    return spaced(candidate.decision or candidate.verdict or "no verdict yet")
 
 
 def effect(component: Component) -> str:
@@ -186,8 +186,7 @@ def _stages_text(stages: Stages, diagnosis: Diagnosis) -> str:
     share = f"{len(stages.candidates)} of {stages.observed} tasks"
     lines = [f"Weakness: {spaced(diagnosis.weakness)}, in {share}. {diagnosis.fact}"]
     lines += [f"{label}: {text}" for label, text in stage_counts(stages).items()]
-    lines += [
-        f"Episode {one.episode}, step {one.step}: {one.action[:80]}; the teacher: {one.label[:80]}"
-        for one in stages.samples
-    ]
+    for sample in stages.samples:
+        place = f"Episode {sample.episode}, step {sample.step}"
+        lines.append(f"{place}: {sample.action[:80]}; the teacher: {sample.label[:80]}")
     return "\n".join(lines)

@@ -53,7 +53,7 @@ def plots(found: Comparison) -> list[Plot]:
     ]
     held_out = [
         Line(arm, [point for _, point in own], arm)
-        for arm, own in grouped(scored, lambda one: one[0]).items()
+        for arm, own in grouped(scored, lambda point: point[0]).items()
     ]
     weaknesses = [
         Line(name, [_point(share.round, Rate(share.tasks, share.observed)) for share in shares])
@@ -74,7 +74,7 @@ def plots(found: Comparison) -> list[Plot]:
 def commonest_weaknesses(found: Comparison) -> dict[str, list[WeaknessShare]]:
     """Return the weaknesses with the highest peaks, or none before a second round."""
     by_name = grouped(found.weaknesses, lambda share: spaced(share.weakness)).items()
-    ranked = sorted(by_name, key=lambda one: -max(s.tasks / s.observed for s in one[1]))
+    ranked = sorted(by_name, key=lambda named: -max(s.tasks / s.observed for s in named[1]))
     return {name: shares for name, shares in ranked[:WEAKNESSES] if len(shares) > 1}
 
 

@@ -37,12 +37,12 @@ def sections(found: Measurement) -> dict[str, Table]:
         "By task type": [{"Task type": k, **figure_cells(own)} for k, own in found.kinds.items()],
         "Weaknesses, in the episodes that were not won": [
             {
-                "Weakness": spaced(one.name),
-                "Shown by": f"{one.count} of {lost}",
-                "Meaning": one.fact,
-                "Episodes": " ".join(str(episode) for episode, _ in one.cites[:CITED]),
+                "Weakness": spaced(weakness.name),
+                "Shown by": f"{weakness.count} of {lost}",
+                "Meaning": weakness.fact,
+                "Episodes": " ".join(str(episode) for episode, _ in weakness.cites[:CITED]),
             }
-            for one in found.weaknesses
+            for weakness in found.weaknesses
         ],
     }
     return {title: rows for title, rows in tables.items() if rows}
@@ -99,10 +99,10 @@ def contrast_sections(found: Contrast) -> dict[str, Table]:
 def parting(found: Contrast) -> Table:
     """Return the tasks that the two win unequally, with an episode of each on one seed."""
     rows = []
-    for one in found.parting:
-        pairs = zip(one.wins, one.episodes, strict=True)
-        cells = [f"{wins}/{one.n}, episode {episode}" for wins, episode in pairs]
-        rows.append({"Task": one.task, **_by_name(names(found), cells)})
+    for disagreement in found.parting:
+        pairs = zip(disagreement.wins, disagreement.episodes, strict=True)
+        cells = [f"{wins}/{disagreement.n}, episode {episode}" for wins, episode in pairs]
+        rows.append({"Task": disagreement.task, **_by_name(names(found), cells)})
     return rows
 
 

@@ -135,7 +135,8 @@ def test_notes_come_from_a_win_and_a_loss_and_are_kept_once():
 
     changes = 'skills.forms=["note"]', 'eval.arms=["harnessed"]', "designer.model=words.gguf"
     with learning_session(*changes) as session:
-        session.models.loaded[session.recipe.designer] = writer = Writer()
+        writer = Writer()
+        session.models.provide(session.recipe.designer, writer)
         evolve(session)
         asked = len(writer.requests)
         evolve(session)

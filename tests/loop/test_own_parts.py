@@ -24,7 +24,7 @@ def opened(*changes, folder="mine"):
     small = f"skills.embedder={folder}/words.gguf", "eval.limit=2", "tasks.max_steps=14"
     recipe = load_recipe(f"{folder}/recipe.toml", [*small, *changes])
     session = Session(f"{folder}/s.duckdb", recipe, policy=skater)
-    session.models.embedders[recipe.skills.embedder] = Words()
+    session.models.provide_embedder(recipe.skills.embedder, Words())
     return session
 
 

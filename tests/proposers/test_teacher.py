@@ -157,7 +157,7 @@ def test_another_model_can_be_the_teacher(tmp_path):
     (tmp_path / "large.gguf").write_bytes(b"GGUF")
     changes = 'teacher.kinds=["model"]', "teacher.model=large.gguf", "teacher.style=compact"
     with teaching(scripted(grabs), "rigger.use_solutions=false", *changes) as session:
-        session.models.loaded[session.recipe.teacher] = Searcher()
+        session.models.provide(session.recipe.teacher, Searcher())
         assert session.run()["approved"] == 4
         for one in store.candidates.approved(session.db):
             assert play(one.body, one.report.proof.actions, session.benchmarks).outcome == "won"
@@ -231,7 +231,7 @@ def two_rounds(tmp_path):
     (tmp_path / "words.gguf").write_bytes(b"GGUF")
     changes = "tasks.limit=8", "skills.embedder=words.gguf", "eval.every=1"
     session = teaching(improving, *changes, *planted("harnessed", named="PlantedImitation"))
-    session.models.embedders[session.recipe.skills.embedder] = Words()
+    session.models.provide_embedder(session.recipe.skills.embedder, Words())
     evolve(session, 2)
     return session
 
