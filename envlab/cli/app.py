@@ -76,6 +76,8 @@ def lab(context: typer.Context, verbose: Verbose = False) -> None:
 
 def main() -> None:
     """Run the command line."""
+    # What a command prints is often saved as a file, so no locale may cut it short.
+    sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up as for Ctrl-C
     try:  # typer wants its own option before the command, and users write it after
         app(sorted(sys.argv[1:], key=lambda word: word != "--verbose"), prog_name="envlab")

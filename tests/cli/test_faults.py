@@ -220,3 +220,12 @@ def test_the_demo_runs_with_no_network():
     done = subprocess.run([*unshared("--net"), *ENVLAB, *args.split()], capture_output=True)
     assert done.returncode == 0, done.stderr
     assert query(Path("sessions/demo.duckdb"), "FROM candidates WHERE author = 'model'")
+
+
+def test_output_is_utf8_under_an_ascii_locale(monkeypatch):
+    recipe = 'description = "Grüße, 世界"\n[benchmark]\nname = "toy24"\n'
+    Path("recipe.toml").write_text(recipe, encoding="utf-8")
+    monkeypatch.setenv("LC_ALL", "C")
+    monkeypatch.setenv("PYTHONUTF8", "0")
+    monkeypatch.setenv("PYTHONCOERCECLOCALE", "0")
+    assert 'description = "Grüße, 世界"' in envlab("recipe", "recipe.toml")
