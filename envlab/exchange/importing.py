@@ -1,6 +1,5 @@
 """Tells what a file holds, reads all of it, and only then adds it to a session."""
 
-import hashlib
 import json
 from dataclasses import dataclass, field
 from itertools import chain
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from envlab import store
+from envlab.core.digests import digest_bytes
 from envlab.core.errors import ComponentError, InputError
 from envlab.core.records import Task
 from envlab.exchange import checkpoint, corpus
@@ -159,4 +159,4 @@ def _problems(stack: Stack, where: str) -> list[Problem]:
 
 
 def _digest(record: JsonObject) -> str:
-    return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:16]
+    return digest_bytes(json.dumps(record, sort_keys=True).encode())

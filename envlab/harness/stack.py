@@ -1,6 +1,5 @@
 """A task and its components, as plain data with a content hash."""
 
-import hashlib
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, field_validator, model_validator
 
 from envlab.core.boundary import Misfit, checked_action
+from envlab.core.digests import digest_bytes
 from envlab.core.disk import write_whole
 from envlab.core.paths import expanded
 from envlab.core.records import Action
@@ -108,7 +108,7 @@ class Stack(Strict):
     @property
     def hash(self) -> str:
         canonical = json.dumps(self.model_dump(), sort_keys=True)
-        return hashlib.sha256(canonical.encode()).hexdigest()[:16]
+        return digest_bytes(canonical.encode())
 
     def wrap(self, *components: Stage | Contract | Chain) -> "Stack":
         """Return this stack with more components around it."""

@@ -14,6 +14,7 @@ from typing import Literal
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from envlab.core.digests import digest_bytes
 from envlab.core.disk import write_whole
 from envlab.core.errors import InputError
 from envlab.core.paths import expanded
@@ -72,7 +73,7 @@ class Folder:
         """Return where a conversion is kept, which follows from the content of the files alone."""
         names = model_folder.contents(self.safetensors)
         content = json.dumps({name: digest(self.safetensors / name) for name in names})
-        key = hashlib.sha256(content.encode()).hexdigest()[:16]
+        key = digest_bytes(content.encode())
         return models_folder() / key / f"model-{quant}.gguf"
 
 

@@ -1,6 +1,5 @@
 """LoRAs as GGUF files, to and from PEFT's tensors."""
 
-import hashlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import gguf
 import numpy as np
 from numpy.typing import NDArray
 
+from envlab.core.digests import digest_bytes
 from envlab.core.errors import InputError
 from envlab.llm import drafts, filenames, files, weight_samples
 from envlab.llm.placement import Place
@@ -82,7 +82,7 @@ def fingerprint(model: Path) -> str:
     def compute() -> str:
         tensors = (tensor for part in _parts(model) for tensor in part.tensors)
         norms = sorted((t.name, t.data) for t in tensors if "_norm." in t.name)
-        return hashlib.sha256(b"".join(data.tobytes() for _, data in norms)).hexdigest()[:16]
+        return digest_bytes(b"".join(data.tobytes() for _, data in norms))
 
     return files.remembered("fingerprint", model, compute)
 

@@ -1,11 +1,11 @@
 """The models of one session: each loaded once, or in turns when they do not fit together."""
 
-import hashlib
 import logging
 import threading
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from envlab.core.digests import digest_bytes
 from envlab.core.errors import Cancelled, ModelError
 from envlab.harness.files import read_text
 from envlab.llm import files
@@ -142,7 +142,7 @@ def _digest_of_files(role: ModelSettings) -> str:
     parts = [files.digest(model)]
     if role.template:
         text = read_text(Path(role.template))
-        parts.append(hashlib.sha256(text.encode()).hexdigest()[:16])
+        parts.append(digest_bytes(text.encode()))
     if role.lora:
         from envlab.llm import lora
 

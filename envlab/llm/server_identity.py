@@ -1,12 +1,12 @@
 """Tells one served model from another, by what its server says it runs."""
 
-import hashlib
 import json
 import re
 from contextlib import closing
 from pathlib import PureWindowsPath
 from typing import Any
 
+from envlab.core.digests import digest_bytes
 from envlab.llm.connection import Connection
 from envlab.llm.dialects import LLAMA_CPP, OLLAMA
 from envlab.llm.model import ModelSettings
@@ -22,7 +22,7 @@ def digest(role: ModelSettings) -> str:
     """Ask a role's server what it runs, and return the hash, or raise `InputError`."""
     with closing(Connection(role)) as connection:
         described = _describe(ServerListing(connection, role.model), role.model)
-    return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:16]
+    return digest_bytes(json.dumps(described, sort_keys=True).encode())
 
 
 def _describe(listing: ServerListing, name: str) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Marks containers and snapshots as this process's, and removes those whose owner has ended."""
 
 import atexit
-import hashlib
 import os
 import socket
 from contextlib import closing, suppress
@@ -10,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+from envlab.core.digests import digest_bytes
 from envlab.core.errors import InputError
 from envlab.runtime import engine
 
@@ -60,7 +60,7 @@ def _namespace() -> str:
     with suppress(OSError):  # macOS has neither
         parts.append(str(Path("/proc/self/ns/pid").readlink()))
         parts.append(Path("/etc/machine-id").read_text())
-    return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:16]
+    return digest_bytes(" ".join(parts).encode())
 
 
 def _ended(owner: str) -> bool:
