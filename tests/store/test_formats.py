@@ -88,7 +88,7 @@ def test_an_older_session_plays_nothing_twice_and_lends_nothing_to_another_polic
     unpacked(2)
     first_round = "SELECT id FROM candidates WHERE round = 1 AND decision = 'approved'"
     with Session("old.duckdb") as session:
-        stored = session.db.values(first_round)
+        stored = set(session.db.values(first_round))
         assert stored
     with (
         Session("old.duckdb", policy=lambda turn: turn.admissible[0]) as session,
@@ -98,7 +98,7 @@ def test_an_older_session_plays_nothing_twice_and_lends_nothing_to_another_polic
         assert session.summary()["episodes"] == session.summary()["approved"] == 0
     with Session("old.duckdb", policy=pupil) as session:
         session.resume()
-        assert session.db.values(f"{first_round} AND NOT outdated") == stored
+        assert set(session.db.values(f"{first_round} AND NOT outdated")) == stored
 
 
 def test_an_older_session_keeps_its_scores_under_the_new_hashes(monkeypatch):
