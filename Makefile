@@ -64,5 +64,5 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/.all: .venv/.base
-	$(PIP) -e '.[alfworld,browser,openenv,ray,spreadsheetbench,swebench,train,test,dev]'
+	$(PIP) -e '.[alfworld,browser,mcp,openenv,ray,spreadsheetbench,swebench,train,test,dev]'
 	@touch .venv/.test .venv/.train $@

@@ -14,7 +14,7 @@ logging.getLogger(__name__).addHandler(logging.NullHandler())  # or warnings wou
 _EXPORTS = {
     "api": "Session compare export judge make_env play read_session roll_out score",
     "core.environment": "Environment Replayed",
-    "core.errors": "BenchmarkError EnvlabError InputError",
+    "core.errors": "BenchmarkError EnvlabError InputError ToolError",
     "core.records": "About Action Evaluation Observation Parameter Picture Task Tool Transition",
     "harness.game": "Episode Game",
     "harness.library": "contract",
@@ -39,6 +39,7 @@ _EXPORTS = {
     "store.enums": "Verdict",
     "store.knowledge": "Knowledge",
     "store.skills": "Skill",
+    "tools.environment": "from_tools",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
     from envlab.core.errors import BenchmarkError as BenchmarkError
     from envlab.core.errors import EnvlabError as EnvlabError
     from envlab.core.errors import InputError as InputError
+    from envlab.core.errors import ToolError as ToolError
     from envlab.core.records import About as About
     from envlab.core.records import Action as Action
     from envlab.core.records import Evaluation as Evaluation
@@ -97,6 +99,7 @@ if TYPE_CHECKING:
     from envlab.store.enums import Verdict as Verdict
     from envlab.store.knowledge import Knowledge as Knowledge
     from envlab.store.skills import Skill as Skill
+    from envlab.tools.environment import from_tools as from_tools
 else:
     __all__ = sorted(_HOMES)
 

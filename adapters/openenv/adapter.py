@@ -153,7 +153,7 @@ class OpenEnv(StartsContainers):
     def act(self, action: Action) -> Transition:
         try:
             reply = self.server.step(self.offered[action.name].payload(action))
-        except (Invalid, ValueError) as error:
+        except Invalid as error:
             return Transition(Observation(f"The action is invalid. {error}"), refused=True)
         if reply.tool_error in SERVER_FAULTS:
             said = observations.text_of(reply.observation)[:500]

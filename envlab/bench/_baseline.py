@@ -16,6 +16,7 @@ class Baseline(ABC):
     device = "baseline"
     tokens = 0
     calls_tools = False
+    takes_tools = False
 
     def complete(self, request: Request) -> Reply:
         prompt = str(request.prompt)

@@ -28,6 +28,7 @@ class Instant:
     parallel = BATCH
     tokens = 0
     calls_tools = False
+    takes_tools = False
 
     def count(self, text: str) -> int:
         return len(text) // 4

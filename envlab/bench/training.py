@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from envlab.learners._weights import WeightLearner
 from envlab.learners.imitation.traces import labelled_traces
@@ -40,14 +40,18 @@ def run(
             [trace for number in episodes for trace in labelled_traces(arms.bench.sampler, number)]
             for episodes in arms.curriculum(Arm.HARNESSED).labelled.values()
         ]
-    ours, theirs = (learner.lora(session.models, None) for _ in range(2))
+    from envlab.lora import supervised
+
+    ours = learner.lora(session.models, None)
+    theirs = _peft_model(ours, session.recipe.train.rank)
     rate = session.recipe.imitation.learning_rate
-    optimizers = ours.optimizer(rate), theirs.optimizer(rate)
+    optimizers = ours.orthogonal_optimizer(rate), _adamw(theirs, rate)
     seconds = [0.0, 0.0]
     for number, traces in enumerate([batches[0], *batches]):
         say(f"Update {number} of {len(batches)}")
         began = time.monotonic()
-        ours.imitate(optimizers[0], traces)
+        supervised.imitate(ours.model, traces)
+        ours.step(optimizers[0])
         between = time.monotonic()
         _plain_update(theirs, optimizers[1], traces)
         if number:  # the first one warms up
@@ -61,17 +65,35 @@ def run(
     }
 
 
-def _plain_update(
-    lora: "LoraModel", optimizer: "torch.optim.Optimizer", traces: Sequence[Trace]
-) -> None:
+def _peft_model(ours: "LoraModel", rank: int) -> Any:
+    """Return the same model with the same LoRA, as transformers and PEFT make them."""
+    from peft import LoraConfig, get_peft_model
+    from transformers import AutoModelForCausalLM
+
+    model = AutoModelForCausalLM.from_pretrained(
+        ours.base.folder, dtype=ours.model.dtype, device_map=ours.device
+    )
+    config = LoraConfig(r=rank, lora_alpha=ours.alpha, target_modules=list(ours.layers))
+    return get_peft_model(model, config).train()
+
+
+def _adamw(model: Any, rate: float) -> "torch.optim.Optimizer":
+    import torch
+
+    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    return torch.optim.AdamW(trained, rate, fused=True)
+
+
+def _plain_update(model: Any, optimizer: "torch.optim.Optimizer", traces: Sequence[Trace]) -> None:
     """Use the model's own loss on each sequence, with no padding."""
     import torch
 
     for sequence in (sequences := _sequences(traces)):
-        tokens, labels = (torch.tensor([row], device=lora.model.device) for row in sequence)
-        loss = lora.peft(input_ids=tokens, labels=labels, use_cache=False).loss
+        tokens, labels = (torch.tensor([row], device=model.device) for row in sequence)
+        loss = model(input_ids=tokens, labels=labels, use_cache=False).loss
         (loss / len(sequences)).backward()
-    lora.step(optimizer)
+    optimizer.step()
+    optimizer.zero_grad()
 
 
 def _sequences(traces: Sequence[Trace]) -> list[tuple[list[int], list[int]]]:

@@ -36,6 +36,7 @@ app = typer.Typer(
 app.command("open")(sessions.open_lab)
 app.command("eval")(learning.evaluate)
 for command in (
+    recipes.init,
     recipes.recipe,
     scores.score,
     scores.compare,

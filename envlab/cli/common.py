@@ -20,6 +20,11 @@ if TYPE_CHECKING:
     from envlab.recipe.recipe import Recipe
 
 
+STARTED = time.monotonic()
+MOST_HOURS = 10_000
+OUT_OF_TIME = "The time is up. Finished work is kept, and the same command goes on from it."
+
+
 def _reserve(as_json: bool) -> bool:
     if as_json:
         reserve_stdout()
@@ -34,6 +39,23 @@ Changes = Annotated[
 Policy = Annotated[
     str | None, typer.Option(metavar="FILE.py:NAME", help="A function in place of the model.")
 ]
+
+
+def _positive(hours: float | None) -> float | None:
+    if hours is not None and not 0 < hours <= MOST_HOURS:
+        raise InputError(f"--hours takes a number above 0 and up to {MOST_HOURS}, such as 0.5.")
+    return hours
+
+
+Hours = Annotated[
+    float | None,
+    typer.Option(metavar="N", help="Stop after so long, with a result.", callback=_positive),
+]
+
+
+def seconds_left(hours: float | None) -> float | None:
+    """Return what is left of `--hours`, which count from the command's start."""
+    return hours and max(0, 3600 * hours - (time.monotonic() - STARTED))
 
 
 def say(text: str) -> None:

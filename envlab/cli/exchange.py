@@ -81,8 +81,8 @@ def export(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="html, stacks or checkpoints (folders), corpus, skills, jsonl, parquet, chat or "
-            "preference. By default, OUT's suffix.",
+            help="html, model, stacks or checkpoints (folders), corpus, skills, jsonl, parquet, "
+            "chat or preference. By default, OUT's suffix.",
         ),
     ] = None,
     as_json: Json = False,

@@ -1,5 +1,6 @@
 """Commands that go on from rigging: `eval`, `evolve` and `train`."""
 
+import shlex
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
@@ -10,16 +11,17 @@ import typer
 from envlab.cli.common import (
     Changes,
     Data,
+    Hours,
     Json,
     Policy,
-    counting,
     progress_bar,
     say,
     show,
     titled,
     with_policy,
 )
-from envlab.cli.sessions import TARGET, Approve, Db, finish, locate, opened, unattended
+from envlab.cli.sessions import TARGET, Approve, Db, finish, locate, opened, timed, unattended
+from envlab.cli.teacher import Teacher, with_teacher
 from envlab.core.errors import EnvlabError, InputError
 from envlab.core.text import counted
 
@@ -28,6 +30,9 @@ if TYPE_CHECKING:
     from envlab.service.scheduler import Scheduler
     from envlab.session.session import OpenSession
 
+# After `--hours`, the last score may take this share of them, or these seconds.
+CLOSING = 0.1
+LEAST_CLOSING = 120
 Target = Annotated[str, typer.Argument(metavar=TARGET)]
 Who = Annotated[
     Approve | None,
@@ -48,11 +53,13 @@ def evaluate(
     policy: Policy = None,
     data: Data = None,
     changes: Changes = None,
+    teacher: Teacher = None,
+    hours: Hours = None,
     as_json: Json = False,
 ) -> None:
     """Finish rigging, let each arm learn, and compare the arms on held-out tasks."""
-    changes = with_policy(changes, policy)
-    _compare(target, db, lambda recipe: recipe.learn.rounds, approve, data, changes, as_json)
+    changes = with_teacher(with_policy(changes, policy), teacher)
+    _compare(target, db, lambda recipe: recipe.learn.rounds, approve, data, changes, hours, as_json)
 
 
 def evolve(
@@ -68,6 +75,8 @@ def evolve(
     policy: Policy = None,
     data: Data = None,
     changes: Changes = None,
+    teacher: Teacher = None,
+    hours: Hours = None,
     as_json: Json = False,
 ) -> None:
     """Rounds of rig, learn and evaluate, each against the policy as it has become."""
@@ -77,7 +86,8 @@ def evolve(
         lambda recipe: rounds or max(3, recipe.learn.rounds),
         approve,
         data,
-        with_policy(changes, policy),
+        with_teacher(with_policy(changes, policy), teacher),
+        hours,
         as_json,
     )
 
@@ -89,8 +99,10 @@ def _compare(
     approve: Approve | None,
     data: Path | None,
     changes: list[str] | None,
+    hours: float | None,
     as_json: bool,
 ) -> None:
+    from envlab import store
     from envlab.recipe import requirements
     from envlab.scoring.results import comparison
     from envlab.session import learning
@@ -107,17 +119,39 @@ def _compare(
     path, recipe = locate(target, db, data, changes, learning=True)
     with opened(path, recipe, prepare=prepare) as session, unattended(session) as scheduler:
         scheduler.evolve(rounds(session.recipe))
-        _finish(scheduler, approve)
+        with timed(scheduler, hours):
+            _finish(scheduler, approve)
+        if hours and scheduler.is_out_of_time:
+            with scheduler.within(max(LEAST_CLOSING, CLOSING * 3600 * hours)):
+                learning.score_last_learned(session, scheduler.job())
         found = comparison(session.db)
+        has_model = store.loras.result(session.db) is not None
     text = titled(tables.sections(found))
     text.append("\n".join(tables.sentences(found)))
+    if not found.arms:
+        text.append("No round was learned and scored in that time.")
+    following = _next_command(session.path, has_model)
+    text.append(f"Next: {following}")
     if errors := sum(point.errors for point in found.curves):
         said = (
             f"{counted(errors, 'held-out episode')} ended in an error, so the results have holes."
         )
         say(f"{said} The same command plays those of the last round again.")
     ok = not errors and all(arm.episodes for arm in found.arms.values())
-    show({"db": str(session.path), **found.model_dump()}, as_json, "\n\n".join(text).strip(), ok=ok)
+    result = {
+        "db": str(session.path),
+        **found.model_dump(),
+        "stopped": scheduler.is_out_of_time,
+        "next": following,
+    }
+    show(result, as_json, "\n\n".join(filter(None, text)), ok=ok)
+
+
+def _next_command(session: Path, has_model: bool) -> str:
+    near = session.relative_to(Path.cwd()) if session.is_relative_to(Path.cwd()) else session
+    if has_model:
+        return shlex.join(["envlab", "export", str(near), "model", "--format", "model"])
+    return shlex.join(["envlab", "open", str(near)])
 
 
 def train(
@@ -131,12 +165,13 @@ def train(
     approve: Who = None,
     data: Data = None,
     changes: Changes = None,
+    teacher: Teacher = None,
+    hours: Hours = None,
     as_json: Json = False,
 ) -> None:
     """Train a LoRA by imitation or GRPO, and write it as a GGUF."""
-    from envlab.rollout.job import Job
     from envlab.session.learning import LoraTraining
-    from envlab.store import Arm
+    from envlab.store import Arm, loras
 
     def prepare(session: "OpenSession") -> None:
         with progress_bar() as progress:
@@ -144,16 +179,28 @@ def train(
         if on != On.original:
             _leave_reviews(session, approve)
 
-    located = locate(target, db, data, changes)
+    located = locate(target, db, data, with_teacher(changes, teacher))
     with opened(*located, prepare=prepare) as session, unattended(session) as scheduler:
-        if on != On.original:
-            _finish(scheduler, approve)
         training = LoraTraining(session, steps)
-        lora = training.train(Arm(on), Job(listener=counting()))
-    text = f"{lora}\nName it in a recipe, under [policy], as lora."
-    show(
-        {"adapter": str(lora), "db": str(session.path), "steps": training.plan.steps}, as_json, text
-    )
+        lora = None
+        with timed(scheduler, hours):
+            if on != On.original:
+                _finish(scheduler, approve)
+            if not scheduler.is_out_of_time:
+                lora = training.train(Arm(on), scheduler.job())
+        if lora is None and (unfinished := loras.newest(session.db, Arm(on))):
+            lora = str(unfinished.lora)
+    text = "No update was made in that time."
+    if lora:
+        text = f"{lora}\nName it in a recipe, under [policy], as lora. Or take the model:\n"
+        text += _next_command(session.path, has_model=True)
+    result = {
+        "adapter": lora,
+        "db": str(session.path),
+        "steps": training.plan.steps,
+        "stopped": scheduler.is_out_of_time,
+    }
+    show(result, as_json, text)
 
 
 def _leave_reviews(session: "OpenSession", approve: Approve | None) -> None:
@@ -169,6 +216,8 @@ def _finish(scheduler: "Scheduler", approve: Approve | None) -> None:
     from envlab.store import iterations
 
     finish(scheduler, approve or Approve.auto)
+    if scheduler.is_out_of_time:
+        return
     for iteration in iterations.unfinished(scheduler.session.db):
         said = f"Review the waiting candidates with `envlab open {scheduler.session.path}`"
         raise EnvlabError(f"{(iteration.error or said).rstrip('.')}. Then run this again.")

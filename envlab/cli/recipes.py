@@ -1,5 +1,6 @@
-"""The command `recipe`: a recipe as TOML, with its time and memory."""
+"""Commands that write a recipe: `recipe` and `init`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -47,3 +48,13 @@ def recipe(
     notes = "".join(f"\n# {label}: {' '.join(text.split())}" for label, text in estimates.items())
     text = toml + notes + (f"\n# Saved as {save}." if save else "")
     show({"recipe": found.model_dump(mode="json"), "estimates": estimates}, as_json, text)
+
+
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json = False) -> None:
+    """Write a small working project: tools, tasks, a check and a recipe."""
+    from envlab.recipe import project
+
+    names = project.write(expanded(folder))
+    following = f"cd {shlex.quote(str(expanded(folder)))} && envlab score recipe.toml --held-out"
+    text = f"Wrote {', '.join(names)} to {folder}.\nNext: {following}"
+    show({"folder": str(folder), "files": names, "next": following}, as_json, text)

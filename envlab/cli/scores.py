@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from envlab.cli.common import Changes, Data, Json, Policy, show, titled, with_policy
-from envlab.cli.sessions import TARGET, Db, locate, opened, unattended
+from envlab.cli.common import Changes, Data, Hours, Json, Policy, show, titled, with_policy
+from envlab.cli.sessions import TARGET, Db, locate, opened, timed, unattended
 
 
 def score(
@@ -18,6 +18,7 @@ def score(
     policy: Policy = None,
     data: Data = None,
     changes: Changes = None,
+    hours: Hours = None,
     as_json: Json = False,
 ) -> None:
     """Play the bare tasks, and give the policy's success and its weaknesses."""
@@ -30,7 +31,8 @@ def score(
         unattended(session, only_reads=True) as scheduler,
     ):
         scheduler.score(held_out)
-        scheduler.play_score()
+        with timed(scheduler, hours):
+            scheduler.play_score()
         found = measurement(session.db, held_out)
     text = [scores.headline(found), *titled(scores.sections(found))]
     text.append(f"See the episodes with: envlab open {session.path}, then 8")

@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from envlab.cli.common import (
+    OUT_OF_TIME,
     Changes,
     Data,
+    Hours,
     Json,
     Policy,
     counting,
@@ -23,11 +25,13 @@ from envlab.cli.common import (
     recipe_of,
     say,
     say_warning,
+    seconds_left,
     show,
     stored_recipe_of,
     table,
     with_policy,
 )
+from envlab.cli.teacher import Teacher, with_teacher
 from envlab.core.errors import InputError
 from envlab.core.paths import expanded
 from envlab.core.remaining import remaining
@@ -59,12 +63,14 @@ def open_lab(
     policy: Policy = None,
     data: Data = None,
     changes: Changes = None,
+    teacher: Teacher = None,
 ) -> None:
     """Open the lab. If a run holds the session, attach to it."""
     from envlab.core.threads import in_background
     from envlab.service.client import Client
 
-    client = Client(*locate(target, db, data, with_policy(changes, policy))) if target else None
+    changes = with_teacher(with_policy(changes, policy), teacher)
+    client = Client(*locate(target, db, data, changes)) if target else None
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise InputError("The lab needs a terminal. `envlab run` works without one.")
     opening = client and in_background(client.connect)  # the two processes load side by side
@@ -88,15 +94,18 @@ def run(
     policy: Policy = None,
     data: Data = None,
     changes: Changes = None,
+    teacher: Teacher = None,
+    hours: Hours = None,
     as_json: Json = False,
 ) -> None:
     """Run the rigger without a screen. The same --db again goes on where it stopped."""
-    located = locate(target, db, data, with_policy(changes, policy))
+    located = locate(target, db, data, with_teacher(with_policy(changes, policy), teacher))
     with (
         opened(*located, prepare=lambda session: session.resume_for_review()) as session,
         unattended(session) as scheduler,
     ):
-        finish(scheduler, approve)
+        with timed(scheduler, hours):
+            finish(scheduler, approve)
         summary = session.summary()
     text = (
         "{done} of {iterations} iterations done, {episodes} episodes ({errors} errors). "
@@ -177,6 +186,15 @@ def unattended(session: "OpenSession", only_reads: bool = False) -> "Iterator[Sc
     except Exception:
         logging.getLogger(__name__).exception("The run stopped")
         raise
+
+
+@contextmanager
+def timed(scheduler: "Scheduler", hours: float | None) -> Iterator[None]:
+    """End the block's work when `--hours` are up, and say so."""
+    with scheduler.within(seconds_left(hours)):
+        yield
+    if scheduler.is_out_of_time:
+        say(OUT_OF_TIME)
 
 
 def finish(scheduler: "Scheduler", approve: Approve) -> None:

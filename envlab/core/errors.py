@@ -11,6 +11,10 @@ class InputError(EnvlabError):
     """Something that the user gave or lacks. The message names the cause and the cure."""
 
 
+class ToolError(Exception):
+    """A tool refuses a call. The agent reads the message, and goes on."""
+
+
 class Fault(EnvlabError):
     """Ends an episode as an `error`, which is not a loss."""
 

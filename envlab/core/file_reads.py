@@ -86,6 +86,17 @@ class FileReads:
         return Path(path).stat().st_mtime <= self.began
 
 
+@contextmanager
+def unwatched() -> Iterator[None]:
+    """Note nothing that this thread opens during the block."""
+    outer = getattr(_thread, "noting", None)
+    _thread.noting = None
+    try:
+        yield
+    finally:
+        _thread.noting = outer
+
+
 @cache
 def _install_hook() -> None:
     sys.addaudithook(_note)

@@ -59,17 +59,21 @@ def load(address: str) -> type[Environment]:
         reads = FileReads(Path(address).parent)
         with reads.watching(in_play=False):
             names = local_code.run(Path(address), "user_adapter")
-    found = [
+    found = {
         value
         for value in names.values()
         if inspect.isclass(value)
         and issubclass(value, Environment)
         and value.__module__ == "user_adapter"
-    ]
+    }
     if len(found) != 1:
-        raise InputError(f"{address} must define one subclass of Environment, not {len(found)}.")
-    _reads[found[0]] = reads
-    return found[0]
+        raise InputError(
+            f"{address} must define one subclass of Environment, not {len(found)}. "
+            "`Name = envlab.from_tools(...)` defines one."
+        )
+    [adapter] = found
+    _reads[adapter] = reads
+    return adapter
 
 
 def create(adapter: type[Environment], data: str | None, options: dict[str, Any]) -> Environment:

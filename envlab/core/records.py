@@ -5,6 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 State = dict[str, Any]
+Schema = dict[str, Any]  # a JSON schema
+ParameterType = Literal["string", "integer", "number", "boolean", "array", "object", "any"]
+PYTHON_TYPES: dict[str, tuple[type, ...]] = {
+    "string": (str,),
+    "integer": (int,),
+    "number": (int, float),
+    "boolean": (bool,),
+    "array": (list, tuple),
+    "object": (dict,),
+}
 
 
 @dataclass(frozen=True)
@@ -47,6 +57,7 @@ class Evaluation:
     success: bool
     score: float
     metrics: dict[str, Any] = field(default_factory=dict)
+    reason: str = ""  # why it is no success, in a few words that all such losses share
 
 
 @dataclass(frozen=True)
@@ -71,14 +82,30 @@ class Task:
 @dataclass(frozen=True)
 class Parameter:
     name: str
-    type: Literal["string", "integer", "number", "boolean"] = "string"
+    type: ParameterType = "string"
     choices: tuple[Any, ...] = ()
     required: bool = True
+    description: str = ""
+    # The rest of its JSON schema, such as `minimum`, `items` or `properties`.
+    schema: Schema = field(default_factory=dict, hash=False)
+
+    def __str__(self) -> str:
+        return f"{self.name}: {json.dumps(self.whole_schema, ensure_ascii=False)}"
+
+    @property
+    def whole_schema(self) -> Schema:
+        whole: Schema = {} if self.type == "any" else {"type": self.type}
+        if self.description:
+            whole["description"] = self.description
+        if self.choices:
+            whole["enum"] = list(self.choices)
+        return whole | self.schema
 
     def accepts(self, value: Any) -> bool:
         """Return whether a value has the right type and is among the choices."""
-        types = {"string": [str], "integer": [int], "number": [int, float], "boolean": [bool]}
-        fits = type(value) in types[self.type]  # type: ignore[operator]
+        if value is None and self.schema.get("default", "") is None:
+            return True
+        fits = self.type == "any" or type(value) in PYTHON_TYPES[self.type]
         return fits and (not self.choices or value in self.choices)
 
 
@@ -91,6 +118,15 @@ class Tool:
     def __str__(self) -> str:
         shown = (f"{p.name}: {'|'.join(map(str, p.choices)) or p.type}" for p in self.parameters)
         return f"{self.name}({', '.join(shown)})"
+
+
+# Where a benchmark has this tool, a model that answers in words has called it.
+REPLY = Tool("reply", "Answer the user in words.", (Parameter("text"),))
+
+
+def reply(text: str) -> Action:
+    """Return the action of an answer in words."""
+    return Action(REPLY.name, {"text": text})
 
 
 @dataclass(frozen=True)
@@ -108,6 +144,8 @@ class About:
     refusal: str = ""  # its answer to any action that it refuses, if that is always the same
     clean_reset: bool = False  # `reset` restores everything, files too, so a container is reused
     joined: tuple[str, ...] = ()  # lists in the state that upstream, so a `_Rules`, has as one text
+    simulated: bool = False  # steps are cheap and touch nothing real, even if not deterministic
+    shared_files: bool = False  # the files that it reads count for all tasks, beside fingerprints
 
 
 def ordered(action: Action, tools: list[Tool]) -> Action:

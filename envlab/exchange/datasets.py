@@ -8,7 +8,7 @@ from typing import Any
 
 from envlab import store
 from envlab.exchange.written import Written, write_lines
-from envlab.llm.messages import Message, exchange, message
+from envlab.llm.messages import Message, message, retold
 from envlab.llm.reply import Chat
 from envlab.rollout.prompt import action_text
 from envlab.store import Reader
@@ -81,14 +81,18 @@ def _chats(episode: Transcript, briefing: Briefing | None) -> list[StoredChat]:
     if episode.chats:
         return episode.chats
     messages = [{**turn} for turn in _retold(episode, briefing)]
-    retold = Chat(messages, briefing.tools if briefing else [])
-    return [StoredChat(episode=0, n=len(episode.steps), chat=retold)]
+    chat = Chat(messages, briefing.tools if briefing else [])
+    return [StoredChat(episode=0, n=len(episode.steps), chat=chat)]
 
 
 def _retold(episode: Transcript, briefing: Briefing | None) -> list[Message]:
     if briefing and briefing.tools:
         steps = enumerate(episode.steps)
-        calls = [message for n, step in steps for message in exchange(n, step.sent, step.shown)]
+        calls = [
+            message
+            for n, step in steps
+            for message in retold(n, step.sent, step.shown, words=briefing.words)
+        ]
         return [message("system", briefing.plain), message("user", episode.first), *calls[:-1]]
     free = any(map(_written_as_json, episode.steps))
     system = briefing and (briefing.with_tools if free else briefing.plain)

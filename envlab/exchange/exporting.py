@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from envlab.core.errors import InputError
-from envlab.exchange import datasets, episodes, receipts, report, skills, stacks
+from envlab.exchange import datasets, episodes, model, receipts, report, skills, stacks
 from envlab.exchange.written import Written
 from envlab.store import Reader
 
@@ -20,7 +20,10 @@ FORMATS: dict[str, Callable[[Reader, Path], Written]] = {
     "chat": datasets.chat,
     "preference": datasets.preference,
     "html": report.html,
+    "model": model.folder,
 }
+# These raise `InputError` if a format's files would replace the user's own.
+GUARDS: dict[str, Callable[[Path], None]] = {"model": model.require_replaceable}
 
 
 def format_of(out: Path, given: str | None) -> str:
@@ -41,6 +44,8 @@ def export(read: Reader, session: Path, out: Path, format: str) -> Written:
                 raise InputError(f"{out} is the session itself. Export to another file.")
         if out.exists() and not (out.is_file() or out.is_dir()):
             raise InputError(f"{out} is no file or folder.")
+        if format in GUARDS:
+            GUARDS[format](out)
         out.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".envlab-", dir=out.parent) as scratch:
             draft = Path(scratch, "draft")
@@ -59,9 +64,10 @@ def export(read: Reader, session: Path, out: Path, format: str) -> Written:
 
 def _update_folder(read: Reader, draft: Path, out: Path) -> list[str]:
     """Move a draft's files into a folder, and return what became of earlier exports there."""
-    for file in list(draft.iterdir()):
-        out.mkdir(exist_ok=True)
-        file.replace(out / file.name)
+    for file in sorted(filter(Path.is_file, draft.rglob("*"))):
+        target = out / file.relative_to(draft)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        file.replace(target)
     return stacks.remove_withdrawn(read, out) if out.is_dir() else []
 
 

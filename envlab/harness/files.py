@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -45,12 +45,23 @@ def read_json(path: Path) -> Any:
     return parse_json(read_text(path), path)
 
 
-def parse_json(text: str, where: object) -> Any:
+def json_lines(path: Path, limit: int) -> Iterator[tuple[str, Any]]:
+    """Yield each value of a JSONL file, with its place for messages, or raise `InputError`."""
+    text = read_text(path, limit)
+    if text.lstrip().startswith("[") or text.lstrip().startswith("{\n"):
+        raise InputError(f"{path} is JSON, not JSONL. Write each object on a line of its own.")
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip():
+            where = f"{path}, line {number}"
+            yield where, parse_json(line, where)
+
+
+def parse_json(text: str, where: object, *, finite: bool = False) -> Any:
     """Parse JSON of at most 200 levels, so that the value can still be copied."""
     if not text.strip():
         raise InputError(f"{where} is empty.")
     try:
-        return from_json(text.encode())
+        return from_json(text.encode(), allow_inf_nan=not finite)
     except ValueError as error:
         said = str(error) if "\n" in text else str(error).replace("line 1 ", "")
         raise InputError(f"{where} is not valid JSON: {said}.") from error

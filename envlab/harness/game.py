@@ -15,6 +15,7 @@ from envlab.harness.stack import Chain, Component, Contract, Stack, Stage
 from envlab.harness.stage import StageLayer
 
 Outcome = Literal["won", "lost", "truncated", "error"]
+MAX_REASON = 200  # characters
 MAX_EPISODE = 250_000_000  # characters. An episode is stored in one transaction
 
 
@@ -31,6 +32,7 @@ class Episode:
     error_source: str | None = None
     error_code: str | None = None
     error: str | None = None
+    reason: str | None = None  # why it was not won, if the verifier says so
 
     @property
     def sent(self) -> list[Action]:
@@ -119,6 +121,8 @@ class Game:
             episode.outcome = "truncated"
         episode.score = sum(evaluation.score for evaluation in evaluations) / len(evaluations)
         episode.metrics = [evaluation.metrics for evaluation in evaluations]
+        reasons = (evaluation.reason for evaluation in evaluations if not evaluation.success)
+        episode.reason = " ".join(next(reasons, "").split())[:MAX_REASON] or None
         episode.legs = self.top.legs()
         return episode
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from envlab.core.environment import Environment
-from envlab.core.records import About, Action, Evaluation, Observation, State, Tool, misuse, ordered
+from envlab.core.records import About, Action, Evaluation, Observation, State, Tool, ordered
+from envlab.harness import arguments
 from envlab.harness.snapshots import Snapshots
 from envlab.harness.stack import Stack
 
@@ -124,14 +125,15 @@ class Bare(Layer):
         return Start(observation, observation)
 
     def step(self, action: Action) -> Step:
-        if problem := misuse(action, self.tools):
+        ran = arguments.decoded(action, self.tools)
+        if problem := arguments.refusal(ran, self.tools):
             answer = Observation(problem)
             return Step(action, None, answer, answer, refused=True)
-        result = self.env.step(action)
-        self.leg.actions.append(action)
+        result = self.env.step(ran)
+        self.leg.actions.append(ran)
         made = result.observation
         outcome = result.refused, result.reward, result.terminated
-        return Step(action, action, made, made, None, *outcome, truncated=result.truncated)
+        return Step(action, ran, made, made, None, *outcome, truncated=result.truncated)
 
     def observe(self) -> Start:
         observation = self.env.observe()

@@ -36,7 +36,7 @@ class WeightLearner(Learner):
     def require_trainable(self) -> None:
         """Raise `InputError` if this policy cannot be trained here."""
         policy = self.experiment.policy
-        if not all(map(find_spec, ("torch", "transformers", "peft"))):
+        if not all(map(find_spec, ("torch", "transformers", "accelerate"))):
             raise missing_extra("Training", "train")
         if policy.function:
             raise InputError('A function cannot be trained. It can learn with learn.by = "skills".')
@@ -47,6 +47,7 @@ class WeightLearner(Learner):
 
     def lora(self, models: Models, earlier: str | None) -> "LoraModel":
         """Load the model, with the LoRA `earlier`, or else the recipe's, or else a new one."""
+        from envlab.llm import peft_folder
         from envlab.lora.model import LoraModel
 
         experiment = self.experiment
@@ -54,5 +55,5 @@ class WeightLearner(Learner):
         weights = pull.unquantised(experiment.policy.model, lambda *progress: None)
         lora = LoraModel(weights, experiment.policy, experiment.train, experiment.seed)
         if path := earlier or experiment.policy.lora:
-            lora.load(Path(path))
+            lora.load(peft_folder.as_gguf(Path(path), experiment.policy.model))
         return lora

@@ -11,14 +11,15 @@ from typing import Any
 from envlab.core.errors import ModelError
 from envlab.core.records import Action, Parameter, Tool
 from envlab.llm.escapes import Escapes
+from envlab.llm.notation import INTEGER, NUMBER, Notation
 from envlab.llm.template import MARK
 
 Write = Callable[[Action], str]  # a call as the model's template writes it
 Split = Callable[[str], list[str | int]]  # a text as its special tokens and what lies between
 SAMPLE = re.compile(r"SampleValue(\d\d)|73519(\d\d)")
-INTEGER = r"-?(?:0|[1-9][0-9]{0,17})"
-NUMBER = INTEGER + r"(?:\.[0-9]{1,17})?(?:[eE][-+]?[0-9]{1,2})?"
 QUOTES = ("'", '"', "`")
+BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
+EMPTY = {"string": "", "array": "[]", "object": "{}"}
 MOST_OPTIONAL = 5  # beyond that, a call has none, one or all of them
 
 
@@ -30,6 +31,11 @@ class Argument:
     after: str
     choices: dict[str, Any]  # by their spelling
     escapes: Escapes
+    notation: Notation
+
+    @property
+    def is_structured(self) -> bool:
+        return self.parameter.type in ("array", "object", "any") and not self.choices
 
     @property
     def is_raw_text(self) -> bool:
@@ -56,9 +62,21 @@ class Argument:
 
     @property
     def shortest(self) -> str:
-        return next(iter(self.choices), "" if self.parameter.type == "string" else "0")
+        return next(iter(self.choices), EMPTY.get(self.parameter.type, "0"))
 
-    def value(self, text: str) -> Any:
+    def read(self, text: str, start: int) -> tuple[Any, int]:
+        """Return its value at `start`, and where the text after it ends, or raise `ValueError`."""
+        if self.is_structured:
+            value, end = self.notation.read(text, start)
+            if text.startswith(self.after, end):
+                return value, end + len(self.after)
+        else:
+            pattern = re.compile(f"({self.pattern}){re.escape(self.after)}", re.DOTALL)
+            if found := pattern.match(text, start):
+                return self._value(found[1]), found.end()
+        raise ValueError(f"no value of {self.parameter.name}")
+
+    def _value(self, text: str) -> Any:
         if self.choices:
             return self.choices[text]
         if self.parameter.type == "string":
@@ -74,16 +92,22 @@ class Form:
     opening: str
     arguments: list[Argument]
 
-    def read(self, text: str) -> Action | None:
-        rest = "".join(
-            f"({argument.pattern}){re.escape(argument.after)}" for argument in self.arguments
-        )
-        if not (found := re.fullmatch(re.escape(self.opening) + rest, text, re.DOTALL)):
+    def read(self, text: str, start: int) -> tuple[Action, int] | None:
+        """Return the action of a call that begins at `start`, and where it ends."""
+        if not text.startswith(self.opening, start):
             return None
-        given = zip(self.arguments, found.groups(), strict=True)
-        return Action(
-            self.tool, {argument.parameter.name: argument.value(value) for argument, value in given}
-        )
+        end = start + len(self.opening)
+        kwargs = {}
+        for argument in self.arguments:
+            try:
+                kwargs[argument.parameter.name], end = argument.read(text, end)
+            except (ValueError, RecursionError):
+                return None
+        return Action(self.tool, kwargs), end
+
+    def read_whole(self, text: str) -> Action | None:
+        found = self.read(text, 0)
+        return found[0] if found and found[1] == len(text) else None
 
     def endings(self) -> Iterator[str]:
         """Yield the shortest way on from the end of each value."""
@@ -96,6 +120,7 @@ class Calls:
         self._write = write
         self._split = split
         self._escapes = Escapes.of(lambda text: write(Action("tool", {"text": text})))
+        self._notation = Notation.of(lambda value: write(Action("tool", {"value": value})))
         self.forms = [self._form(tool.name, given) for tool in tools for given in _subsets(tool)]
 
     @cached_property
@@ -106,15 +131,29 @@ class Calls:
             " ".join([self._fixed(form.opening), *(self._rule(a, rules) for a in form.arguments)])
             for form in self.forms
         ]
+        if any(argument.is_structured for form in self.forms for argument in form.arguments):
+            rules[""] = self._notation.rules(self._fixed)
         return "start: " + "\n  | ".join(forms) + "\n" + "\n".join(rules.values())
 
     def read(self, text: str) -> Action | None:
         """Return the action of a whole call."""
-        return next(filter(None, (form.read(text) for form in self.forms)), None)
+        return next(filter(None, (form.read_whole(text) for form in self.forms)), None)
+
+    def find(self, text: str) -> Action | None:
+        """Return the action of the first call anywhere in a text."""
+        calls = [
+            (opening.start(), found[0])
+            for form in self.forms
+            for opening in re.finditer(re.escape(form.opening), text)
+            if (found := form.read(text, opening.start()))
+        ]
+        return min(calls, key=lambda call: call[0])[1] if calls else None
 
     def ending(self, text: str) -> str | None:
         """Return the shortest text that completes a call, if it stands at the end of a value."""
-        endings = (end for form in self.forms for end in form.endings() if form.read(text + end))
+        endings = (
+            end for form in self.forms for end in form.endings() if form.read_whole(text + end)
+        )
         return min(endings, key=len, default=None)
 
     def _form(self, tool: str, given: list[Parameter]) -> Form:
@@ -133,7 +172,9 @@ class Calls:
 
     def _argument(self, parameter: Parameter, after: str) -> Argument:
         values = parameter.choices or ((True, False) if parameter.type == "boolean" else ())
-        return Argument(parameter, after, {self._spelled(v): v for v in values}, self._escapes)
+        return Argument(
+            parameter, after, {self._spelled(v): v for v in values}, self._escapes, self._notation
+        )
 
     def _spelled(self, value: Any) -> str:
         if isinstance(value, str):
@@ -153,6 +194,11 @@ class Calls:
         if argument.choices:
             options = (self._fixed(choice + argument.after) for choice in argument.choices)
             return f"({' | '.join(options)})"
+        parameter = argument.parameter
+        if argument.is_structured or BOUNDS & set(parameter.schema):
+            name = f"value{len(rules)}"
+            rules[name] = f"{name}: {self._notation.rule(parameter.whole_schema)}"
+            return f"{name} {self._fixed(argument.after)}"
         if not argument.is_raw_text:
             # The quote belongs to the pattern, since it may also begin an escape, as in SQL.
             quote = argument.after[0] if argument.after.startswith(QUOTES) else ""

@@ -91,6 +91,12 @@ class ChatFormat:
         return found[0] if found else None
 
     @cached_property
+    def end_of_call(self) -> str | None:
+        """The token that ends a call's turn, if the template writes a known one."""
+        found = self._ends.search(self._turn(exchange(0, ACTION, "")[0], [TOOL]))
+        return found[0] if found else None
+
+    @cached_property
     def thinking(self) -> Thinking:
         """The model's own marks, or else `<think>` and `</think>`."""
         samples = [(message("assistant", ANSWER), list[Tool](), self.lead + ANSWER)]

@@ -1,14 +1,12 @@
 """A server's chat completion, and the reply in it, wherever the server has put that."""
 
 import json
-import re
-from collections.abc import Iterator
-from contextlib import suppress
 from typing import Annotated, Any
 
 import jsonschema
 from pydantic import BaseModel, BeforeValidator, Field
 
+from envlab.llm.json_calls import objects
 from envlab.llm.model import THINK_CLOSE, THINK_OPEN, Request
 
 
@@ -83,6 +81,10 @@ class Completion(BaseModel):
         kwargs = json.loads(given) if isinstance(given, str) else given
         return {"name": calls[0].function.name, "kwargs": kwargs}
 
+    @property
+    def calls_a_tool(self) -> bool:
+        return bool(self.choices[0].message.tool_calls)
+
     def text(self, request: Request) -> str:
         """Return a reply of free text, or raise `ValueError`."""
         written = self._after_thought()
@@ -97,7 +99,7 @@ class Completion(BaseModel):
         try:
             values = [json.loads(self._written)]  # first, since its strings may hold any mark
         except ValueError:  # some servers file the whole reply as reasoning
-            values = list(_objects(self._after_thought().strip() or self.raw))
+            values = list(objects(self._after_thought().strip() or self.raw))
         fitting = list(filter(jsonschema.Draft202012Validator(schema).is_valid, values))
         if not fitting:
             written = self.raw or self.choices[0].message.refusal
@@ -115,13 +117,3 @@ class Completion(BaseModel):
         if unfinished and self.choices[0].finish_reason == "length":
             raise ValueError("thinking took all of its tokens")
         return written
-
-
-def _objects(text: str) -> Iterator[Any]:
-    end = 0
-    decoder = json.JSONDecoder()
-    for opening in re.finditer(r'\{\s*"', text):
-        if opening.start() >= end:
-            with suppress(ValueError):
-                value, end = decoder.raw_decode(text, opening.start())
-                yield value

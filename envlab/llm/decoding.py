@@ -11,11 +11,13 @@ from llguidance import LLMatcher
 from numpy.typing import NDArray
 
 from envlab.core.errors import ModelError
-from envlab.core.records import Action, ordered
+from envlab.core.records import REPLY, Action, ordered, reply
 from envlab.llm.chat_format import ACTION, Thinking
+from envlab.llm.json_calls import first_call
 from envlab.llm.messages import as_json
 from envlab.llm.model import THINK_CLOSE, THINK_OPEN, Overflow, Request
 from envlab.llm.native import Logits
+from envlab.llm.notation import layout
 from envlab.llm.reply import Choice, Trace
 from envlab.llm.sampling import Sampling, TokenMask, Tokens
 from envlab.llm.vocabulary import Vocabulary
@@ -53,7 +55,7 @@ class Decoding:
         if self.chat:
             cue = vocabulary.following(vocabulary.format.cue(think, bool(request.tools)), True)
         self.ends = vocabulary.ends
-        if self.chat and not request.tools:
+        if self.chat and (request.words or not request.tools):
             self.ends = self.ends | {vocabulary.end_of_turn}
         self.settled = self.start - max(1, len(cue))  # the tokens that the next turn will repeat
         rng = np.random.default_rng(request.seed)
@@ -68,10 +70,10 @@ class Decoding:
         yield from self._think()
         if self.chat and not request.tools:
             self._force(self.vocabulary.format.lead)
-        if request.dictated is not None and request.among and request.choices:
-            return self._dictate_choice(request.dictated)
         if request.dictated is not None:
             return self._dictate(request.dictated)
+        if not request.constrained:
+            return (yield from self._unconstrained())
         if request.choices:
             return (yield from self._choose(request.choices))
         if request.tools:
@@ -91,32 +93,47 @@ class Decoding:
         return Trace(self.tokens, self.choices) if self.request.traced else None
 
     def _dictate(self, text: str) -> str:
-        """Write a given reply, and trace each token as a free choice."""
+        """Write a given reply up to the end of its turn, and trace each token."""
         tokens = self._spelled(text)
-        if not (self.request.choices or self.request.tools):  # JSON ends by itself
-            tokens = tokens[: -len(self._spelled(""))]
-        anything = bytes(np.packbits(np.ones(self.vocabulary.size, bool)))
+        if self.request.tools and not self._words_of(text):
+            tokens += (self.vocabulary.end_of_call,)
         for token in tokens:
-            self.choices.append(Choice(len(self.tokens), token, anything))
+            self.choices.append(Choice(len(self.tokens), token))
             self._write([token])
         return text
 
-    def _dictate_choice(self, text: str) -> str:
-        """Write one of the choices, and trace the tokens at which `_choose` would sample."""
-        paths = {self._spelled(choice) for choice in (*self.request.choices, text)}
-        for depth, token in enumerate(self._spelled(text)):
-            allowed = np.zeros(self.vocabulary.size, bool)
-            allowed[[path[depth] for path in paths if path[depth:]]] = True
-            if allowed.sum() > 1:
-                self.choices.append(Choice(len(self.tokens), token, bytes(np.packbits(allowed))))
-            paths = {path for path in paths if path[depth : depth + 1] == (token,)}
+    def _words_of(self, text: str) -> tuple[int, ...]:
+        """Return the tokens of an action that is an answer in words, and none for a call."""
+        action = Action(**json.loads(text))
+        if not (self.request.words and action.name == REPLY.name):
+            return ()
+        vocabulary = self.vocabulary
+        said = vocabulary.format.lead + vocabulary.inert(action.kwargs["text"])
+        return (*vocabulary.following(said, True), vocabulary.end_of_turn)
+
+    def _unconstrained(self) -> Decoder[str]:
+        """Write any tokens to the end of the turn, and read a call from them as a server would."""
+        request = self.request
+        begun = len(self.written)
+        ends = self.ends | {self.vocabulary.end_of_call} if request.tools else self.ends
+        for _ in range(request.max_tokens):
+            token = self._sample((yield self._ask()), None)
+            if token in ends:
+                break
             self._write([token])
-        return text
+            if not self.chat and b"\n" in self.written[begun:]:
+                break
+        text = self.written[begun:].decode(errors="replace")
+        if not request.tools:
+            return text.strip() if self.chat else text.partition("\n")[0].strip()
+        call = self.vocabulary.calls(request.tools).find(text) or first_call(text)
+        words = text.removeprefix(self.vocabulary.format.lead).strip()
+        return as_json(ordered(call, list(request.tools)) if call else reply(words))
 
     def _spelled(self, text: str) -> tuple[int, ...]:
         """Return an action's tokens. The closing one tells `x 1` from `x 10`."""
         if self.request.tools:
-            return self.vocabulary.call(Action(**json.loads(text)))
+            return self._words_of(text) or self.vocabulary.call(Action(**json.loads(text)))
         following = self.vocabulary.following
         words = following(text if self.chat else f" {text}") if text else ()
         return (*words, *((self.vocabulary.end_of_turn,) if self.chat else following("\n")))
@@ -174,25 +191,57 @@ class Decoding:
         )
 
         def closer(text: str, allowed: NDArray[np.bool_]) -> Sequence[int]:
-            return self.vocabulary.following(calls.ending(text) or "", True)
+            ending = calls.ending(text)
+            if ending is None:
+                return self.vocabulary.closer(allowed)
+            return self.vocabulary.following(ending, True)
 
-        text = yield from self._constrained(LLMatcher.grammar_from_lark(calls.grammar), closer)
+        matcher = self.vocabulary.matcher(LLMatcher.grammar_from_lark(calls.grammar))
+        begun = len(self.written)
+        if request.words and not (yield from self._begins_a_call(matcher)):
+            if self.tokens[-1] not in self.ends:
+                yield from self._free(request.max_tokens, None, self.ends)
+            words = self.written[begun:].decode(errors="replace")
+            return as_json(reply(words.removeprefix(self.vocabulary.format.lead).strip()))
+        yield from self._constrained(matcher, closer, begun)
+        text = self.written[begun:].decode(errors="replace")
         if not (action := calls.read(text)):
             raise ModelError(f"The tool call cannot be read: {text[:200]!r}")
         return as_json(ordered(action, list(self.request.tools)))
 
+    def _begins_a_call(self, matcher: LLMatcher) -> Decoder[bool]:
+        """Write up to the token that tells a call from words. `matcher` follows a call."""
+        vocabulary = self.vocabulary
+        lead = list(vocabulary.following(vocabulary.format.lead, True))
+        shared = matcher.try_consume_tokens(lead) if lead else 0
+        self._write(lead[:shared])
+        of_calls = vocabulary.grammar_mask(matcher.compute_bitmask()).allowed
+        allowed = of_calls.copy()
+        if lead[shared:]:
+            allowed[lead[shared]] = True
+        else:
+            allowed |= vocabulary.text_mask(frozenset(self.ends)).allowed
+        token = yield from self._sample_masked(TokenMask(allowed))
+        self._write([token])
+        if of_calls[token]:
+            matcher.consume_token(token)
+            return True
+        self._write(lead[shared + 1 :])
+        return False
+
     def _json(self, schema: dict[str, Any]) -> Decoder[str]:
         self._force("" if self.chat else " ")
-        layout = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
-        grammar = LLMatcher.grammar_from_json_schema(json.dumps(schema), overrides=layout)  # type: ignore[arg-type]
-        closer = self.vocabulary.closer
-        return (yield from self._constrained(grammar, lambda text, allowed: closer(allowed)))
-
-    def _constrained(self, grammar: str, closer: Closer) -> Decoder[str]:
-        """Write a text of the grammar. Past `max_tokens`, `closer` steers it to its end."""
-        begun = len(self.written)
-        first = len(self.tokens)
+        grammar = LLMatcher.grammar_from_json_schema(json.dumps(schema), overrides=layout())  # type: ignore[arg-type]
         matcher = self.vocabulary.matcher(grammar)
+        begun = len(self.written)
+        yield from self._constrained(
+            matcher, lambda _, allowed: self.vocabulary.closer(allowed), begun
+        )
+        return self.written[begun:].decode(errors="replace")
+
+    def _constrained(self, matcher: LLMatcher, closer: Closer, begun: int) -> Decoder[None]:
+        """Finish a text of a grammar. Past `max_tokens`, `closer` steers it to its end."""
+        first = len(self.tokens)
         while not (matcher.is_accepting() or matcher.is_error()):
             over = len(self.tokens) - first - self.request.max_tokens
             if over > CLOSING_TOKENS:
@@ -210,7 +259,6 @@ class Decoding:
             self._write(tokens)
         if matcher.is_error():
             raise ModelError(f"The reply's grammar failed: {matcher.get_error()[:200]}")
-        return self.written[begun:].decode(errors="replace")
 
     def _ask(self, among: tuple[int, ...] | None = None) -> Ask:
         if len(self.tokens) >= self.context:

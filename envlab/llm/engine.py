@@ -13,7 +13,7 @@ from pathlib import Path
 from cachetools import LRUCache
 
 from envlab.core.errors import Cancelled, InputError, ModelError
-from envlab.llm import devices, files, memory
+from envlab.llm import devices, files, memory, peft_folder
 from envlab.llm.decoding import Ask, Decoder, Decoding
 from envlab.llm.memory import Layout
 from envlab.llm.messages import declaration
@@ -79,7 +79,8 @@ class Engine:
             self.vocabulary = Vocabulary(self.weights, template)
         if settings.lora:
             try:
-                self.native.attach(self.weights, Path(settings.lora))
+                lora = peft_folder.as_gguf(Path(settings.lora), settings.model)
+                self.native.attach(self.weights, lora)
             except InputError:
                 self._free()
                 raise
@@ -104,6 +105,13 @@ class Engine:
 
     @property
     def calls_tools(self) -> bool:
+        with self._lock:
+            if not self._open:
+                raise Cancelled
+            return self.vocabulary.own_format.calls_tools
+
+    @property
+    def takes_tools(self) -> bool:
         with self._lock:
             if not self._open:
                 raise Cancelled

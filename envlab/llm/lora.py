@@ -38,31 +38,33 @@ def write(path: Path, tensors: Tensors, alpha: float, places: Places, base: Path
 
 
 def read(path: Path, like: Tensors, alpha: float, places: Places) -> Tensors:
-    """Return the file's tensors, which must have the names and shapes of `like`."""
-    reader = _reader(path)
-    stored = {tensor.name: tensor.data for tensor in reader.tensors}
+    """Return the file's tensors, which must have the shapes of `like`. The rest come from that."""
+    stored, scale = halves(path)
     shapes = {name: like[source][rows].shape for name, source, rows in _placed(places)}
-    scale = reader.fields[gguf.Keys.Adapter.LORA_ALPHA].contents()
-    if scale != alpha or shapes != {name: data.shape for name, data in stored.items()}:
+    if scale != alpha or any(shapes.get(name) != data.shape for name, data in stored.items()):
         raise InputError(
             f"{path.name} was not trained by envlab with this train.rank and train.layers."
         )
-    found = {source: np.zeros_like(tensor) for source, tensor in like.items()}
+    found = {source: tensor.copy() for source, tensor in like.items()}
     for name, source, rows in _placed(places):
-        found[source][rows] = stored[name]
+        if name in stored:
+            found[source][rows] = stored[name]
     return found
+
+
+def halves(path: Path) -> tuple[dict[str, NDArray[np.float32]], float]:
+    """Return a LoRA's tensors by llama.cpp's names, and its alpha."""
+    reader = _reader(path)
+    tensors = {
+        tensor.name: gguf.dequantize(tensor.data, tensor.tensor_type) for tensor in reader.tensors
+    }
+    return tensors, float(reader.fields[gguf.Keys.Adapter.LORA_ALPHA].contents())
 
 
 def check(path: Path, base: Path) -> None:
     """Raise `InputError` if the file is no LoRA, or names another base model."""
     if not path.exists():
         raise InputError(f"The LoRA {path} does not exist.")
-    if path.is_dir() or path.suffix == ".safetensors":
-        raise InputError(
-            f"`lora` takes a GGUF file, and {path} is none. Merge a PEFT adapter into its model "
-            "and name that folder under `model`, or make a GGUF of it with llama.cpp's "
-            "convert_lora_to_gguf.py."
-        )
     fields = _reader(path).fields
     if gguf.Keys.Adapter.TYPE not in fields:
         raise InputError(f"{path} is not a LoRA. Name a model under `model`, not under `lora`.")
@@ -74,6 +76,11 @@ def check(path: Path, base: Path) -> None:
             f"{path.name} was trained on another model than {base.name}. "
             "Name that model under `model`."
         )
+
+
+def peft_name(module: str, half: str) -> str:
+    """Return PEFT's name for the half `A` or `B` of a module's LoRA."""
+    return f"base_model.model.{module}.lora_{half}.weight"
 
 
 def fingerprint(model: Path) -> str:
@@ -112,8 +119,8 @@ def _reader(path: Path) -> gguf.GGUFReader:
 def _placed(places: Places) -> Iterator[tuple[str, str, slice | list[int]]]:
     """Yield each tensor's name in llama.cpp and in PEFT, and which of PEFT's rows it holds."""
     for name, place in places.items():
-        yield f"{name}.lora_a", f"base_model.model.{place.module}.lora_A.weight", slice(None)
-        yield f"{name}.lora_b", f"base_model.model.{place.module}.lora_B.weight", place.rows
+        yield f"{name}.lora_a", peft_name(place.module, "A"), slice(None)
+        yield f"{name}.lora_b", peft_name(place.module, "B"), place.rows
 
 
 def _architecture(model: Path) -> str:

@@ -1,9 +1,10 @@
 """A chat in OpenAI's form, which templates and servers both read."""
 
 import json
+from collections.abc import Iterable
 from typing import Any, NotRequired, TypedDict
 
-from envlab.core.records import Action, Tool
+from envlab.core.records import REPLY, Action, Tool
 
 
 class Function(TypedDict):
@@ -41,6 +42,15 @@ def exchange(number: int, action: Action, result: str, thought: str = "") -> lis
     return [call, {"role": "tool", "content": result, "tool_call_id": key}]
 
 
+def retold(
+    number: int, action: Action, result: str, thought: str = "", *, words: bool
+) -> list[Message]:
+    """Return a step of an agent that calls tools. With `words`, its `reply` is no call."""
+    if words and action.name == REPLY.name and isinstance(action.kwargs.get("text"), str):
+        return [message("assistant", action.kwargs["text"]), message("user", result)]
+    return exchange(number, action, result, thought)
+
+
 def without_system(messages: list[Message]) -> list[Message]:
     """Return a chat whose system message has become the start of the first user message."""
     system, first, *rest = messages
@@ -60,15 +70,20 @@ def record(**fields: Any) -> dict[str, Any]:
 def arguments_schema(tool: Tool) -> dict[str, Any]:
     """Return the JSON schema of a tool's arguments."""
     given = tool.parameters
-    fields = {p.name: {"enum": list(p.choices)} if p.choices else {"type": p.type} for p in given}
+    fields = {p.name: p.whole_schema for p in given}
     return {**record(**fields), "required": [p.name for p in given if p.required]}
 
 
+def declared(tools: Iterable[Tool]) -> tuple[Tool, ...]:
+    """Return the tools that a chat declares. An answer in words needs none."""
+    return tuple(tool for tool in tools if tool != REPLY)
+
+
 def declaration(tool: Tool) -> dict[str, Any]:
-    """Return a tool as a chat declares it. Templates want a type and a description of each part."""
+    """Return a tool as a chat declares it. Templates want a description of each part."""
     schema = arguments_schema(tool)
     for p in tool.parameters:
-        schema["properties"][p.name] |= {"type": p.type, "description": ""}
+        schema["properties"][p.name].setdefault("description", "")
     del schema["additionalProperties"]
     function = {"name": tool.name, "description": tool.description, "parameters": schema}
     return {"type": "function", "function": function}

@@ -13,7 +13,7 @@ from pydantic import Field, model_validator
 from envlab.core.errors import ModelError
 from envlab.core.records import Action, Tool
 from envlab.harness.files import Strict
-from envlab.llm.messages import Message, exchange, message
+from envlab.llm.messages import Message, message, retold
 from envlab.llm.reply import Reply
 from envlab.llm.server_url import ServerUrl
 from envlab.llm.truncation import Truncation
@@ -77,6 +77,8 @@ class Request:
     choices: tuple[str, ...] = ()
     schema: dict[str, Any] | None = None
     tools: tuple[Tool, ...] = ()
+    words: bool = False  # whether it may answer in words instead, which is the action `reply`
+    constrained: bool = True  # if not, it writes freely. Without `tools`, the reply is that text
     withheld: Collection[str] = ()  # tools that stay declared, so that the prompt stays cached
     longest: int | None = None  # tokens in the prompt, past which it is an `Overflow`
     opening: str = ""  # free text starts with this
@@ -90,7 +92,6 @@ class Request:
     traced: bool = False  # whether the reply carries its trace
     keeps_chat: bool = False  # whether it carries its chat
     dictated: str | None = None  # the reply, when only its trace is wanted
-    among: bool = False  # whether that is traced as a choice among `choices`, or as free text
     on_text: Callable[[str], None] | None = None  # sees the reply as it grows; may raise Cancelled
     cancelled: threading.Event = field(default_factory=threading.Event)  # ends a wait for a server
 
@@ -100,11 +101,21 @@ class Request:
         if not self.tools:
             return [*self.prompt, message("assistant", text)]
         earlier_calls = sum("tool_calls" in turn for turn in self.prompt)
-        call, _ = exchange(earlier_calls, Action(**json.loads(text)), "", thought)
+        call, _ = retold(earlier_calls, Action(**json.loads(text)), "", thought, words=self.words)
         return [*self.prompt, call]
 
 
-class Model(Protocol):
+class ToolUser(Protocol):
+    @property
+    def calls_tools(self) -> bool:
+        """Whether its template has a form for tool calls."""
+
+    @property
+    def takes_tools(self) -> bool:
+        """Whether it can be given tools, if need be in a form that envlab adds to its template."""
+
+
+class Model(ToolUser, Protocol):
     """Safe to call from many threads, which is how rollouts are batched."""
 
     context: int
@@ -114,10 +125,6 @@ class Model(Protocol):
     @property
     def tokens(self) -> int:
         """Computed so far."""
-
-    @property
-    def calls_tools(self) -> bool:
-        """Whether its template has a form for tool calls."""
 
     def count(self, text: str) -> int:
         """Return the number of tokens in a text."""

@@ -129,11 +129,10 @@ class Models:
         # One file is loaded once, but each role has its own cache, so neither evicts the other.
         same = [m for r, m in self.loaded.items() if (r.url, r.model) == (None, role.model)]
         twin = next((m for m in same if isinstance(m, Engine)), None)
-        # A LoRA changes no layout. Another model, such as a note's writer, gets what is left.
+        # Neither changes a layout. Another model, such as a note's writer, gets what is left.
+        varied = {key: value for key, value in role if key in ("lora", "constrained")}
         layouts = self.plan.layouts.items()
-        planned = (
-            layout for r, layout in layouts if r.model_copy(update={"lora": role.lora}) == role
-        )
+        planned = (layout for r, layout in layouts if r.model_copy(update=varied) == role)
         return Engine(role, twin, next(planned, None))
 
 
@@ -144,8 +143,9 @@ def _digest_of_files(role: ModelSettings) -> str:
         text = read_text(Path(role.template))
         parts.append(digest_bytes(text.encode()))
     if role.lora:
-        from envlab.llm import lora
+        from envlab.llm import lora, peft_folder
 
-        lora.check(Path(role.lora), model)
-        parts.append(files.digest(Path(role.lora)))
+        file = peft_folder.as_gguf(Path(role.lora), role.model)
+        lora.check(file, model)
+        parts.append(files.digest(file))
     return "+".join(parts)

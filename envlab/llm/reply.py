@@ -11,7 +11,7 @@ class Choice:
 
     position: int
     token: int
-    allowed: bytes  # a bit for each token that it could have chosen
+    allowed: bytes = b""  # a bit for each token that it could have sampled. A label has none
     log_probability: float = 0.0
 
 

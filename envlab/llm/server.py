@@ -76,6 +76,10 @@ class Server:
             return True
         return not without.prompt_tokens or shown.prompt_tokens > without.prompt_tokens
 
+    @property
+    def takes_tools(self) -> bool:
+        return self.calls_tools
+
     def count(self, text: str) -> int:
         return self._counter.count(text)
 

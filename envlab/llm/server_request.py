@@ -6,7 +6,7 @@ from typing import Any
 
 import jsonschema
 
-from envlab.core.records import Action, ordered
+from envlab.core.records import Action, ordered, reply
 from envlab.llm.completion import Completion
 from envlab.llm.messages import Function, Message, as_json, declaration, message, record
 from envlab.llm.model import Request
@@ -43,7 +43,8 @@ class ServerRequest:
         request = self.request
         body = {"messages": self.messages, "temperature": request.temperature}
         if self.own_call:
-            body |= {"tools": list(map(declaration, request.tools)), "tool_choice": "required"}
+            body["tools"] = list(map(declaration, request.tools))
+            body["tool_choice"] = "auto" if self._may_choose else "required"
             body["parallel_tool_calls"] = False
         elif self.schema:
             named = {"name": "reply", "schema": self.schema}
@@ -53,6 +54,8 @@ class ServerRequest:
     def read(self, completion: Completion) -> str:
         """Return the reply's text, or raise `ValueError`."""
         request = self.request
+        if self.own_call and self._may_choose:
+            return as_json(self._chosen(completion))
         if self._answer is None:
             return completion.text(request)
         answer = completion.value(self.schema)["answer"] if self.schema else completion.call
@@ -63,9 +66,25 @@ class ServerRequest:
         same = (choice for choice in request.choices if json.loads(choice) == answer)
         return next(same, as_json(ordered(Action(**answer), list(request.tools))))
 
+    def _chosen(self, completion: Completion) -> Action:
+        """Return the action as a plain tool loop would take it. The tools refuse a wrong call."""
+        if not completion.calls_a_tool:
+            return reply(completion.text(self.request))
+        call = completion.call
+        if not (isinstance(call["name"], str) and isinstance(call["kwargs"], dict)):
+            raise ValueError(f"its call has no name or no arguments: {json.dumps(call)[:120]}")
+        return ordered(Action(**call), list(self.request.tools))
+
+    @property
+    def _may_choose(self) -> bool:
+        """Whether it is up to the model to call a tool."""
+        return self.request.words or not self.request.constrained
+
     @property
     def _answer(self) -> dict[str, Any] | None:
         request = self.request
+        if not (request.constrained or request.tools):
+            return None
         if not request.choices:
             return request.schema
         return {"enum": [json.loads(c) if request.tools else c for c in request.choices]}

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,11 @@ class TemplateSource:
     def read(cls, path: Path) -> "TemplateSource":
         """Return the template in a Jinja file, or raise `InputError`."""
         return cls(str(path), read_text(path))
+
+    def with_tools(self) -> "TemplateSource":
+        """Return it with envlab's own form of tools and calls, for chats that have tools."""
+        before = files("envlab.llm").joinpath("tool_template.jinja").read_text().rstrip()
+        return replace(self, tool_use=self.default and before + self.default)
 
 
 class Template:

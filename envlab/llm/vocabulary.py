@@ -94,15 +94,32 @@ class Vocabulary:
         return self.following(self.format.call(Action(**self.inert(vars(action)))), True)
 
     @cached_property
+    def own_format(self) -> ChatFormat:
+        return self._format_of(self.source)
+
+    @cached_property
     def format(self) -> ChatFormat:
+        """The model's own, with envlab's form of tool calls if it has none."""
+        if self.own_format.calls_tools:
+            return self.own_format
+        extended = self._format_of(self.source.with_tools())
+        return extended if extended.calls_tools else self.own_format
+
+    def _format_of(self, source: TemplateSource) -> ChatFormat:
         named = {name: self.text([t]) for name, t in self._named.items() if 0 <= t < self.size}
         ends = [self.text([token]) for token in self.ends]
         controls = [self.text([token]) for token in self._control]
-        return ChatFormat(Template(self.source, named), ends, controls)
+        return ChatFormat(Template(source, named), ends, controls)
 
     @cached_property
     def end_of_turn(self) -> int:
         return self.following(self.format.end, True)[-1] if self.format.end else int(self.eos)
+
+    @cached_property
+    def end_of_call(self) -> int:
+        """The token that ends a turn in which the model calls a tool."""
+        end = self.format.end_of_call
+        return self.following(end, True)[-1] if end else self.end_of_turn
 
     @cached_property
     def grammar_tokenizer(self) -> LLTokenizer:

@@ -4,9 +4,10 @@ from pathlib import Path
 
 from envlab import store
 from envlab.core.records import Task
+from envlab.core.text import counted
 from envlab.loop.workbench import Workbench
 from envlab.rollout.parallel import each
-from envlab.scoring import playing
+from envlab.scoring import general, playing
 from envlab.store.arms import Learned, Scored
 
 
@@ -19,6 +20,40 @@ def score(bench: Workbench, arms: list[Learned]) -> list[list[Scored]]:
         scores += _score_together(bench, [arm], label=f"{arm.name}: ")
         bench.models.unload()
     return scores
+
+
+def score_outside(bench: Workbench, round: int) -> None:
+    """See how the session's trained model does with no constraint, and on general questions."""
+    db = bench.db
+    experiment = bench.experiment
+    trained = store.loras.result(db)
+    if not trained or trained.round != round:
+        return
+    [arm] = [arm for arm in store.arms.of_round(db, round) if arm.name is trained.arm]
+    if not arm.knowledge.lora:
+        return
+    scores = []
+    if experiment.eval.unconstrained:
+        knowledge = arm.knowledge.model_copy(update={"unconstrained": True})
+        free = arm.model_copy(update={"knowledge": knowledge})
+        [scores] = _score_together(bench, [free], label=f"{arm.name}, with no constraint: ")
+        bench.models.unload()
+    answers = []
+    if count := experiment.eval.questions:
+        bench.sampler.job.say(f"{arm.name}: {counted(count, 'general question')}")
+        answers = general.asked(bench.models, experiment.policy, arm.knowledge.lora, count)
+        bench.models.unload()
+    number = store.arms.latest(db, arm.name, round)
+    assert number
+    store.outside.save(db, number, scores, answers)
+
+
+def score_last_learned(bench: Workbench) -> None:
+    """Give a run that was stopped its result: that of the last round in which the arms learned."""
+    for round in store.arms.rounds(bench.db)[-1:]:
+        arms = store.arms.of_round(bench.db, round)
+        store.arms.save_round(bench.db, round, arms, score(bench, arms))
+        score_outside(bench, round)
 
 
 def is_due(bench: Workbench, round: int) -> bool:

@@ -1,5 +1,6 @@
 """What proposers, criteria, teachers and learners have in common."""
 
+from pathlib import Path
 from typing import Any, ClassVar
 
 from envlab.harness.files import Strict
@@ -35,6 +36,10 @@ class Part:
 
     def roles(self) -> list[ModelSettings]:
         """Return the recipe's language models that it asks, apart from the policy."""
+        return []
+
+    def files(self) -> list[Path]:
+        """Return the files that its settings name. After an edit, tasks are rigged anew."""
         return []
 
     @property

@@ -12,7 +12,7 @@ from envlab.harness.stack import Stack
 RETRIES = 4  # of a blocked action, since a block may pass
 ENDLESS_RETRIES = 10**4
 REPEAT = 0.3  # how often a random walk repeats itself, as policies do
-SAMPLES = {"string": "true", "integer": 0, "number": 0, "boolean": False}
+SAMPLES = {"integer": 0, "number": 0, "boolean": False, "array": [], "object": {}}
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def solution_of(stack: Stack, source: Source) -> list[Action] | None:
 
 
 def _sample(parameter: Parameter) -> object:
-    return parameter.choices[0] if parameter.choices else SAMPLES[parameter.type]
+    return parameter.choices[0] if parameter.choices else SAMPLES.get(parameter.type, "true")
 
 
 def _exploring(game: Game, rng: random.Random) -> Action:

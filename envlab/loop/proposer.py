@@ -1,13 +1,12 @@
 """The interface of a proposer."""
 
-from pathlib import Path
 from typing import Any, ClassVar
 
 from envlab.loop.criterion import Criterion
 from envlab.loop.part import Part
 from envlab.loop.settings import Experiment
 from envlab.loop.task_run import Evidence, TaskRun
-from envlab.scoring.weaknesses import WEAKNESSES
+from envlab.scoring.weaknesses import antidote_of
 from envlab.store import Arm, Diagnosis
 from envlab.store.candidates import Proposal
 
@@ -48,7 +47,7 @@ class Proposer(Part):
     def diagnose(self, task: TaskRun, evidence: Evidence) -> Diagnosis:
         """Name the weakness, unless `observe` has. By default, the commonest that code finds."""
         commonest = task.findings[0]
-        antidote = WEAKNESSES[commonest.weakness].antidote
+        antidote = antidote_of(commonest.weakness)
         return Diagnosis(
             weakness=commonest.weakness,
             text="",
@@ -68,10 +67,6 @@ class Proposer(Part):
     def control(self, arm: Arm) -> str:
         """Return the proposer of a control arm. By default, that is the one of the arm's name."""
         return arm.value
-
-    def files(self) -> list[Path]:
-        """Return the Python files that its settings name. After an edit, tasks are rigged anew."""
-        return []
 
     def require(self) -> None:
         """Raise `InputError` if it cannot work here. That is asked before the first task."""

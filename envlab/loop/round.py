@@ -151,6 +151,7 @@ def finish(arms: Arms, last_round: int, begin: Begin) -> bool:
     store.arms.save_round(bench.db, arms.round, learned, scores)
 
     if is_last:
+        held_out.score_outside(bench, arms.round)
         return False
     iterations = next_round.iterations(arms)
     with bench.db.transaction():

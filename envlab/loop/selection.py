@@ -11,6 +11,7 @@ from envlab.core.groups import grouped
 from envlab.core.records import Task
 from envlab.harness.files import Strict
 from envlab.runtime.benchmarks import Benchmarks
+from envlab.scoring.general import QUESTIONS
 from envlab.store import Arm
 
 ArmName = Literal["none", "original", "harnessed", "mixed", "solutions", "backplay", "random"]
@@ -99,6 +100,8 @@ class Eval(Selection):
     seeds: int = Field(3, ge=1, le=1000)  # episodes of each arm on each task
     max_steps: int | None = Field(None, ge=1, le=10_000)  # by default, that of `[tasks]`
     every: int = Field(1, ge=1)  # rounds between scores. The last round is always scored
+    unconstrained: bool = True  # whether the trained model is also scored as it plays elsewhere
+    questions: int = Field(QUESTIONS, ge=0, le=QUESTIONS)  # general ones, that it is asked
     arms: tuple[ArmName, ...] = Field(("none", "original", "harnessed"), min_length=1)
 
     @property

@@ -22,6 +22,9 @@ from envlab.store.knowledge import SkillSettings
 LEARNER = re.compile(r"(\w+|.+?\.py:\w+|.+)(?:\+|$)")
 
 
+WITH_SOLUTIONS = ("solver", "solution", "wins")  # the teachers, under `rigger.use_solutions`
+
+
 class OptionTable(dict[str, Any]):
     """The keys of a user's own parts. A role's table is the key to its model, so this hashes."""
 
@@ -60,9 +63,8 @@ class DesignerSettings(ModelSettings):
 class TeacherSettings(PolicySettings):
     """The teachers. The keys that this shares with `[policy]` describe a model that teaches."""
 
-    kinds: tuple[str, ...] = Field(("solver", "solution", "wins"), min_length=1)
+    kinds: tuple[str, ...] = Field(WITH_SOLUTIONS, min_length=1)
     options: Options = OptionTable()
-    function: None = None
     patience: int = Field(6, ge=1, le=10_000)  # wasted steps, after which the teacher takes over
     tries: int = Field(4, ge=1, le=1000)  # episodes in which the policy or the model must win
 

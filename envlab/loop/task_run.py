@@ -98,7 +98,7 @@ class TaskRun:
     @cached_property
     def findings(self) -> list[Finding]:
         """The weaknesses that code finds in `episodes`, the most widespread first."""
-        return weaknesses.findings(self.episodes)
+        return weaknesses.telling(weaknesses.findings(self.episodes))
 
     @cached_property
     def candidates(self) -> list[Candidate]:

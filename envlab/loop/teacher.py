@@ -5,6 +5,7 @@ from typing import ClassVar, Self
 
 from envlab.core.records import Action
 from envlab.harness.game import Game
+from envlab.harness.stack import Stack
 from envlab.llm.models import Models
 from envlab.loop.part import Part
 from envlab.rollout.sampler import Sampler
@@ -34,6 +35,13 @@ class Teacher(Part):
         The plan's length tells whether a step has brought a win closer, so prefer short plans.
         """
         raise NotImplementedError
+
+    def study(self, tasks: list[Stack]) -> list[str]:
+        """Prepare for a round's tasks, if that helps, and return any warnings for the user.
+
+        It may be called again for the same round, and `plan` must also work without it.
+        """
+        return []
 
     def teaching(self, sampler: Sampler, models: Models, control: Arm | None) -> Self:
         """Return a copy of it that teaches one arm's policy."""

@@ -27,7 +27,7 @@ class Teachers:
     teachers: Sequence[Teacher]
     sampler: Sampler
     max_steps: int | None
-    hash: str | None  # of their files and models, if they have any
+    hash: str  # of their names, files and models
     _plans: dict[tuple[str, ...], Plan | None] = field(default_factory=dict)  # by state
 
     def plan(self, game: Game) -> Plan | None:
@@ -37,6 +37,10 @@ class Teachers:
             plans = (teacher.plan(game) for teacher in self.teachers)
             self._remember(game.leg, next((plan for plan in plans if plan is not None), None))
         return self._plans[state]
+
+    def study(self, tasks: list[Stack]) -> list[str]:
+        """Let each teacher prepare for a round's tasks, and return their warnings."""
+        return [warning for teacher in self.teachers for warning in teacher.study(tasks)]
 
     def play(self, stack: Stack, seed: int, known: Sequence[Action] = ()) -> LabelledEpisode:
         """Play a stack for as long as a teacher knows how, and label each step.

@@ -17,7 +17,7 @@ class Workbench:
     models: Models
     sampler: Sampler
     recipe_teachers: Sequence[Teacher]
-    teachers_hash: Callable[[], str | None]
+    teachers_hash: Callable[[], str]
     width: Callable[[], int]  # how many tasks may be played at once
 
     @property

@@ -1,5 +1,6 @@
 """Attention over a tree of tokens. On a CPU, torch's own is slow with a mask: it skips nothing."""
 
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -25,20 +26,28 @@ def attend(
     scaling: float,
     **others: Any,
 ) -> Any:
-    """Attend in blocks of tokens. All ancestors of a block stand before its end."""
+    """Attend in blocks of tokens, each to the ancestors of its own."""
     if mask is None or query.device.type != "cpu":
         sdpa = AttentionInterface()["sdpa"]  # type: ignore[no-untyped-call]
         return sdpa(module, query, key, value, mask, scaling=scaling, **others)
-    query = torch.unflatten(query * scaling, 1, (key.shape[1], -1))  # by the keys' heads
-    blocks = []
-    for start in range(0, query.shape[3], BLOCK):
-        own = slice(start, start + BLOCK)
-        seen = slice(start + BLOCK)
-        bias = torch.where(mask[0, 0, own, seen], 0, -torch.inf).to(query.dtype)
-        scores = query[:, :, :, own].flatten(2, 3) @ key[:, :, seen].mT
-        weights = (torch.unflatten(scores, 2, (-1, len(bias))) + bias).softmax(-1).flatten(2, 3)
-        blocks.append(torch.unflatten(weights @ value[:, :, seen], 2, (-1, len(bias))))
-    return torch.cat(blocks, dim=3).flatten(1, 2).transpose(1, 2), None
+    query = torch.unflatten(query[0] * scaling, 0, (key.shape[1], -1))  # by the keys' heads
+    found = []
+    for own, (seen, bias) in zip(torch.split(query, BLOCK, 2), _blocks(mask, query.dtype), strict=True):
+        scores = own.flatten(1, 2) @ key[0].index_select(1, seen).mT
+        weights = (torch.unflatten(scores, 1, (-1, len(bias))) + bias).softmax(-1)
+        mixed = weights.flatten(1, 2) @ value[0].index_select(1, seen)
+        found.append(torch.unflatten(mixed, 1, (-1, len(bias))))
+    return torch.cat(found, dim=2).flatten(0, 1).transpose(0, 1)[None], None
+
+
+@lru_cache(1)  # every layer of a pass has the same mask
+def _blocks(mask: torch.Tensor, dtype: torch.dtype) -> list[tuple[torch.Tensor, torch.Tensor]]:
+    """Return for each block the tokens that it sees, and what hides them from its other tokens."""
+    found = []
+    for sees in torch.split(mask[0, 0], BLOCK):
+        seen = sees.any(dim=0).nonzero()[:, 0]
+        found.append((seen, torch.where(sees[:, seen], 0, -torch.inf).to(dtype)))
+    return found
 
 
 AttentionInterface.register(NAME, attend)

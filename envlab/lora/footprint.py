@@ -12,7 +12,7 @@ from envlab.lora.settings import LoraSettings
 PACK = 4096  # tokens in one pass, unless a single prompt is longer
 SLACK = 1.25  # what a pass may hold, over its longest prompt
 KEPT = 2048 * 30 * 576  # tokens x layers x width whose activations are kept, and not computed again
-ROWS = 256  # of logits in memory at once
+ROWS = 128  # of logits in memory at once
 
 
 @dataclass(frozen=True)

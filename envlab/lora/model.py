@@ -11,16 +11,17 @@ import numpy as np
 import torch
 import transformers
 from numpy.typing import NDArray
-from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
 from safetensors.numpy import load_file, save_file
 
 from envlab.core.errors import InputError
 from envlab.llm import devices, lora, native, placement
 from envlab.llm.pull import Unquantised
 from envlab.llm.reply import Trace
-from envlab.lora import attention, footprint, hardware
-from envlab.lora.likelihood import log_probabilities, logits
+from envlab.lora import allocator, attention, footprint, hardware
+from envlab.lora.layer import SCALE, LoraLinear
+from envlab.lora.likelihood import logits
 from envlab.lora.settings import LoraSettings
+from envlab.lora.tree import trees
 from envlab.rollout.policy import PolicySettings
 
 
@@ -41,7 +42,7 @@ class LoraModel:
         torch.manual_seed(seed)
         self.base = weights
         self.temperature = policy.temperature
-        self.alpha = 2 * settings.rank
+        self.alpha = SCALE * settings.rank
         dtype = dtype or hardware.best_dtype()
         shape = footprint.Shape.of(weights.gguf)
         self.device = hardware.device_map(
@@ -49,10 +50,13 @@ class LoraModel:
         )
         self.model = _load(weights.folder, dtype, self.device)
         self.places = _places(self.model, settings.layers, weights.gguf)
-        targets = sorted({place.module for place in self.places.values()})
-        config = LoraConfig(r=settings.rank, lora_alpha=self.alpha, target_modules=targets)
-        self.peft = get_peft_model(self.model, config)
-        self.peft.train()
+        self.model.requires_grad_(False)
+        self.layers = {}
+        for name in sorted({place.module for place in self.places.values()}):
+            self.layers[name] = LoraLinear(self.model.get_submodule(name), settings.rank)
+            self.model.set_submodule(name, self.layers[name])
+        self.model.train()
+        allocator.keep_freed_memory()
 
     def save(self, path: Path) -> Path:
         """Write the LoRA as a GGUF, and return its path."""
@@ -70,24 +74,35 @@ class LoraModel:
         if not self.device.startswith("cuda"):
             yield
             return
-        self.peft.to("cpu")
+        self.model.to("cpu")
         torch.cuda.empty_cache()
         try:
             yield
         finally:
-            self.peft.to(self.device)
+            self.model.to(self.device)
 
     def close(self) -> None:
         """Give the threads and the memory back. torch would keep a card's for itself."""
         native.release_threads()
-        del self.peft, self.model
+        del self.layers, self.model
         gc.collect()
+        allocator.return_freed_memory()
         torch.cuda.empty_cache()
 
     def optimizer(self, learning_rate: float) -> torch.optim.Optimizer:
         """Return a new optimizer of the LoRA."""
-        trained = [parameter for parameter in self.peft.parameters() if parameter.requires_grad]
+        trained = list(self._parameters().values())
         return torch.optim.AdamW(trained, learning_rate, weight_decay=0, fused=True)
+
+    def orthogonal_optimizer(self, learning_rate: float) -> torch.optim.Optimizer:
+        """Return a new Muon. It takes as long a step for a rare decision as for a call's form."""
+        return torch.optim.Muon(
+            list(self._parameters().values()),
+            lr=learning_rate,
+            weight_decay=0,
+            momentum=0.9,
+            adjust_lr_fn="match_rms_adamw",
+        )
 
     def step(self, optimizer: torch.optim.Optimizer) -> None:
         """Apply the gradients, clipped, and reset them."""
@@ -112,24 +127,31 @@ class LoraModel:
         state = torch.load(folder / "optimizer.pt", map_location="cpu")["state"]
         optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
 
-    def imitate(self, optimizer: torch.optim.Optimizer, traces: Sequence[Trace]) -> float:
-        """Make one supervised update, and return its loss: the mean over the chosen tokens."""
-        if not (tokens := sum(len(trace.choices) for trace in traces)):
-            return 0.0
-        total = 0.0
-        for scores in log_probabilities(self.model, traces, temperature=1):
-            loss = -scores.sum() / tokens
-            loss.backward()  # type: ignore[no-untyped-call]
-            total += loss.item()
-        self.step(optimizer)
-        return total
+    @torch.no_grad()
+    def original_states(self, traces: Sequence[Trace]) -> torch.Tensor:
+        """Return the last hidden state before each choice, as the model has it with no LoRA."""
+        for layer in self.layers.values():
+            layer.enabled = False
+        try:
+            return torch.cat([tree.hidden(self.model) for tree in trees(self.model, traces)])
+        finally:
+            for layer in self.layers.values():
+                layer.enabled = True
 
+    @torch.no_grad()
     def _set(self, tensors: lora.Tensors) -> None:
-        set_peft_model_state_dict(self.peft, {k: torch.tensor(v) for k, v in tensors.items()})
+        for name, parameter in self._parameters().items():
+            parameter.copy_(torch.tensor(tensors[name]))
 
     def _tensors(self) -> lora.Tensors:
-        state = get_peft_model_state_dict(self.peft, save_embedding_layers=False)
-        return {name: tensor.detach().float().cpu().numpy() for name, tensor in state.items()}
+        return {name: own.detach().cpu().numpy() for name, own in self._parameters().items()}
+
+    def _parameters(self) -> dict[str, torch.nn.Parameter]:
+        found = {}
+        for module, layer in self.layers.items():
+            found[lora.peft_name(module, "A")] = layer.lora_A
+            found[lora.peft_name(module, "B")] = layer.lora_B
+        return found
 
 
 def _places(model: Any, layers: int | None, gguf: Path) -> dict[str, placement.Place]:
@@ -159,12 +181,12 @@ def _places(model: Any, layers: int | None, gguf: Path) -> dict[str, placement.P
 def _load(folder: Path, dtype: torch.dtype, device: str) -> Any:
     """Return the model, or raise `InputError` if its logits are not the ones that we compute."""
     try:
-        trees = attention.takes_trees(transformers.AutoConfig.from_pretrained(folder))
+        branches = attention.takes_trees(transformers.AutoConfig.from_pretrained(folder))
         model: Any = transformers.AutoModelForCausalLM.from_pretrained(
             folder,
             dtype=dtype,
             device_map=device,
-            attn_implementation=attention.NAME if trees else None,
+            attn_implementation=attention.NAME if branches else None,
         )
     except (ValueError, OSError) as error:
         said = str(error).strip().partition("\n")[0]

@@ -5,10 +5,19 @@ from typing import NamedTuple
 
 from envlab.loop.finding import KINDS
 from envlab.loop.parts import Parts
-from envlab.loop.settings import TeacherSettings
 from envlab.rollout.policy import PolicySettings
+from envlab.teachers import TeacherTable
 
-PROMPT = ("style", "examples", "temperature", "max_tokens", "top_k", "top_p", "min_p")
+PROMPT = (
+    "style",
+    "examples",
+    "temperature",
+    "max_tokens",
+    "top_k",
+    "top_p",
+    "min_p",
+    "constrained",
+)
 
 
 class Idle(NamedTuple):
@@ -63,6 +72,7 @@ def _of_unasked_models(parts: Parts) -> Iterator[Idle]:
         yield Idle("designer", ["temperature", "think"], why)
     if not any(part.asks_teachers for part in parts.every()):
         why = "neither its designer, its objective nor its learner asks a teacher"
-        yield Idle("teacher", TeacherSettings.model_fields, why)
+        yield Idle("teacher", TeacherTable.model_fields, why)
     elif not any(teacher.roles() for teacher in parts.teachers):
-        yield Idle("teacher", PolicySettings.model_fields, "no model is among teacher.kinds")
+        keys = PolicySettings.model_fields.keys() - {"function"}
+        yield Idle("teacher", keys, "no model is among teacher.kinds")

@@ -10,7 +10,7 @@ from envlab.loop.finding import KINDS, file_of, is_file, short_name
 from envlab.loop.settings import LEARNER
 
 MODEL_KEYS = ("model", "embedder")  # each a name, or else a file
-PATH_KEYS = ("data", "lora", "template")
+PATH_KEYS = ("data", "lora", "template", "logs")
 PYTHON_KEYS = ("name", "adapter", "contract")  # each a path if it ends in .py
 TABLES = ("benchmark", "policy", "designer", "teacher", "skills")
 PART_KEYS = [f"{kind.table}.{kind.key}" for kind in KINDS]

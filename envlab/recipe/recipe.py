@@ -15,6 +15,7 @@ from envlab.proposers import DesignerTable
 from envlab.recipe import idle_keys, paths, trust
 from envlab.recipe.origin import RecipeOrigin
 from envlab.runtime.benchmarks import Benchmarks
+from envlab.teachers import TeacherTable, default_kinds
 
 # These say where and how fast a session runs, not what it measures, so a resume may change them.
 PLACEMENT = {"description", "data", "runtime", "threads", "gpu_layers", "parallel", "timeout"}
@@ -29,6 +30,7 @@ class Recipe(Experiment):
     """An experiment, whose tables also have the keys of the built-in parts."""
 
     designer: DesignerTable = DesignerTable()
+    teacher: TeacherTable = TeacherTable()
     rigger: RiggerTable = RiggerTable()
     train: TrainSettings = TrainSettings()
     imitation: ImitationSettings = ImitationSettings()
@@ -48,6 +50,17 @@ class Recipe(Experiment):
                 if isinstance(shared.get("context"), int):
                     shared["context"] = max(shared["context"], 1024)
                 return {**data, "designer": shared | designer}
+        return data
+
+    @model_validator(mode="before")
+    @classmethod
+    def _teachers_follow_from_their_keys(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            teacher = data.get("teacher", {})
+            rigger = data.get("rigger", {})
+            if isinstance(teacher, dict) and isinstance(rigger, dict):
+                kinds = default_kinds(teacher, bool(rigger.get("use_solutions")))
+                return {**data, "teacher": {"kinds": kinds} | teacher}
         return data
 
     @model_validator(mode="after")

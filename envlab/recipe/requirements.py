@@ -4,7 +4,7 @@
 """
 
 from envlab.core.environment import Progress
-from envlab.core.errors import EnvlabError
+from envlab.core.errors import EnvlabError, InputError
 from envlab.llm import files, pull
 from envlab.llm.models import Models
 from envlab.loop.parts import Parts
@@ -47,6 +47,9 @@ def require_rigging(parts: Parts, benchmarks: Benchmarks) -> None:
     policy = experiment.policy
     limit = experiment.tasks.max_steps or benchmarks.about(experiment.benchmark.name).max_steps
     parts.proposer.require()
+    for file in (file for teacher in parts.teachers for file in teacher.files()):
+        if not file.is_file():
+            raise InputError(f"The teacher's file {file} does not exist.")
     parts.criterion.require(1.0 if policy.function else policy.temperature, limit)
 
 

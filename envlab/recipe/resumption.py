@@ -18,7 +18,8 @@ SELECTION = tuple(f"tasks.{key}" for key in (*Selection.model_fields, "rig"))
 SIZE = (*SELECTION, "rigger.attempts")  # a session may get more of these
 GROWING = (*SIZE, "tasks.seeds")
 # These keys only say where something is. Whether that is still the same is told by its content.
-ROLE_KEYS = {"model", "lora", "template", "function", "contract", "url"}
+ROLE_KEYS = {"model", "lora", "template", "function", "contract", "url", "logs"}
+TEACHING = ("teacher.kinds", "teacher.budget", "teacher.explore")  # part of the teachers' hash
 BENCHMARK_KEYS = {"adapter", "data", "options"}
 
 
@@ -64,6 +65,8 @@ def kept_values(given: Recipe, settled: Recipe) -> list[str]:
 
 def is_known_by_content(key: str) -> bool:
     """Return whether a key names a file, a folder or a server, or is an adapter's option."""
+    if key in TEACHING:
+        return True
     table, *rest = key.split(".")
     if table == "chained":
         rest = rest[1:]  # its number

@@ -44,12 +44,15 @@ def reaches(recipe: Tables) -> list[Reach]:
     found = list(_of_benchmark("benchmark", recipe["benchmark"]))
     for benchmark in recipe["chained"]:
         found += _of_benchmark("chained", benchmark)
-    if function := recipe["policy"]["function"]:
-        found.append(_file("policy.function", function.rpartition(":")[0]))
+    for role in ("policy", "teacher"):
+        if function := recipe[role]["function"]:
+            found.append(_file(f"{role}.function", function.rpartition(":")[0]))
     found += [_file(key, str(file)) for key, file in paths.part_files(recipe)]
     for role in ("policy", "designer", "teacher"):
         if url := recipe[role]["url"]:
             found.append(_server(role, url, recipe[role]["api_key_env"]))
+    if recipe["teacher"]["explore"]:
+        found.append(_named("lets the search call real tools with any value", "teacher.explore"))
     if recipe["cluster"] and (address := recipe["cluster"]["address"]) != "local":
         found.append(_named(f"joins the Ray cluster at {address}", "cluster.address"))
     return found

@@ -12,6 +12,7 @@ from envlab.core.errors import InputError
 from envlab.core.paths import expanded
 from envlab.recipe.loading import changed
 from envlab.recipe.recipe import SHARED, Recipe
+from envlab.teachers import default_kinds
 
 
 def as_toml(recipe: Recipe) -> str:
@@ -43,6 +44,10 @@ def amended(recipe: Recipe, changes: Sequence[str]) -> Recipe:
 
 def _data(recipe: Recipe) -> dict[str, Any]:
     data = recipe.model_dump(mode="json", exclude_defaults=True)
+    teacher = data.setdefault("teacher", {})
+    teacher["kinds"] = list(recipe.teacher.kinds)
+    if recipe.teacher.kinds == default_kinds(teacher, recipe.rigger.use_solutions):
+        del teacher["kinds"]
     designer = data.pop("designer", {})
     own = {key: value for key, value in designer.items() if key not in SHARED}
     if Recipe.model_validate(data | {"designer": own}) != recipe:

@@ -46,6 +46,8 @@ class Policies:
         else:
             weights = {"model": knowledge.unquantised, "lora": knowledge.lora}
             settings = self.settings.model_copy(update={k: v for k, v in weights.items() if v})
+            if knowledge.unconstrained:
+                settings = settings.model_copy(update={"constrained": False})
             policy = ModelPolicy(settings, self.models, self.examples, bool(knowledge.unquantised))
         policy = HintedPolicy(policy, knowledge.hint) if knowledge.hint else policy
         if not knowledge.skills:

@@ -1,8 +1,8 @@
-"""A language model as the policy. Its output is constrained, so an action always parses."""
+"""A language model as the policy. By default its output is constrained, so that it parses."""
 
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Literal
@@ -10,9 +10,11 @@ from typing import Any, Literal
 from pydantic import Field, model_validator
 
 from envlab.core.digests import digest
-from envlab.core.records import Action, Tool
-from envlab.llm.messages import arguments_schema, record
-from envlab.llm.model import ModelSettings, Request, fitted
+from envlab.core.records import REPLY, Action, Tool
+from envlab.harness.parsing import parse
+from envlab.llm.json_calls import first_call
+from envlab.llm.messages import arguments_schema, declared, record
+from envlab.llm.model import ModelSettings, Request, ToolUser, fitted
 from envlab.llm.models import Models
 from envlab.llm.reply import Reply, Trace
 from envlab.rollout import prompt
@@ -21,7 +23,7 @@ from envlab.rollout.turn import Turn
 
 CHOICE_TOKENS = 64  # room left for an admissible action
 SAMPLED = {"context", "style", "examples", "temperature", "think", "max_tokens"}
-SAMPLED |= {"top_k", "top_p", "min_p"}
+SAMPLED |= {"top_k", "top_p", "min_p", "constrained"}
 
 
 class PolicySettings(ModelSettings):
@@ -30,6 +32,7 @@ class PolicySettings(ModelSettings):
     temperature: float = Field(0.7, ge=0, le=5)
     think: int = Field(0, ge=0)
     max_tokens: int = Field(512, ge=16)  # of an action written as JSON
+    constrained: bool = True  # whether it can write only what the benchmark takes
     parallel: int | None = Field(None, ge=1, le=256)
     function: str | None = Field(None, repr=False)  # FILE.py:NAME, in place of the model
 
@@ -67,39 +70,37 @@ class ModelPolicy:
         return self.settings.parallel or self.models.get(self.settings).parallel
 
     def act(self, turn: Turn, cancelled: threading.Event) -> tuple[Action, Reply]:
-        is_chat = self._form != "transcript"
-        reply = self._ask(turn, partial(replace, cancelled=cancelled, keeps_chat=is_chat))
-        if not turn.admissible:
+        form = self._form(turn)
+        changes = partial(replace, cancelled=cancelled, keeps_chat=form != "transcript")
+        reply = self._ask(turn, changes)
+        choices = self._choices(turn)
+        if reply.text in choices:
+            return choices[reply.text], reply
+        if form == "tools" or self.settings.constrained:
             return Action(**json.loads(reply.text)), reply
-        return self._choices(turn)[reply.text], reply
+        return first_call(reply.text) or parse(reply.text, turn.tools), reply
 
-    def trace(self, turn: Turn, action: Action, *, among: bool = False) -> Trace:
-        """Return the trace that the model would have left by answering with `action`.
-
-        With `among`, it holds only the tokens that tell the action from the other admissible ones.
-        """
-        text = prompt.action_text(action, self._form == "tools" or not turn.admissible)
-        dictating = partial(replace, dictated=text, among=among, traced=True, think=0)
-        trace = self._ask(turn, dictating).trace
+    def trace(self, turn: Turn, action: Action) -> Trace:
+        """Return the trace that the model would have left by answering with `action`."""
+        text = prompt.action_text(action, self._form(turn) == "tools" or not turn.admissible)
+        trace = self._ask(turn, partial(replace, dictated=text, traced=True, think=0)).trace
         assert trace
         return trace
 
-    @cached_property
-    def _form(self) -> prompt.Form:
-        if (style := self.settings.style) == "tools":
-            return "tools" if self.models.get(self.settings).calls_tools else "chat"
-        return "chat" if style == "chat" else "transcript"
+    def _form(self, turn: Turn) -> prompt.Form:
+        return form_of(self.settings.style, turn.tools, self.models.get(self.settings))
 
     def _choices(self, turn: Turn) -> dict[str, Action]:
+        in_json = self._form(turn) == "tools"
         found: dict[str, Action] = {}
         for action in turn.admissible or ():
-            found.setdefault(prompt.action_text(action, self._form == "tools"), action)
+            found.setdefault(prompt.action_text(action, in_json), action)
         return found
 
     def _ask(self, turn: Turn, change: Callable[[Request], Request]) -> Reply:
         settings = self.settings
         model = self.models.get(self.settings)
-        form = self._form
+        form = self._form(turn)
         context = min(settings.context, model.context)
         written = min(settings.max_tokens, context // 4)
         longest = context - settings.think - (CHOICE_TOKENS if turn.admissible else written)
@@ -113,7 +114,9 @@ class ModelPolicy:
                 built.prompt,
                 choices=tuple(self._choices(turn)),
                 schema=None if turn.admissible else action_schema(turn.tools),
-                tools=tuple(turn.tools) if form == "tools" else (),
+                tools=declared(turn.tools) if form == "tools" else (),
+                words=form == "tools" and REPLY in turn.tools,
+                constrained=settings.constrained,
                 longest=longest,
                 begins=not turn.history,
                 think=settings.think,
@@ -128,6 +131,15 @@ class ModelPolicy:
             return replace(model.complete(change(request)), skills=given, trimmed=built.trimmed)
 
         return fitted(ask)
+
+
+def form_of(style: str, tools: Sequence[Tool], model: ToolUser) -> prompt.Form:
+    """Return the form of a style's prompts. Where words are a `reply`, actions must be calls."""
+    if style not in ("chat", "tools"):
+        return "transcript"
+    if REPLY in tools:
+        return "tools" if model.takes_tools else "chat"
+    return "tools" if style == "tools" and model.calls_tools else "chat"
 
 
 def action_schema(tools: list[Tool]) -> dict[str, Any]:

@@ -7,8 +7,8 @@ from itertools import zip_longest
 from typing import Literal
 
 from envlab.core.errors import InputError
-from envlab.core.records import Action, Tool
-from envlab.llm.messages import Message, as_json, declaration, exchange, message
+from envlab.core.records import REPLY, Action, Tool
+from envlab.llm.messages import Message, as_json, declaration, declared, message, retold
 from envlab.llm.model import Prompt
 from envlab.rollout import history
 from envlab.rollout.history import Count, PromptStep
@@ -42,7 +42,7 @@ def build(turn: Turn, examples: tuple[str, ...], form: Form, room: int, count: C
     listed = [_menu(actions, form, room // 5, count) for actions in offered]
     room -= count(opening) + 3 * marks
     if form == "tools":
-        room -= count(json.dumps(list(map(declaration, turn.tools))))
+        room -= count(json.dumps(list(map(declaration, declared(turn.tools)))))
     steady = room - count(listed[0])  # by the first menu, so a step is cut alike in every turn
     room -= count(listed[-1])
     if room < LEAST_ROOM:
@@ -64,7 +64,8 @@ def build(turn: Turn, examples: tuple[str, ...], form: Form, room: int, count: C
     if form == "transcript":
         text = transcript(first, [(step.written, step.seen) for step in kept])
         return Built(f"{opening}\n\n{text}\n>", max(0, trimmed))
-    return Built(_chat(opening, first, kept, listed[-1], form), max(0, trimmed))
+    chat = _chat(opening, first, kept, listed[-1], form, words=REPLY in turn.tools)
+    return Built(chat, max(0, trimmed))
 
 
 def compact(turn: Turn) -> Turn:
@@ -88,12 +89,20 @@ def preamble(
     form: Form,
 ) -> str:
     """Return what stands before the task: instructions, tools, notes and examples."""
-    parts = {"tools": tools, "notes": notes, "examples": examples}
-    return render("envlab.rollout", "preamble", instructions=text, form=form, **parts)
+    return render(
+        "envlab.rollout",
+        "preamble",
+        instructions=text,
+        form=form,
+        tools=() if form == "tools" else tools,  # its template declares them
+        words=REPLY in tools,
+        notes=notes,
+        examples=examples,
+    )
 
 
 def _opening(turn: Turn, examples: tuple[str, ...], form: Form, room: int, count: Count) -> str:
-    tools = () if turn.admissible or form == "tools" else tuple(turn.tools)
+    tools = () if turn.admissible and form != "tools" else tuple(turn.tools)
     notes = tuple(skill.text for skill in turn.skills if skill.form == "note")
     # The best example stands last, nearest to the task, and is the last to be dropped.
     examples += tuple(skill.text for skill in reversed(turn.skills) if skill.form == "example")
@@ -134,13 +143,13 @@ def _tokens(steps: list[PromptStep], count: Count, marks: int) -> int:
 
 
 def _chat(
-    opening: str, first: str, steps: list[PromptStep], menu: str, form: Form
+    opening: str, first: str, steps: list[PromptStep], menu: str, form: Form, words: bool
 ) -> list[Message]:
     messages = [message("system", opening), message("user", first)]
     for number, step in enumerate(steps):
         messages[-1]["content"] += step.menu
         if form == "tools":
-            messages += exchange(number, step.action, step.seen, step.thought)
+            messages += retold(number, step.action, step.seen, step.thought, words=words)
         else:
             messages += [message("assistant", step.written), message("user", step.seen)]
     messages[-1]["content"] += menu

@@ -8,11 +8,11 @@ from envlab.core.records import Task
 from envlab.rollout.parallel import each
 from envlab.rollout.sampler import Sampler
 from envlab.scoring.results import Figures, by_part, figures
-from envlab.scoring.weaknesses import WEAKNESSES, findings
+from envlab.scoring.weaknesses import WEAKNESSES, findings, says_nothing
 from envlab.store import Database, Record
 from envlab.store.arms import Played, Scored
 from envlab.store.designer import Cite
-from envlab.store.measurements import Sign
+from envlab.store.measurements import Reason, Sign
 
 
 class ScoredWeakness(Record):
@@ -29,6 +29,7 @@ class Measurement(Figures):
     splits: dict[str, Figures]
     kinds: dict[str, Figures]
     weaknesses: list[ScoredWeakness]  # the commonest first
+    reasons: list[Reason]  # the verifier's, likewise
     played: list[Played]
     error: str | None  # of the first episode that failed
 
@@ -45,7 +46,7 @@ def measure(
             Sign(episode=number, weakness=found.weakness, step=step)
             for found in findings(episodes)
             for number, step in found.cites
-            if episodes[number].outcome != "won"
+            if episodes[number].outcome != "won" and found.weakness in WEAKNESSES
         ]
         store.measurements.save(sampler.db, task.id, scored, signs)
 
@@ -69,10 +70,12 @@ def measurement(db: Database, held_out: bool) -> Measurement:
             cites=[(sign.episode, sign.step) for sign in own],
         )
         for name, own in sorted(signs.items(), key=lambda item: (-len(item[1]), item[0]))
+        if name not in says_nothing(signs)
     ]
     return Measurement(
         held_out=held_out,
         weaknesses=weaknesses,
+        reasons=store.measurements.reasons(db, [episode.episode for episode in played]),
         played=played,
         error=store.measurements.first_error(db, held_out),
         **by_part(figures, played),

@@ -9,6 +9,7 @@ from typing import Any
 from envlab import store
 from envlab.core.groups import grouped
 from envlab.core.rate import Rate
+from envlab.scoring.general import Kept, kept
 from envlab.scoring.intervals import Estimate, mean_difference, mean_success
 from envlab.scoring.pairs import counted_by_task, paired
 from envlab.store import Arm, Database, Record, error_counts
@@ -43,6 +44,9 @@ class Figures(Record):
 
 
 class ArmFigures(Totals, Figures):
+    # Only the arm whose model is exported has these two.
+    unconstrained: Figures | None = None
+    general: Kept | None = None
     splits: dict[str, Figures]
     kinds: dict[str, Figures]
 
@@ -101,10 +105,7 @@ def comparison(db: Database) -> Comparison:
     pairs = [*product([Arm.HARNESSED], others), *product(others, [Arm.NONE])]
     return Comparison(
         round=last,
-        arms={
-            arm: ArmFigures(**by_part(figures, own), **dict(store.arms.totals(db, arm, last)))
-            for arm, own in now.items()
-        },
+        arms={arm: _arm_figures(db, arm, last, own) for arm, own in now.items()},
         differences=[
             ArmDifference(arm=arm, against=other, **by_part(difference, now[arm], now[other]))
             for arm, other in pairs
@@ -118,6 +119,17 @@ def comparison(db: Database) -> Comparison:
         imitation=store.imitations.current(db),
         weaknesses=store.overview.weaknesses_by_round(db),
         training_errors=error_counts.in_training(db),
+    )
+
+
+def _arm_figures(db: Database, arm: Arm, round: int, scores: Sequence[Played]) -> ArmFigures:
+    unconstrained = store.outside.unconstrained(db, arm, round)
+    answers = store.outside.answers(db, arm, round)
+    return ArmFigures(
+        **by_part(figures, scores),
+        **dict(store.arms.totals(db, arm, round)),
+        unconstrained=figures(unconstrained) if unconstrained else None,
+        general=kept(answers) if answers else None,
     )
 
 

@@ -1,9 +1,10 @@
 """The one vocabulary of weaknesses, and those of them that code finds in any episodes."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
+from envlab.core.groups import grouped
 from envlab.harness.game import Episode
 from envlab.harness.layer import Step
 from envlab.store.designer import Cite
@@ -87,7 +88,24 @@ def findings(episodes: dict[int, Episode]) -> list[Finding]:
         if steps:
             fact = f"In {len(steps)} of {len(played)} episodes it {WEAKNESSES[weakness].fact}."
             found.append(Finding(weakness, fact, tuple(steps.items())))
+    found = [*_reasons(played), *found]
     return sorted(found, key=lambda finding: -len(finding.cites))
+
+
+def telling(found: list[Finding]) -> list[Finding]:
+    """Return the findings without one that is true of every loss, unless there is no other."""
+    empty = says_nothing([finding.weakness for finding in found])
+    return [finding for finding in found if finding.weakness not in empty] or found
+
+
+def says_nothing(weaknesses: Collection[str]) -> set[str]:
+    """Return those that only restate a loss. One that does not run out of steps stops early."""
+    return set() if "out_of_steps" in weaknesses else {"stops_early"}
+
+
+def antidote_of(weakness: str) -> str:
+    """Return advice against a weakness, which may be a verifier's reason."""
+    return WEAKNESSES[weakness].antidote if weakness in WEAKNESSES else TOWARDS_THE_GOAL
 
 
 def shortest_win(episodes: dict[int, Episode]) -> int | None:
@@ -101,6 +119,14 @@ def clearest_loss(episodes: dict[int, Episode], found: list[Finding]) -> int | N
     cited = Counter(number for finding in found for number, _ in finding.cites)
     losses = [n for n, episode in episodes.items() if episode.outcome in ("lost", "truncated")]
     return max(losses, key=lambda number: cited[number], default=None)
+
+
+def _reasons(episodes: dict[int, Episode]) -> Iterator[Finding]:
+    """Yield each reason that the verifier has given for a loss."""
+    with_reason = [number for number, episode in episodes.items() if episode.reason]
+    for reason, own in grouped(with_reason, lambda number: episodes[number].reason or "").items():
+        fact = f'In {len(own)} of {len(episodes)} episodes the verifier says: "{reason}".'
+        yield Finding(reason, fact, tuple((n, len(episodes[n].steps)) for n in own))
 
 
 def _signs(episode: Episode, win: Episode | None) -> Iterator[tuple[str, int]]:
@@ -125,7 +151,10 @@ def _signs(episode: Episode, win: Episode | None) -> Iterator[tuple[str, int]]:
         met_setback = any(map(_failed, episode.steps))
         yield ("recovers" if met_setback else "unchallenged"), last
         return
-    yield ("stops_early" if episode.outcome == "lost" else "out_of_steps"), last
+    if episode.outcome == "truncated":
+        yield "out_of_steps", last
+    elif not episode.reason:
+        yield "stops_early", last
     if win and (parted := _parting(episode, win)):
         yield "wrong_turn", parted
 

@@ -3,9 +3,11 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from envlab import store
+from envlab.core.cancellation import POLL
 from envlab.core.errors import Cancelled, EnvlabError
 from envlab.loop.review import Approver
 from envlab.rollout.job import Job
@@ -35,6 +37,7 @@ class Scheduler:
         self.scoring: bool | None = None  # if a score is asked for, whether of held-out tasks
         self.evaluation = Job()
         self.wake = threading.Event()  # set when there may be new work
+        self.is_out_of_time = False
         self._asked: set[int] = set()  # iterations that get one phase even while paused
         self._judged: set[int] = set()  # and those that go on until they have a verdict
         self._spent = 0.0
@@ -80,6 +83,35 @@ class Scheduler:
         self.session.jobs.cancel()
         self.evaluation.cancelled.set()
 
+    @contextmanager
+    def within(self, seconds: float | None) -> Iterator[None]:
+        """Cancel the block's work after so many seconds, if there is a limit."""
+
+        def stop() -> None:
+            if not ended.wait(seconds):
+                self.is_out_of_time = True
+                while not ended.is_set():  # a job may have been about to begin
+                    self.cancel()
+                    self.wake.set()
+                    ended.wait(POLL)
+
+        ended = threading.Event()
+        clock = threading.Thread(target=stop, daemon=True)
+        clock.start()
+        try:
+            yield
+        except Cancelled:
+            if not self.is_out_of_time:
+                raise
+        finally:
+            ended.set()
+            clock.join()
+
+    def job(self) -> Job:
+        """Return a new job for work beside rigging, which `cancel` ends."""
+        self.evaluation = Job(listener=self.listener)
+        return self.evaluation
+
     def retry(self) -> None:
         """Forget the last error, and take up what errors have stopped."""
         self.error = None
@@ -105,6 +137,8 @@ class Scheduler:
         while True:
             self.wake.clear()
             self._work(approver, report)
+            if self.is_out_of_time:
+                return
             if self.scoring is not None:
                 continue
             if not (store.iterations.ready(self.session.db) or self._evaluation_due()):
@@ -114,7 +148,7 @@ class Scheduler:
 
     def play_score(self) -> None:
         """Play the score that was asked for, if there is one, in this thread."""
-        self.evaluation = Job(listener=self.listener)  # first, so that no cancel can miss it
+        self.job()  # first, so that no cancel can miss it
         if (held_out := self.scoring) is not None:
             self.session.score(self.evaluation, held_out)
             if self.scoring is held_out:
@@ -141,8 +175,10 @@ class Scheduler:
             if self.pace is not Pace.PAUSED or self._asked:  # a decision alone needs no model
                 self.session.resume_for_review()
             self.play_score()
+            if self.pace is not Pace.PAUSED:
+                self.session.study(self.evaluation)
             self._rig(approver, note)
-            self.evaluation = Job(listener=self.listener)  # first, so that no cancel can miss it
+            self.job()  # first, so that no cancel can miss it
             if (rounds := self.rounds) and self.pace is not Pace.PAUSED and self._evaluation_due():
                 now = store.iterations.current_round(self.session.db)
                 self.evaluation.part = f"Round {now} of {rounds}: " if rounds > 1 else ""

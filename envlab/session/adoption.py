@@ -51,10 +51,14 @@ def adopt(db: Database, versions: Versions, current: dict[str, str]) -> list[str
         if not any(part.bare() in changed for part in stack.walk())
     }
     store.versions.give_episodes(db, unchanged, instead_of=UNRECORDED)
+    has_taught = then.parts().criterion.asks_teachers
+    other_teachers = has_taught and "teacher.kinds" in then.differences(versions.recipe)
     for iteration in store.iterations.every(db) + store.iterations.outdated(db):
         if iteration.version == UNRECORDED:
             version = iteration.base in unchanged and versions.of_task_under(iteration.base)
             store.iterations.update(db, iteration.id, version=version or UNKNOWN)
+            if other_teachers:
+                store.iterations.update(db, iteration.id, designer=UNKNOWN)
     meta.UNRECORDED.remove(db)
     return [f"the task {stack.task}" for stack in changed]
 

@@ -40,11 +40,12 @@ class BenchmarkVersion:
         self._folder = code[0].parent
         self._code = set(code)
         # An adapter with fingerprints answers for its own data.
-        self._has_fingerprints = any(map(self.fingerprint, list(benchmarks.tasks(name))[:1]))
+        has_fingerprints = any(map(self.fingerprint, list(benchmarks.tasks(name))[:1]))
+        self._knows_its_data = has_fingerprints and not benchmarks.about(name).shared_files
 
         self.parts = {"the adapter's code": digest([self._hash(file) for file in code])}
         self.parts[OPTIONS] = digest(self._by_content(self.settings.options))
-        if (data := self.settings.folder()) and not self._has_fingerprints:
+        if (data := self.settings.folder()) and not self._knows_its_data:
             self.parts["the data folder"] = self._hash_named(Path(data))
         for file in self._inputs(benchmarks.files_opened(name).at_start):
             # Of a file elsewhere only the name counts, since it may have moved with the project.
@@ -96,7 +97,7 @@ class BenchmarkVersion:
     def _inputs(self, read: Iterable[Path]) -> list[Path]:
         """Return those of the files that no other part covers."""
         others = (file for file in read if file not in self._code and not self._is_named(file))
-        return sorted(file for file in others if file.suffix == ".py" or not self._has_fingerprints)
+        return sorted(file for file in others if file.suffix == ".py" or not self._knows_its_data)
 
     def _is_named(self, file: Path) -> bool:
         return any(file.is_relative_to(path) for path in self._named)

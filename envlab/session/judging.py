@@ -64,7 +64,7 @@ def judge(
             models=models,
             sampler=Sampler(db, benchmarks, runner, recipe.seed, Job()),
             recipe_teachers=parts.teachers,
-            teachers_hash=lambda: None,
+            teachers_hash=lambda: "",
             width=lambda: 1,
         )
         card = _judged(Proposal([stack], "", way="manual", support=support), bench, parts)

@@ -35,6 +35,12 @@ def finish_round(session: OpenSession, job: Job, last_round: int) -> bool:
     return round.finish(session.arms(job), last_round, session.standing.begin)
 
 
+def score_last_learned(session: OpenSession, job: Job) -> None:
+    """Score what the arms have learned so far."""
+    session.models.unload()
+    held_out.score_last_learned(session.bench(job))
+
+
 @dataclass
 class LoraTraining:
     """One arm's learning in the current round, for its LoRA alone. No arm is scored or stored."""

@@ -15,8 +15,8 @@ from envlab import store
 from envlab.core.errors import InputError
 from envlab.core.log import path_of, to_file
 from envlab.core.paths import expanded
-from envlab.core.records import Task
-from envlab.llm.messages import declaration
+from envlab.core.records import REPLY, Task
+from envlab.llm.messages import declaration, declared
 from envlab.llm.models import Models
 from envlab.loop import round
 from envlab.loop.arms import Arms
@@ -44,7 +44,7 @@ from envlab.session.jobs import RiggerJobs
 from envlab.session.readiness import Readiness
 from envlab.session.standing import Standing
 from envlab.session.versions import Versions
-from envlab.store import Database, Iteration, Record, meta
+from envlab.store import Database, Iteration, Phase, Record, meta
 from envlab.store.arms import Scored
 from envlab.store.iterations import NewIteration
 
@@ -116,8 +116,21 @@ class OpenSession:
     ) -> dict[str, Any]:
         """Rig until all that is left waits for a person, and return the summary."""
         self.resume_for_review()
+        self.study(Job())
         self.jobs.run(typed(approver), wanted, lambda iteration: report(as_dict(iteration)))
         return self.summary()
+
+    def study(self, job: Job) -> None:
+        """Let the teachers prepare for the tasks that are still to be played before them."""
+        waiting = [
+            iteration.base
+            for iteration in store.iterations.ready(self.db)
+            if iteration.phase is Phase.OBSERVE and not iteration.imported
+        ]
+        if waiting and self.parts.proposer.asks_teachers:
+            self._ready.to_rig(self.parts, designs=True)
+            tasks = [store.stacks.load(self.db, key).bare() for key in dict.fromkeys(waiting)]
+            self.announcer.tell("teachers", self.bench(job).teachers(None).study(tasks))
 
     def resume(self) -> None:
         """See that all which counts here is of the benchmark and the policy as they are now."""
@@ -279,8 +292,16 @@ class OpenSession:
             said = env.about.instructions
             tools = tuple(env.tools())
         with_tools = preamble(said, tools, (), (), "transcript")
-        declared = list(map(declaration, tools)) if self.recipe.policy.style == "tools" else []
-        meta.BRIEFING.set(self.db, meta.Briefing(plain=said, with_tools=with_tools, tools=declared))
+        words = REPLY in tools
+        style = self.recipe.policy.style
+        calls = style == "tools" or (words and style == "chat")
+        briefing = meta.Briefing(
+            plain=said,
+            with_tools=with_tools,
+            tools=list(map(declaration, declared(tools))) if calls else [],
+            words=words,
+        )
+        meta.BRIEFING.set(self.db, briefing)
         runner = runners.runner(
             self.recipe, self.benchmarks, self.models, self.policy, self._function_hash.of
         )

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 
 from envlab import store
 from envlab.core import local_code
@@ -11,6 +12,7 @@ from envlab.core.digests import digest
 from envlab.core.errors import InputError
 from envlab.core.groups import grouped
 from envlab.harness.stack import Stack
+from envlab.llm import files
 from envlab.loop.finding import CRITERIA, PROPOSERS, TEACHERS
 from envlab.recipe.own_parts import OwnParts
 from envlab.recipe.recipe import Recipe
@@ -52,19 +54,21 @@ class Versions:
             return digest(
                 [self.policies.models.digest(role) for role in parts.roles()],
                 [local_code.hash_of(file) for file in parts.proposer.files()],
-                self.own_parts.hash(PROPOSERS, CRITERIA, TEACHERS),
+                self.own_parts.hash(PROPOSERS, CRITERIA),
+                self.teachers if parts.criterion.asks_teachers else None,
             )
         return None
 
     @cached_property
-    def teachers(self) -> str | None:
-        """The hash of the teachers' files and models, or None if they have neither."""
+    def teachers(self) -> str:
+        """The hash of the teachers, with their code, files and models."""
         teachers = self.own_parts.parts(self.recipe).teachers
-        roles = [role for teacher in teachers for role in teacher.roles()]
-        code = self.own_parts.hash(TEACHERS)
-        if not (roles or code):
-            return None
-        return digest(code, [self.policies.models.digest(role) for role in roles])
+        return digest(
+            [(own.name, own.settings.model_dump(exclude={"logs"})) for own in teachers],
+            self.own_parts.hash(TEACHERS),
+            [_file_hash(file) for teacher in teachers for file in teacher.files()],
+            [self.policies.models.digest(role) for own in teachers for role in own.roles()],
+        )
 
     def designer_of(self, iteration: Iteration) -> str | None:
         """Return the hash that an iteration rests on. A person's stack has only a criterion."""
@@ -161,3 +165,7 @@ class Versions:
                 first_read = self._first_read.get(name, {})
                 self._benchmarks[name] = BenchmarkVersion(name, self.benchmarks, first_read)
             return self._benchmarks[name]
+
+
+def _file_hash(file: Path) -> str:
+    return local_code.hash_of(file) if file.suffix == ".py" else files.digest(file)

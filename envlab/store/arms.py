@@ -84,7 +84,10 @@ def save_round(
 
 def drop_scores(db: Database, round: int) -> None:
     """Make a round unscored. The episodes stay."""
-    db.execute("DELETE FROM score WHERE arm IN (SELECT id FROM arm WHERE round = ?)", round)
+    of_round = "arm IN (SELECT id FROM arm WHERE round = ?)"
+    with db.transaction():
+        for table in ("score", "unconstrained_score", "general_answer"):
+            db.execute(f"DELETE FROM {table} WHERE {of_round}", round)
 
 
 def of_round(db: Database, round: int) -> list[Learned]:

@@ -23,6 +23,7 @@ FILTERS = {
         for k in ("task", "outcome", "purpose", "split", "stack")
     },
     "weakness": "id IN (SELECT episode FROM sign WHERE weakness = ?)",
+    "reason": "lower(replace(reason, ' ', '_')) = lower(?)",
     "held_out": "held_out::VARCHAR = ?",
     "outdated": "outdated::VARCHAR = ?",
     "skill": "list_contains(skills::VARCHAR[], ?)",
@@ -39,6 +40,7 @@ class StepOutline(Record):
 
 
 class EpisodeOutline(EpisodeSummary):
+    reason: str | None
     body: Stack
     steps: list[StepOutline]
     skills: dict[int, str]  # the title of each that the policy was given
@@ -131,6 +133,7 @@ def outline(db: Database, number: int) -> EpisodeOutline:
     given = f"SELECT id, title FROM skill WHERE id IN ({ids}) ORDER BY id"
     return EpisodeOutline(
         **dict(summary),
+        reason=db.values("SELECT reason FROM episode WHERE id = ?", number)[0],
         body=stacks.load(db, summary.stack),
         steps=db.records(StepOutline, steps, number),
         skills={row["id"]: row["title"] for row in db.rows(given, number)},

@@ -19,7 +19,7 @@ IMPORTED_POLICY = "imported"
 SOLUTION_POLICY = "solution"
 TEACHER_POLICY = "teacher"
 RANDOM_POLICY = "random walk"
-ENDING = ("outcome", "score", "metrics", "error_source", "error_code", "error")
+ENDING = ("outcome", "score", "metrics", "error_source", "error_code", "error", "reason")
 BASELINE = """purpose IN ('baseline', 'supervised') AND NOT outdated
               AND policy IS NOT DISTINCT FROM (SELECT policy FROM iteration WHERE id = $1)
               AND stack = (SELECT base FROM iteration WHERE id = $1)"""

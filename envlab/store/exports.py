@@ -114,6 +114,14 @@ def transcripts(db: Database, ids: list[int]) -> list[Transcript]:
     ]
 
 
+def first_prompt(db: Database) -> str:
+    """Return what a model read first in its earliest episode of a training task, if it has any."""
+    sql = """SELECT prompt_added FROM step WHERE n = 1 AND episode = (
+                 SELECT min(id) FROM episode
+                 WHERE NOT held_out AND NOT outdated AND model IS NOT NULL AND tokens > 0)"""
+    return str(next(iter(db.values(sql)), ""))
+
+
 def column_types(db: Database, view: Literal["episodes", "steps"]) -> dict[str, str]:
     """Return DuckDB's type for each column of a view."""
     return {row["column_name"]: row["column_type"] for row in db.rows(f"DESCRIBE {view}")}

@@ -27,6 +27,7 @@ class Knowledge(Strict):
     lora: str | None = None  # a GGUF, in place of the recipe's
     unquantised: str | None = None  # the GGUF to sample from and trace, while a LoRA is trained
     hint: str = Field("", exclude=True)  # advice during a test of aim. It is never learned
+    unconstrained: bool = Field(False, exclude=True)  # whether it plays as it would elsewhere
 
 
 NOTHING = Knowledge()

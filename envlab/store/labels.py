@@ -28,6 +28,17 @@ def of_episode(db: Database, episode: int) -> list[Label]:
     return db.records(Label, "FROM label WHERE episode = ? ORDER BY n", episode)
 
 
+def followed(db: Database, ids: Sequence[int]) -> set[int]:
+    """Return those of the episodes that the policy has won by doing just what a teacher would."""
+    sql = """SELECT e.id FROM episode e
+             JOIN label l ON l.episode = e.id
+             LEFT JOIN step s ON s.episode = e.id AND s.n = l.n
+             WHERE e.id IN (SELECT unnest(?::INTEGER[]))
+               AND purpose = 'supervised' AND outcome = 'won' AND model IS NOT NULL
+             GROUP BY e.id HAVING bool_and(s.action IS NOT DISTINCT FROM l.action)"""
+    return set(db.values(sql, list(ids)))
+
+
 def by_teachers(db: Database, iterations: Sequence[int]) -> list[EpisodeSummary]:
     """Return the episodes of these iterations that a teacher has labelled or played."""
     where = """list_contains(?::INTEGER[], iteration) AND purpose IN ('supervised', 'training')

@@ -12,6 +12,13 @@ class Sign(Record):
     step: int
 
 
+class Reason(Record):
+    """What the verifier has said of some losses."""
+
+    name: str
+    count: int
+
+
 def save(db: Database, task: str, scored: Sequence[Scored], signs: Sequence[Sign]) -> None:
     """Replace a task's measurement."""
     with db.transaction():
@@ -35,6 +42,14 @@ def signs(db: Database, held_out: bool) -> list[Sign]:
     """Return the signs in one side's episodes, oldest first."""
     sql = "FROM sign SEMI JOIN (FROM measurements WHERE held_out = ?) USING (episode) ORDER BY ALL"
     return db.records(Sign, sql, held_out)
+
+
+def reasons(db: Database, episodes: Sequence[int]) -> list[Reason]:
+    """Return the verifier's reasons for these episodes, the commonest first."""
+    sql = """SELECT reason AS name, count(*) AS count FROM episode
+             WHERE reason IS NOT NULL AND id IN (SELECT unnest(?::INTEGER[]))
+             GROUP BY reason ORDER BY count DESC, name"""
+    return db.records(Reason, sql, list(episodes))
 
 
 def step_of(db: Database, episode: int, weakness: str) -> int:

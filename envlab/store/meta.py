@@ -34,9 +34,8 @@ class Briefing(Record):
 
     plain: str
     with_tools: str
-    tools: list[dict[str, Any]] = Field(
-        default_factory=list
-    )  # declared, where the policy calls them
+    tools: list[dict[str, Any]] = Field(default_factory=list)  # if the policy calls them
+    words: bool = False  # whether an answer in words is the action `reply`
 
 
 class Imported(Record):

@@ -29,6 +29,7 @@ CREATE TABLE episode (
     created TIMESTAMP DEFAULT now(),
     version VARCHAR,  -- the hash of the benchmark, the tasks' data and the untaught policy
     outdated BOOLEAN DEFAULT false,  -- it is of another version, or of an outdated iteration
+    reason VARCHAR,  -- the verifier's, for an episode that was not won
     CHECK (NOT held_out OR purpose IN ('evaluation', 'manual'))
 );
 
@@ -110,6 +111,20 @@ CREATE TABLE withdrawal (arm INTEGER);
 -- Scores of one policy share episodes.
 CREATE TABLE score (arm INTEGER, kind VARCHAR, seed INTEGER, episode INTEGER);
 
+-- How a row of `arm` does outside of envlab.
+CREATE TABLE unconstrained_score (arm INTEGER, kind VARCHAR, seed INTEGER, episode INTEGER);
+CREATE TABLE general_answer (
+    arm INTEGER, question VARCHAR, base_answer VARCHAR, base_right BOOLEAN, answer VARCHAR,
+    is_right BOOLEAN
+);
+-- One round's search of a task, and the states that it has added to the task's graph.
+CREATE TABLE search (
+    id INTEGER, task VARCHAR, stack VARCHAR, version VARCHAR, round INTEGER, win JSON, lesson JSON
+);
+CREATE TABLE search_state (
+    search INTEGER, n INTEGER, parent INTEGER, action JSON, shown VARCHAR, admissible JSON,
+    refused BOOLEAN, ended BOOLEAN, won BOOLEAN, score DOUBLE
+);
 -- One step of GRPO, and one update of imitation. `run` names the LoRA's folder.
 CREATE TABLE gradient (
     id INTEGER, run VARCHAR, arm VARCHAR, round INTEGER, step INTEGER, wins INTEGER, n INTEGER,
@@ -144,6 +159,18 @@ CREATE VIEW scores AS
 SELECT a.name AS arm, a.round, e.split, s.kind, e.task, s.seed, s.episode, e.outcome, e.length,
        a.knowledge->>'lora' AS lora
 FROM score s JOIN arms a ON a.id = s.arm JOIN episode e ON e.id = s.episode;
+
+CREATE VIEW unconstrained_scores AS
+SELECT a.name AS arm, a.round, e.split, s.kind, e.task, s.seed, s.episode, e.outcome, e.length,
+       a.knowledge->>'lora' AS lora
+FROM unconstrained_score s JOIN arms a ON a.id = s.arm JOIN episode e ON e.id = s.episode;
+
+CREATE VIEW general_answers AS
+SELECT a.name AS arm, a.round, g.* EXCLUDE (arm) FROM general_answer g JOIN arms a ON a.id = g.arm;
+
+CREATE VIEW searches AS
+SELECT s.* EXCLUDE (id), (SELECT count(*) FROM search_state WHERE search = s.id) AS tries
+FROM search s;
 
 CREATE VIEW skills AS
 SELECT s.* EXCLUDE (duplicate_of, stale), t.body->>'task' AS task, c.candidate, c.weakness,

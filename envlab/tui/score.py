@@ -1,6 +1,7 @@
 """The Score page."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from rich.console import Group, RenderableType
 from rich.text import Text
@@ -10,8 +11,8 @@ from textual.widgets import OptionList, Static
 
 from envlab import store
 from envlab.core.groups import grouped
-from envlab.core.text import counted
-from envlab.scoring.measuring import Measurement, ScoredWeakness, measurement
+from envlab.core.text import counted, printable
+from envlab.scoring.measuring import Measurement, measurement
 from envlab.service.messages import Cancel, Draw, ScorePolicy, SetPace
 from envlab.service.status import Pace
 from envlab.store.arms import Played
@@ -24,6 +25,16 @@ from envlab.views.formatting import spaced
 BAR = 12  # characters, for all of the episodes that were not won
 
 
+@dataclass(frozen=True)
+class Failing:
+    """A verifier's reason or a weakness, and the filter that lists its episodes."""
+
+    name: str
+    count: int
+    meaning: str
+    filter: str
+
+
 class ScorePage(Page):
     """How good the policy is on bare tasks, and at what it is bad. Enter lists the episodes."""
 
@@ -34,7 +45,7 @@ class ScorePage(Page):
         Binding("c", "cancel", "Cancel", tooltip="Stop now; finished episodes are kept"),
     ]
     held_out = scoring = False
-    weaknesses: list[ScoredWeakness] = []
+    failings: list[Failing] = []
     tasks: list[list[Played]] = []
 
     def body(self) -> Iterator[Widget]:
@@ -54,14 +65,15 @@ class ScorePage(Page):
         self.query_one("#head", Static).update(_head(found, width, self.scoring))
         self.query_one("#kinds", Static).update(Group(Text(), *_kinds(found, width)))
         choices = self.query_one(Choices)
-        choices.display = bool(found.weaknesses)
-        if found.weaknesses and not self.weaknesses:
+        failings = _failings(found)
+        choices.display = bool(failings)
+        if failings and not self.failings:
             choices.focus()
-        elif self.tasks and not found.weaknesses:
+        elif self.tasks and not failings:
             self.query_one(Rows).focus()
         kept = choices.highlighted
-        self.weaknesses = found.weaknesses
-        choices.set_options(_weaknesses(found))
+        self.failings = failings
+        choices.set_options(_bars(failings, lost=found.episodes - found.wins))
         choices.highlighted = kept or 0
         await self.show_selected()
         self.refresh_bindings()
@@ -87,8 +99,8 @@ class ScorePage(Page):
         await self.lab.find(f"id:{','.join(map(str, self._episodes()))}")
 
     async def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        name = self.weaknesses[event.option_index].name
-        await self.lab.find(f"weakness:{name} held_out:{str(self.held_out).lower()}")
+        chosen = self.failings[event.option_index]
+        await self.lab.find(f"{chosen.filter} held_out:{str(self.held_out).lower()}")
 
     async def action_score(self) -> None:
         await self.lab.tell(ScorePolicy(held_out=self.held_out))
@@ -124,7 +136,7 @@ def _head(found: Measurement, width: int, scoring: bool) -> RenderableType:
         draw.plain("So far: " * scoring + scores.headline(found)),
         bar,
         Text(),
-        *[title] * bool(found.weaknesses),
+        *[title] * bool(found.weaknesses or found.reasons),
     )
 
 
@@ -139,11 +151,21 @@ def _kinds(found: Measurement, width: int) -> list[RenderableType]:
     return [draw.section("By task type", draw.intervals(found.kinds, width), *without_bar)]
 
 
-def _weaknesses(found: Measurement) -> Iterator[Text]:
-    lost = found.episodes - found.wins
-    widest = max((len(weakness.name) for weakness in found.weaknesses), default=0)
+def _failings(found: Measurement) -> list[Failing]:
+    failings = []
+    for reason in found.reasons[: scores.REASONS]:
+        filter = f"reason:{reason.name.replace(' ', '_')}"
+        failings.append(Failing(reason.name, reason.count, "The verifier says so.", filter))
     for weakness in found.weaknesses:
-        bar = ("█" * max(1, BAR * weakness.count // lost)).ljust(BAR)
-        count = f"{weakness.count}/{lost}".rjust(2 * len(str(lost)) + 1)
-        name = (f"{spaced(weakness.name):{widest}}", "bold")
-        yield Text.assemble(name, f" {bar} {count} {weakness.fact}")
+        filter = f"weakness:{weakness.name}"
+        failings.append(Failing(spaced(weakness.name), weakness.count, weakness.fact, filter))
+    return failings
+
+
+def _bars(failings: list[Failing], lost: int) -> Iterator[Text]:
+    widest = max((len(failing.name) for failing in failings), default=0)
+    for failing in failings:
+        bar = ("█" * max(1, BAR * failing.count // lost)).ljust(BAR)
+        count = f"{failing.count}/{lost}".rjust(2 * len(str(lost)) + 1)
+        name = (printable(f"{failing.name:{widest}}"), "bold")
+        yield Text.assemble(name, f" {bar} {count} {failing.meaning}")

@@ -35,6 +35,7 @@ GROWTH = {
 }
 EXPORTS = {  # each format's meaning, and the end of its file's name
     "html": ("A report to read", ".html"),
+    "model": ("The trained model, for llama.cpp, Ollama and PEFT", "-model"),
     "stacks": ("The approved stacks, as a folder of stack files", "-stacks"),
     "chat": ("Won episodes, for supervised training", "-chat.jsonl"),
     "preference": ("Pairs of a win and a loss", "-preference.jsonl"),

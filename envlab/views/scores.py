@@ -15,6 +15,7 @@ BASES = {
     Basis.HELD_OUT: "the policies before learning, on held-out tasks",
     Basis.TRAINING: "the policies before learning, on training tasks",
 }
+REASONS = 10  # the commonest, in a table
 CITED = 5  # episodes of a weakness, in a table
 
 
@@ -35,6 +36,10 @@ def sections(found: Measurement) -> dict[str, Table]:
     lost = found.episodes - found.wins
     tables = {
         "By task type": [{"Task type": k, **figure_cells(own)} for k, own in found.kinds.items()],
+        "Why the verifier failed them": [
+            {"Reason": reason.name, "Episodes": f"{reason.count} of {lost}"}
+            for reason in found.reasons[:REASONS]
+        ],
         "Weaknesses, in the episodes that were not won": [
             {
                 "Weakness": spaced(weakness.name),

@@ -7,6 +7,7 @@ from envlab.core.rate import Rate, decimals_apart, percentage
 from envlab.core.text import counted
 from envlab.scoring.results import (
     ArmDifference,
+    ArmFigures,
     Comparison,
     Conclusion,
     Difference,
@@ -49,12 +50,29 @@ def sentences(found: Comparison) -> list[str]:
     for name, arm in found.arms.items():
         if name is not Arm.NONE and not (arm.skills or arm.lora):
             said.append(f"{name} found nothing to learn from, so it plays as none does.")
+        said += outside(name, arm)
     for point in found.curves:
         if point.errors:
             errors = counted(point.errors, "held-out episode")
             said.append(f"{point.arm}, round {point.round}: errors took out {errors}.")
     if found.training_errors:
         said.append(f"Errors took out {counted(found.training_errors, 'training episode')}.")
+    return said
+
+
+def outside(name: str, arm: ArmFigures) -> list[str]:
+    """Say how an arm's model does outside of envlab, if that was measured."""
+    said = []
+    if free := arm.unconstrained:
+        said.append(f"With no constraint on its tokens, {name} wins {won_of(free)}.")
+    if (general := arm.general) and general.base:
+        questions = counted(general.questions, "general question")
+        said.append(
+            f"Its base model answers {general.base} of {questions}. "
+            f"Of those, {name} still answers {Rate(general.kept, general.base)}."
+        )
+    elif general:
+        said.append(f"Its base model answers no general question, so {name} had none to keep.")
     return said
 
 
@@ -135,7 +153,12 @@ def _grpo(found: Comparison) -> Table:
 def _over_steps(steps: list[Rate]) -> str:
     """The episodes of one step share their stacks and their LoRA, so it counts as a task does."""
     found = rate_figures(steps, errors=0)
-    return f"{_won(found)} = {success(found)}"
+    return won_of(found)
+
+
+def won_of(own: Figures) -> str:
+    """Return the wins with their rate, as in `3/4 = 75% (30–95%)`."""
+    return f"{_won(own)} = {success(own)}"
 
 
 def figure_cells(own: Figures) -> dict[str, str]:

@@ -1,11 +1,12 @@
 """GRPO: the policy plays groups of episodes, and is moved towards the better ones of each."""
 
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 from envlab import store
 from envlab.core.digests import digest
-from envlab.core.errors import InputError
+from envlab.core.errors import Cancelled, InputError
 from envlab.learners._weights import WeightLearner
 from envlab.learners.grpo.settings import TrainSettings
 from envlab.learners.imitation import Imitation, ImitationSettings
@@ -59,10 +60,15 @@ class Grpo(WeightLearner):
             store.gradients.forget(sampler.db, folder.name)
             done = 0
         folder.mkdir(parents=True, exist_ok=True)
-        lora = self.lora(lesson.bench.models, lesson.before.lora)
-        Trainer(folder, lesson, lora, sampler, self.settings, self.by_step).train(done, steps)
-        lora.save(result)
-        lora.close()
+        with closing(self.lora(lesson.bench.models, lesson.before.lora)) as lora:
+            trainer = Trainer(folder, lesson, lora, sampler, self.settings, self.by_step)
+            try:
+                trainer.train(done, steps)
+            except Cancelled:
+                if done := store.gradients.steps_done(sampler.db, folder.name):
+                    lora.save(folder / f"step-{done}.gguf")
+                raise
+            lora.save(result)
 
     def _imitate(self, lesson: Lesson, sampler: Sampler) -> Knowledge:
         """An arm that has only known solutions plays nothing, so it imitates them."""

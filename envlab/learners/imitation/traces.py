@@ -27,5 +27,5 @@ def labelled_traces(sampler: Sampler, number: int) -> list[Trace]:
             tools = env.tools()
         earlier = [Earlier(admissible=menus.get(n)) for n in range(1, label.n)]
         turn = turn_after(so_far, sampler.benchmarks, tools, label.admissible, earlier)
-        traces.append(policy.trace(turn, label.sent, among=True))
+        traces.append(policy.trace(turn, label.sent))
     return traces

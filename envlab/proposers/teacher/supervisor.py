@@ -60,6 +60,10 @@ class Supervisor:
         if after is None:
             return _mistake_at(episode, "dead_end", step=step, kept=step - 1)
         if len(after) < len(before):
+            taken = episode.steps[-1].sent
+            if taken in before and len(after) == len(before) - 1 and self.labels:
+                # The teacher's own steps in another order are as good.
+                self.labels[-1] = self.labels[-1].model_copy(update={"sent": taken})
             return None
         source = self.teachers.sampler.benchmarks
         if len(after) > len(before) and not wins_after(game.leg, before, source):

@@ -2,8 +2,21 @@
 
 CREATE TABLE chat (episode INTEGER, n INTEGER, chat JSON);
 
+CREATE TABLE unconstrained_score (arm INTEGER, kind VARCHAR, seed INTEGER, episode INTEGER);
+CREATE TABLE general_answer (
+    arm INTEGER, question VARCHAR, base_answer VARCHAR, base_right BOOLEAN, answer VARCHAR,
+    is_right BOOLEAN
+);
+CREATE TABLE search (
+    id INTEGER, task VARCHAR, stack VARCHAR, version VARCHAR, round INTEGER, win JSON, lesson JSON
+);
+CREATE TABLE search_state (
+    search INTEGER, n INTEGER, parent INTEGER, action JSON, shown VARCHAR, admissible JSON,
+    refused BOOLEAN, ended BOOLEAN, won BOOLEAN, score DOUBLE
+);
 ALTER TABLE episode ADD COLUMN version VARCHAR;
 ALTER TABLE episode ADD COLUMN outdated BOOLEAN DEFAULT false;
+ALTER TABLE episode ADD COLUMN reason VARCHAR;
 ALTER TABLE iteration ADD COLUMN version VARCHAR;
 ALTER TABLE iteration ADD COLUMN designer VARCHAR;
 ALTER TABLE iteration ADD COLUMN outdated BOOLEAN DEFAULT false;
