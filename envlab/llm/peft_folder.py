@@ -78,7 +78,7 @@ def base_of(model: str) -> Unquantised:
 
 def write(source: Path, base: Unquantised, name: str, folder: Path) -> None:
     """Write a GGUF LoRA as PEFT's folder. `name` is its base model's, for transformers."""
-    from safetensors.numpy import save_file
+    from safetensors.numpy import save
 
     halves, alpha = lora.halves(source)
     weights = _weights(base.folder)
@@ -106,7 +106,7 @@ def write(source: Path, base: Unquantised, name: str, folder: Path) -> None:
     }
     folder.mkdir()
     (folder / CONFIG).write_text(json.dumps(config, indent=2) + "\n")
-    save_file(tensors, folder / WEIGHTS, metadata={"format": "pt"})
+    (folder / WEIGHTS).write_bytes(save(tensors, metadata={"format": "pt"}))
 
 
 def _convert(folder: Path, base: Unquantised, target: Path) -> None:

@@ -32,7 +32,8 @@ def attend(
         return sdpa(module, query, key, value, mask, scaling=scaling, **others)
     query = torch.unflatten(query[0] * scaling, 0, (key.shape[1], -1))  # by the keys' heads
     found = []
-    for own, (seen, bias) in zip(torch.split(query, BLOCK, 2), _blocks(mask, query.dtype), strict=True):
+    queries = torch.split(query, BLOCK, dim=2)
+    for own, (seen, bias) in zip(queries, _blocks(mask, query.dtype), strict=True):
         scores = own.flatten(1, 2) @ key[0].index_select(1, seen).mT
         weights = (torch.unflatten(scores, 1, (-1, len(bias))) + bias).softmax(-1)
         mixed = weights.flatten(1, 2) @ value[0].index_select(1, seen)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 from envlab.core.digests import digest
 from envlab.core.errors import InputError
@@ -14,18 +15,23 @@ from envlab.llm.models import Models
 from envlab.llm.reply import Reply
 
 ANSWER_TOKENS = 32
+AT_ONCE = 8  # prompts, whose answers are kept together
 
 
 def answers(models: Models, role: ModelSettings, prompts: Sequence[str]) -> list[str]:
     """Return the start of a local model's likeliest answers. They are kept in the user's cache."""
 
-    def compute() -> str:
+    def compute(own: Sequence[str]) -> str:
         model = models.get(role)
         with ThreadPoolExecutor(model.parallel) as pool:
-            return json.dumps(list(pool.map(lambda prompt: ask(model, prompt).text, prompts)))
+            return json.dumps(list(pool.map(lambda prompt: ask(model, prompt).text, own)))
 
-    what = f"answers {digest(models.digest(role), prompts, ANSWER_TOKENS)}"
-    return list(json.loads(files.remembered(what, files.locate(role.model), compute)))
+    found = []
+    for start in range(0, len(prompts), AT_ONCE):
+        own = prompts[start : start + AT_ONCE]
+        what = f"answers {digest(models.digest(role), own, ANSWER_TOKENS)}"
+        found += json.loads(files.remembered(what, files.locate(role.model), partial(compute, own)))
+    return found
 
 
 def ask(model: Model, prompt: str, system: str = "", dictated: str | None = None) -> Reply:

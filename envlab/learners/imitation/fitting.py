@@ -18,7 +18,7 @@ from envlab.rollout.job import Job
 from envlab.store import Arm, Database
 from envlab.store.imitations import Update
 
-WARM_UP = 5  # updates
+WARM_UP = 2  # updates
 COOL_DOWN = 0.5  # of the updates, in which the rate falls to zero
 SAVE_SECONDS = 60
 REHEARSAL_WEIGHT = 1.0  # of a general prompt, against a task

@@ -1,5 +1,6 @@
 """General prompts, on which a model is held to what it would have said with no LoRA."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -35,7 +36,8 @@ def rehearsed(
         return []
     base = policy.model_copy(update={"lora": None})
     every = prompts()
-    answers = general.answers(models, base, every)
+    whole_groups = general.AT_ONCE * math.ceil(numbers.stop / general.AT_ONCE)
+    answers = general.answers(models, base, every[:whole_groups])
     model = models.get(base)
     fits = model.count(instructions) < model.context // 2
 
