@@ -1,9 +1,10 @@
 """Stage: start the episode elsewhere, by replaying ordinary actions."""
 
 import json
+from collections.abc import Sequence
 
 from envlab.core.errors import ComponentError
-from envlab.core.records import Observation, ordered
+from envlab.core.records import Action, Observation, ordered
 from envlab.harness.layer import Bare, Change, Layer, StageEnd, Start
 from envlab.harness.snapshots import Snapshots
 from envlab.harness.stack import Stage
@@ -59,10 +60,27 @@ class StageLayer(Layer):
                 if all(evaluation.success for evaluation in self.inner.evaluate()):
                     raise ComponentError("already_won", f"{named} ends the episode with a win.")
                 raise ComponentError("stage_ends", f"{named} ends the episode.")
-            recap += f"\n> {action}\n{step.shown.text}"
+            recap += _announced(action) + step.shown.text
         now = self.inner.observe()
         shown = now.shown
         if not self.active.env.about.markov:  # the last answer alone would not even state the task
             shown = Observation(recap if self.stage.recap else first.shown.text, now.shown.data)
         change = Change(self.label, "replay", first.shown.text, shown.text)
         return Start(now.made, shown, (*first.changes, *idle, change, *now.changes))
+
+
+def unfolded(recap: str, actions: Sequence[Action]) -> tuple[str, list[tuple[Action, str]]]:
+    """Return a recap as the first observation and its steps, or whole if it does not show them."""
+    texts = []
+    rest = recap
+    for action in actions:
+        text, found, rest = rest.partition(_announced(action))
+        if not found:
+            return recap, []
+        texts.append(text)
+    first, *answers = [*texts, rest]
+    return first, list(zip(actions, answers, strict=True))
+
+
+def _announced(action: Action) -> str:
+    return f"\n> {action}\n"

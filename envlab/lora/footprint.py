@@ -39,8 +39,8 @@ class Shape:
         return json.dumps([parameters, layers, width, max(inner, default=4 * width), vocabulary])
 
     def layer_bytes(self, size: int) -> int:
-        """Return what one layer keeps of a token for the gradient. A LoRA's inputs are float32."""
-        return size * (10 * self.width + 4 * self.inner) + 4 * (8 * self.width + self.inner)
+        """Return what one layer keeps of a token for the gradient. Its norms are in float32."""
+        return size * (8 * self.width + 4 * self.inner) + 4 * 4 * self.width
 
 
 def needed(shape: Shape, settings: LoraSettings, context: int, size: int) -> float:

@@ -24,6 +24,8 @@ from envlab.lora.settings import LoraSettings
 from envlab.lora.tree import trees
 from envlab.rollout.policy import PolicySettings
 
+MUON_RATE = 3  # makes its steps about as long as Adam's are at the start of a run
+
 
 class LoraModel:
     """The frozen weights are in `dtype`: by default, bfloat16 where the hardware computes in it."""
@@ -98,9 +100,9 @@ class LoraModel:
         """Return a new Muon. It takes as long a step for a rare decision as for a call's form."""
         return torch.optim.Muon(
             list(self._parameters().values()),
-            lr=learning_rate,
+            lr=MUON_RATE * learning_rate,
             weight_decay=0,
-            momentum=0.9,
+            momentum=0.7,  # with more, the odds of a decision only swing to and fro
             adjust_lr_fn="match_rms_adamw",
         )
 

@@ -12,10 +12,11 @@ from typing import Protocol
 
 from envlab.core.cancellation import cancelled_by
 from envlab.core.errors import Cancelled
-from envlab.core.records import Action, Tool
+from envlab.core.records import REPLY, Action, Tool, ordered
 from envlab.harness.game import Episode, Game, Observer, deterministic, run
 from envlab.harness.layer import Source
 from envlab.harness.stack import Stack
+from envlab.harness.stage import unfolded
 from envlab.rollout.cores import Cores
 from envlab.rollout.job import Job
 from envlab.rollout.policies import Policies
@@ -150,17 +151,21 @@ def turn_after(
     stack = episode.stack
     first = episode.start.shown.text
     about = source.about(stack.benchmark)
+    staged: list[tuple[Action, str]] = []
+    if REPLY in tools:  # a recap would pass for the user's words, and no server ever sends one
+        first, staged = unfolded(first, [ordered(own, tools) for own in stack.staged_actions()])
+    handover = max((len(staged) + step for step in episode.handovers), default=0)
     return Turn(
         benchmark=stack.benchmark,
         task=stack.task,
         instructions=about.instructions,
         first=first,
-        history=[(step.sent, step.shown.text) for step in episode.steps],
+        history=[*staged, *((step.sent, step.shown.text) for step in episode.steps)],
         tools=tools,
         admissible=admissible,
         seed=seed_of(episode.seed, len(episode.steps)),
-        handover=max(episode.handovers, default=0),
+        handover=handover,
         goal=goal_of(first, about),
         markov=all(source.about(part.benchmark).markov for part in stack.walk()),
-        earlier=tuple(earlier),
+        earlier=(*[Earlier()] * len(staged), *earlier) if earlier else (),
     )

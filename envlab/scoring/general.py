@@ -10,12 +10,12 @@ from envlab.llm.model import ModelSettings
 from envlab.llm.models import Models
 from envlab.rollout.general import answers
 from envlab.store import Record
-from envlab.store.outside import Answer
+from envlab.store.outside import GeneralAnswer
 
 QUESTIONS = 100
 
 
-class Kept(Record):
+class Retention(Record):
     """The field names are those of `--json`."""
 
     questions: int
@@ -34,14 +34,14 @@ def questions() -> dict[str, list[str]]:
     return {question: right for question, *right in (line.split(" | ") for line in lines)}
 
 
-def asked(models: Models, policy: ModelSettings, lora: str, count: int) -> list[Answer]:
+def asked(models: Models, policy: ModelSettings, lora: str, count: int) -> list[GeneralAnswer]:
     """Return the answers to the first questions, with no LoRA and with this one."""
     chosen = list(questions())[:count]
     before = answers(models, policy.model_copy(update={"lora": None}), chosen)
     models.unload()  # each has a cache of its own
     after = answers(models, policy.model_copy(update={"lora": lora}), chosen)
     return [
-        Answer(
+        GeneralAnswer(
             question=question,
             base_answer=old,
             base_right=is_right(question, old),
@@ -58,12 +58,12 @@ def is_right(question: str, answer: str) -> bool:
     return bool(re.search(rf"(?i)(?<!\w)({words})(?!\w)", answer))
 
 
-def kept(given: Sequence[Answer]) -> Kept:
+def kept(given: Sequence[GeneralAnswer]) -> Retention:
     """Summarise the answers."""
     known = [answer for answer in given if answer.base_right]
     rate = Rate(sum(answer.is_right for answer in known), len(known))
     low, high = rate.interval
-    return Kept(
+    return Retention(
         questions=len(given),
         base=rate.n,
         answered=sum(answer.is_right for answer in given),

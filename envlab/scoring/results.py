@@ -9,7 +9,7 @@ from typing import Any
 from envlab import store
 from envlab.core.groups import grouped
 from envlab.core.rate import Rate
-from envlab.scoring.general import Kept, kept
+from envlab.scoring.general import Retention, kept
 from envlab.scoring.intervals import Estimate, mean_difference, mean_success
 from envlab.scoring.pairs import counted_by_task, paired
 from envlab.store import Arm, Database, Record, error_counts
@@ -46,7 +46,7 @@ class Figures(Record):
 class ArmFigures(Totals, Figures):
     # Only the arm whose model is exported has these two.
     unconstrained: Figures | None = None
-    general: Kept | None = None
+    general: Retention | None = None
     splits: dict[str, Figures]
     kinds: dict[str, Figures]
 

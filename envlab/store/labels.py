@@ -28,6 +28,17 @@ def of_episode(db: Database, episode: int) -> list[Label]:
     return db.records(Label, "FROM label WHERE episode = ? ORDER BY n", episode)
 
 
+def actions(db: Database, ids: Sequence[int]) -> dict[int, list[Action]]:
+    """Return the labelled actions of each of these episodes that has any."""
+    sql = (
+        "SELECT episode, sent FROM label WHERE episode IN (SELECT unnest(?::INTEGER[])) ORDER BY n"
+    )
+    found: dict[int, list[Action]] = {}
+    for row in db.rows(sql, list(ids)):
+        found.setdefault(row["episode"], []).append(Action(**row["sent"]))
+    return found
+
+
 def followed(db: Database, ids: Sequence[int]) -> set[int]:
     """Return those of the episodes that the policy has won by doing just what a teacher would."""
     sql = """SELECT e.id FROM episode e

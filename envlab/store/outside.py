@@ -7,7 +7,7 @@ from envlab.store.database import Database, Record
 from envlab.store.enums import Arm
 
 
-class Answer(Record):
+class GeneralAnswer(Record):
     question: str
     base_answer: str
     base_right: bool
@@ -16,7 +16,7 @@ class Answer(Record):
 
 
 def save(
-    db: Database, arm: int, unconstrained: Sequence[Scored], answers: Sequence[Answer]
+    db: Database, arm: int, unconstrained: Sequence[Scored], answers: Sequence[GeneralAnswer]
 ) -> None:
     """Replace both for a row of `arm`."""
     with db.transaction():
@@ -31,7 +31,7 @@ def unconstrained(db: Database, arm: Arm, round: int) -> list[Score]:
     return db.records(Score, sql, arm, round)
 
 
-def answers(db: Database, arm: Arm, round: int) -> list[Answer]:
+def answers(db: Database, arm: Arm, round: int) -> list[GeneralAnswer]:
     """Return an arm's answers to the general questions."""
     sql = "FROM general_answers WHERE arm = ? AND round = ? ORDER BY question"
-    return db.records(Answer, sql, arm, round)
+    return db.records(GeneralAnswer, sql, arm, round)

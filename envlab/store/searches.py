@@ -13,7 +13,6 @@ class Tried(Record):
     parent: int | None
     action: Action | None
     shown: str
-    admissible: list[Action] | None
     refused: bool
     ended: bool
     won: bool

@@ -20,7 +20,7 @@ DONE = "Done."  # the answer in words, where the verifier takes any
 
 
 @dataclass(frozen=True)
-class Shown:
+class ShownValue:
     value: Any
     label: str  # its key in JSON, or in plain text the word before it
     form: str  # "field", "key", "quoted", "word" or "phrase"
@@ -28,9 +28,9 @@ class Shown:
 
 
 @lru_cache(4096)
-def values_in(text: str, *, phrases: bool = False) -> tuple[Shown, ...]:
+def values_in(text: str, *, phrases: bool = False) -> tuple[ShownValue, ...]:
     """Return a text's values in their order. With `phrases`, also each run of a few words."""
-    found: Iterator[Shown] = _of_text(text, phrases)
+    found: Iterator[ShownValue] = _of_text(text, phrases)
     if text.lstrip()[:1] in ("{", "["):
         with suppress(ValueError, RecursionError):
             found = _of_json(json.loads(text), "", frozenset())
@@ -80,37 +80,39 @@ def mentions(text: str, value: object) -> bool:
     )
 
 
-def _of_json(value: Any, label: str, record: frozenset[str]) -> Iterator[Shown]:
+def _of_json(value: Any, label: str, record: frozenset[str]) -> Iterator[ShownValue]:
     if isinstance(value, dict):
         fields = [field for field in value.values() if not isinstance(field, dict | list)]
         own = words_of(" ".join(map(str, fields)))
         for key, field in value.items():
-            yield Shown(key, label, "key", words_of(str(field)))
+            yield ShownValue(key, label, "key", words_of(str(field)))
             yield from _of_json(field, key, own)
     elif isinstance(value, list):
         for item in value:
             yield from _of_json(item, label, record)
     elif isinstance(value, str | int | float) and not isinstance(value, bool):
-        yield Shown(value, label, "field", record)
+        yield ShownValue(value, label, "field", record)
         if isinstance(value, str) and " " in value:
             yield from _of_text(value, phrases=False)
 
 
-def _of_text(text: str, phrases: bool) -> Iterator[Shown]:
+def _of_text(text: str, phrases: bool) -> Iterator[ShownValue]:
     for quoted in QUOTED.finditer(text):
-        yield Shown(quoted[quoted.lastindex or 0], "", "quoted")
+        yield ShownValue(quoted[quoted.lastindex or 0], "", "quoted")
     for line in text.splitlines():
         words = list(WORD.finditer(line))
         record = words_of(line) if "\n" in text else frozenset()
         for n, word in enumerate(words):
             label = words[n - 1][0].lower() if n else ""
-            yield Shown(word[0], label, "word", record)
+            yield ShownValue(word[0], label, "word", record)
             if word[0][0] in "#$":
-                yield Shown(word[0][1:], label, "word", record)
+                yield ShownValue(word[0][1:], label, "word", record)
             if number := NUMBER.fullmatch(word[0]):
                 whole = "." not in number[1]
-                yield Shown(int(number[1]) if whole else float(number[1]), label, "word", record)
+                yield ShownValue(
+                    int(number[1]) if whole else float(number[1]), label, "word", record
+                )
             elif word[0].lower() in NUMERALS:
-                yield Shown(NUMERALS.index(word[0].lower()), label, "word", record)
+                yield ShownValue(NUMERALS.index(word[0].lower()), label, "word", record)
             for last in words[n + 1 : n + LONGEST_PHRASE] if phrases else ():
-                yield Shown(line[word.start() : last.end()], label, "phrase")
+                yield ShownValue(line[word.start() : last.end()], label, "phrase")

@@ -156,8 +156,8 @@ def test_a_tool_keeps_all_its_rules_and_fields():
     }
     listed = {"name": "plant", "description": "Plant.\n\nOnly odd notches.", "inputSchema": schema}
     offered = actions.of_mcp(listed)
-    assert str(offered.tool) == "plant(trees: string, notch: integer, label: string)"
-    assert offered.encoded == {"trees"}
-    for part in ("Only odd notches.", '"title": {"type"', '"below"', "notch: (maximum 9)"):
-        assert part in offered.tool.description
-    assert "$ref" not in offered.tool.description
+    assert str(offered.tool) == "plant(trees: array, notch: integer, label: string)"
+    trees, notch, _ = offered.tool.parameters
+    assert offered.tool.description == "Plant. Only odd notches." and notch.schema == {"maximum": 9}
+    assert list(trees.schema["items"]["properties"]) == ["title", "below"]
+    assert "$ref" not in str(trees)

@@ -1,14 +1,17 @@
 """Imitation on the real 135M model, and what GRPO adds after it."""
 
+import random
 from pathlib import Path
 
 import pytest
 
 from envlab import Session, load_recipe, store
+from envlab.core.errors import Cancelled
 from envlab.core.rate import Rate
 from envlab.harness.game import play
-from envlab.learners import imitation
 from envlab.learners.grpo.advantages import advantages
+from envlab.learners.imitation import rehearsal
+from envlab.learners.imitation.batches import Teachable, batches
 from envlab.learners.imitation.traces import labelled_traces
 from envlab.llm import files, pull
 from envlab.loop.round import learn
@@ -16,12 +19,14 @@ from envlab.loop.strengths import Strengths
 from envlab.rollout import prompt
 from envlab.rollout.job import Job
 from envlab.rollout.turn import Turn
+from envlab.scoring import general
 from envlab.store import Arm
 from tests.learning import evolve
 from tests.needs import need_model, need_module
 from tests.support import CROSSING, LAKE, do, envlab, lake_session
 
 SMALL = "tasks.limit=3", "tasks.max_steps=4", "train.layers=4", "eval.limit=2", "policy.threads=1"
+SMALL += "eval.questions=0", "eval.unconstrained=false"
 
 
 @pytest.fixture
@@ -77,6 +82,8 @@ def test_it_learns_from_the_prompts_that_it_plays_with_and_its_loss_falls(traina
 
 
 def test_an_interrupted_run_ends_with_the_lora_of_an_unbroken_one(trainable, monkeypatch):
+    from envlab.learners.imitation import fitting
+
     def stop(said):
         if "2 of 3 updates" in said:
             raise KeyboardInterrupt
@@ -84,7 +91,7 @@ def test_an_interrupted_run_ends_with_the_lora_of_an_unbroken_one(trainable, mon
     def taught(session, listener=None):
         return learn(Arm.SOLUTIONS, session.arms(Job(listener=listener)), budget=3)
 
-    monkeypatch.setattr(imitation, "SAVE_SECONDS", 0)
+    monkeypatch.setattr(fitting, "SAVE_SECONDS", 0)
     with teaching("imitation.warm_start=0", path="whole.duckdb") as session:
         whole = Path(taught(session).knowledge.lora).read_bytes()
     with teaching("imitation.warm_start=0") as session, pytest.raises(KeyboardInterrupt):
@@ -93,6 +100,49 @@ def test_an_interrupted_run_ends_with_the_lora_of_an_unbroken_one(trainable, mon
         said = []
         assert Path(taught(session, said.append).knowledge.lora).read_bytes() == whole
         assert [text for text in said if "update" in text] == ["solutions: 2 of 3 updates (1 left)"]
+
+
+def test_a_run_that_is_out_of_time_leaves_a_lora_and_a_checkpoint(trainable):
+    def stop(said):
+        if "1 of 3 updates" in said:
+            job.cancelled.set()
+
+    job = Job(listener=stop)
+    with teaching("imitation.warm_start=0") as session:
+        with pytest.raises(Cancelled):
+            learn(Arm.SOLUTIONS, session.arms(job), budget=3)
+        lora = store.loras.result(session.db).lora
+    assert lora.name == "imitation-2.gguf" and lora.with_name("checkpoint-2").is_dir()
+
+
+def test_updates_go_to_mistakes_and_to_as_many_known_tasks_beside_them():
+    def dealt(mistakes):
+        stacks = [Teachable([[n]], 1.0, is_known=n >= mistakes) for n in range(100)]
+        episodes = [n for batch in batches(stacks, 100, 1, 4, random.Random(0)) for n in batch]
+        wrong = sum(n < mistakes for n in episodes)
+        return wrong, len(episodes) - wrong
+
+    assert [dealt(n) for n in (100, 70, 30, 5, 0)] == [
+        (100, 0),
+        (70, 30),
+        (50, 50),
+        (10, 10),
+        (0, 0),
+    ]
+
+
+def test_each_update_has_each_way_of_acting_in_its_share():
+    stacks = [Teachable([[n]], 1.0, verbs=frozenset("aabc"[n % 4])) for n in range(40)]
+    for batch in batches(stacks, 40, 1, 4, random.Random(0)):
+        assert sorted("aabc"[n % 4] for n in batch) == list("aabc")
+
+
+def test_the_general_questions_are_not_rehearsed_and_hold_no_answer():
+    asked = general.questions()
+    assert len(asked) == general.QUESTIONS and not set(asked) & set(rehearsal.prompts())
+    assert not [question for question in asked if general.is_right(question, question)]
+    assert general.is_right("What is 2 + 3?", "It is 5.")
+    assert not general.is_right("What is 2 + 3?", "It is 15.")
 
 
 def test_grpo_goes_on_from_imitation_with_bare_starts(trainable):

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +34,8 @@ SMALL = [
     for change in (
         *("benchmark.options.size=4", "tasks.limit=1", "tasks.max_steps=3", "policy.examples=0"),
         *("train.group=6", "train.groups=1", "eval.limit=2", "learn.rollouts=6"),
+        "eval.questions=0",
+        "eval.unconstrained=false",
         'eval.arms=["none", "harnessed"]',
     )
 ]
@@ -52,8 +55,8 @@ def adapted(weights, tmp_path_factory):
     from envlab.lora.model import LoraModel
 
     adapted = LoraModel(weights, PolicySettings(model=MODEL), TrainSettings(), 0, torch.float32)
-    adapted.peft.cpu()
-    for name, parameter in adapted.peft.named_parameters():
+    adapted.model.cpu()
+    for name, parameter in adapted.model.named_parameters():
         if "lora_B" in name:
             torch.nn.init.normal_(parameter, std=0.05)
     adapted.file = adapted.save(tmp_path_factory.mktemp("lora") / "lora.gguf")
@@ -77,7 +80,7 @@ def one_step(outcome, reply):
     return Rollout(Episode(LAKE, 0, steps=[None], outcome=outcome, error=error), replies=[reply])
 
 
-def test_llama_cpp_gives_pefts_logits_and_not_the_base_models(weights, adapted):
+def test_llama_cpp_gives_torchs_logits_and_not_the_base_models(weights, adapted):
     import torch
     from transformers import AutoTokenizer
 
@@ -87,7 +90,7 @@ def test_llama_cpp_gives_pefts_logits_and_not_the_base_models(weights, adapted):
 
     tokens = AutoTokenizer.from_pretrained(weights.folder)(TEXT)["input_ids"]
     with torch.no_grad():
-        theirs = adapted.peft(torch.tensor([tokens])).logits[0, -1].numpy()
+        theirs = adapted.model(torch.tensor([tokens])).logits[0, -1].numpy()
     assert np.abs(logits(adapted.file) - theirs).max() < 0.15
     assert np.abs(logits(None) - theirs).max() > 1
 
@@ -113,45 +116,73 @@ def test_the_loss_sees_each_token_under_the_constraint_that_it_was_sampled_under
     assert all(c.token == t.tokens[c.position] for t in traces for c in t.choices)
 
 
-def test_a_tree_gives_what_each_trace_gives_alone_under_torchs_attention(weights, adapted):
+def test_a_tree_gives_each_labels_own_loss_over_the_whole_vocabulary(weights, adapted):
     import torch
 
-    from envlab.lora import attention
+    from envlab.lora import attention, supervised
 
-    choices, prompts = ("go up", "go down", "stay"), [TEXT * 7, TEXT * 7 + " stay\n" + TEXT * 6]
+    prompts = [TEXT * 7, TEXT * 7 + " stay\n" + TEXT * 6]
     with engine(weights.gguf) as model:
-        asked = [Request(p, choices, dictated="go up", among=True, traced=True) for p in prompts]
+        asked = [Request(p, ("go up", "stay"), dictated="go up", traced=True) for p in prompts]
         traces = [model.complete(request).trace for request in asked]
-    assert len(traces[0].tokens) > attention.BLOCK and [len(t.choices) for t in traces] == [2, 2]
+    assert len(traces[0].tokens) > attention.BLOCK and [len(t.choices) for t in traces] == [3, 3]
     expected = []
     with torch.no_grad():
         for trace in traces:
-            logits = adapted.peft(torch.tensor([list(trace.tokens)])).logits[0]
-            for choice in trace.choices:
-                allowed = np.unpackbits(np.frombuffer(choice.allowed, np.uint8)).nonzero()[0]
-                row = logits[choice.position - 1]
-                expected.append(float(row[choice.token] - row[allowed].logsumexp(0)))
-        computed = scored(adapted.model, traces, 1).tolist()
-    assert computed == pytest.approx(expected, abs=1e-3)
+            scores = adapted.model(torch.tensor([list(trace.tokens)])).logits[0].log_softmax(1)
+            expected.append(-sum(float(scores[c.position - 1, c.token]) for c in trace.choices))
+    assert supervised.imitate(adapted.model, traces) == pytest.approx(expected, abs=1e-3)
+
+
+def gradient_of(adapted, work):
+    import torch
+
+    adapted.model.zero_grad()
+    work()
+    found = [p.grad.flatten() for p in adapted.model.parameters() if p.grad is not None]
+    return torch.cat(found) if found else None
+
+
+def labels(weights):
+    with engine(weights.gguf) as model:
+        requests = [Request(TEXT, dictated=text, traced=True) for text in ("go up", "stay here")]
+        return [model.complete(request).trace for request in requests]
 
 
 def test_long_batches_are_split_and_give_the_same_gradient(weights, adapted, monkeypatch):
-    from envlab.lora import likelihood
+    from envlab.lora import supervised, tree
 
-    def gradient():
-        adapted.peft.zero_grad()
-        scored(adapted.model, traces, 0.7).sum().backward()
-        return next(p for n, p in adapted.peft.named_parameters() if "lora_A" in n).grad.clone()
+    imitate = partial(supervised.imitate, adapted.model, labels(weights))
+    whole = gradient_of(adapted, imitate)
+    for name in ("PACK", "SLACK", "KEPT"):
+        monkeypatch.setattr(tree, name, 1)
+    assert (gradient_of(adapted, imitate) - whole).norm() < 0.001 * whole.norm()
+    monkeypatch.setattr(supervised, "KNOWN", 1000)
+    assert gradient_of(adapted, imitate) is None
 
-    with engine(weights.gguf) as model:
-        requests = [Request(TEXT, dictated=text, traced=True) for text in ("go up", "stay here")]
-        traces = [model.complete(request).trace for request in requests]
-    adapted.peft.train()
-    whole = gradient()
-    monkeypatch.setattr(likelihood, "PACK", 1)
-    monkeypatch.setattr(likelihood, "SLACK", 1)
-    monkeypatch.setattr(likelihood, "KEPT", 1)
-    assert whole.abs().max() > 0 and gradient().allclose(whole, rtol=0.01, atol=1e-4)
+
+def test_rehearsal_draws_the_model_back_to_its_base(weights, adapted):
+    import torch
+
+    from envlab.lora import supervised
+    from envlab.lora.likelihood import logits
+    from envlab.lora.tree import trees
+
+    @torch.no_grad()
+    def divergence():
+        [tree] = trees(adapted.model, traces)
+        now = logits(adapted.model, tree.hidden(adapted.model)).log_softmax(1)
+        base = logits(adapted.model, original).log_softmax(1)
+        return float((base.exp() * (base - now)).sum())
+
+    traces = labels(weights)
+    original = adapted.original_states(traces)
+    before = divergence()
+    adapted.model.zero_grad()
+    supervised.rehearse(adapted.model, traces, original, 1.0)
+    adapted.step(adapted.orthogonal_optimizer(1e-4))
+    assert 0 < divergence() < 0.9 * before
+    adapted.load(adapted.file)
 
 
 def test_a_win_gains_on_a_loss_and_an_error_counts_as_neither(weights, adapted):
@@ -163,7 +194,7 @@ def test_a_win_gains_on_a_loss_and_an_error_counts_as_neither(weights, adapted):
 
     def train(*outcomes):
         rollouts = [one_step(o, reply) for o, reply in zip(outcomes, replies, strict=True)]
-        adapted.peft.zero_grad()
+        adapted.model.zero_grad()
         update(adapted, adapted.optimizer(3e-4), [rollouts], by_step=False)
 
     with engine(weights.gguf, adapted.file) as model:
@@ -245,7 +276,7 @@ def test_an_unsupported_model_is_refused_before_any_rollout(weights):
 
 
 def test_without_the_extra_train_says_what_to_install():
-    script = "import sys; sys.modules['peft'] = None; from envlab.cli.app import main; main()"
+    script = "import sys; sys.modules['torch'] = None; from envlab.cli.app import main; main()"
     command = [sys.executable, "-c", script, "train", "lake-grpo"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 2 and "envlab install train" in done.stderr

@@ -207,8 +207,8 @@ def test_a_stored_lora_without_samples_is_still_known_by_the_norms(cache, monkey
 
 
 @pytest.mark.parametrize("name", ["peft", "peft/adapter_model.safetensors"])
-def test_pefts_adapter_is_refused_with_the_ways_on(cache, name):
+def test_pefts_adapter_is_refused_without_its_config(cache, name):
     Path("peft").mkdir()
     Path("peft/adapter_model.safetensors").touch()
-    with pytest.raises(InputError, match=r"takes a GGUF.*Merge a PEFT adapter"):
+    with pytest.raises(InputError, match=r"peft has no adapter_config"):
         Models().digest(ModelSettings(model=str(write_gguf("base.gguf")), lora=name))

@@ -73,13 +73,19 @@ def llama():
         yield ModelSettings(model="granite", url=url)
 
 
-@pytest.fixture(scope="module")
-def ollama(tmp_path_factory):
-    """It has its own home, and its cloud features are off. No model is of `library`."""
-    home, file = tmp_path_factory.mktemp("ollama"), files.locate(need_model("granite-350m"))
+def ollama_server(home):
+    """It has its own home, and its cloud features are off."""
+    home.mkdir(exist_ok=True)
     variables = {"HOME": home, "OLLAMA_MODELS": home / "models", "OLLAMA_NO_CLOUD": 1}
     variables |= {"OLLAMA_HOST": "127.0.0.1:{port}", "OLLAMA_CONTEXT_LENGTH": WINDOW}
-    with started(["ollama", "serve"], "/api/version", **variables) as (url, env):
+    return started(["ollama", "serve"], "/api/version", **variables)
+
+
+@pytest.fixture(scope="module")
+def ollama(tmp_path_factory):
+    """No model is of `library`."""
+    home, file = tmp_path_factory.mktemp("ollama"), files.locate(need_model("granite-350m"))
+    with ollama_server(home) as (url, env):
         (home / "Modelfile").write_text(f"FROM {file}\nPARAMETER num_thread 1\n{OLLAMA_TEMPLATE}")
         subprocess.run(
             ["ollama", "create", "own/granite"], cwd=home, env=env, check=True, capture_output=True

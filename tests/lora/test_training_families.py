@@ -1,13 +1,15 @@
 """LoRAs of other families than SmolLM2's: Granite for real, and four with random weights."""
 
+import json
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from envlab.learners.grpo.settings import TrainSettings
-from envlab.llm import pull
+from envlab.llm import lora, peft_folder, pull
 from envlab.llm.engine import Engine
 from envlab.llm.messages import message
 from envlab.llm.model import Request
@@ -30,29 +32,30 @@ def adapted(request, tmp_path_factory):
     model = str(tiny.folder(name)) if name in tiny.FAMILIES else need_model(name)
     weights, policy = pull.unquantised(model, tiny.quietly), PolicySettings(threads=1)
     adapted = LoraModel(weights, policy, TrainSettings(), 0, torch.float32)
-    adapted.peft.cpu()
-    for name, parameter in adapted.peft.named_parameters():
+    adapted.model.cpu()
+    for name, parameter in adapted.model.named_parameters():
         if "lora_B" in name:
             torch.nn.init.normal_(parameter, std=0.05 if request.param in tiny.FAMILIES else 0.01)
     adapted.file = adapted.save(tmp_path_factory.mktemp("lora") / "lora.gguf")
+    adapted.name = model
     yield adapted
     adapted.close()
 
 
-def engine(adapted, lora):
-    settings = {"lora": lora and str(lora), "context": 512, "threads": 1}
+def engine(adapted, file):
+    settings = {"lora": file and str(file), "context": 512, "threads": 1}
     return closing(Engine(PolicySettings(model=str(adapted.base.gguf), **settings)))
 
 
-def test_llama_cpp_gives_pefts_logits_and_not_the_base_models(adapted):
-    def error(lora):
-        with engine(adapted, lora) as model:
+def test_llama_cpp_gives_torchs_logits_and_not_the_base_models(adapted):
+    def error(file):
+        with engine(adapted, file) as model:
             tokens = model.vocabulary.tokenize(TEXT)
             while (ours := model.prefixes.advance([Wanted(tokens)])[0]) is None:
                 pass
             ours = ours.copy()  # a view, which would end with the model
         with torch.no_grad():
-            theirs = adapted.peft(torch.tensor([tokens])).logits[0, -1].numpy()
+            theirs = adapted.model(torch.tensor([tokens])).logits[0, -1].numpy()
         return np.abs(ours - theirs).max()
 
     assert error(adapted.file) < min(0.15, error(None) / 10)
@@ -61,6 +64,7 @@ def test_llama_cpp_gives_pefts_logits_and_not_the_base_models(adapted):
 def test_the_loss_has_the_probabilities_that_llama_cpp_sampled_with(adapted):
     """The replies branch from one prompt, which is longer than the window."""
     from envlab.lora.likelihood import log_probabilities
+    from envlab.lora.supervised import imitate
 
     asked = Request([message("user", TEXT)], max_tokens=4, temperature=1.5, traced=True)
     with engine(adapted, adapted.file) as model:
@@ -68,9 +72,29 @@ def test_the_loss_has_the_probabilities_that_llama_cpp_sampled_with(adapted):
     sampled = [choice.log_probability for trace in traces for choice in trace.choices]
     computed = torch.cat(list(log_probabilities(adapted.model, traces, 1.5))).detach().numpy()
     assert len(sampled) > 6 and np.abs(computed - sampled).max() < 0.1
-    losses = [adapted.imitate(adapted.optimizer(3e-4), traces) for _ in range(2)]
-    assert losses[1] < losses[0]
+    before = sum(imitate(adapted.model, traces))
+    adapted.step(adapted.orthogonal_optimizer(1e-4))
+    assert sum(imitate(adapted.model, traces)) < before
     adapted.load(adapted.file)
+
+
+def test_pefts_folder_gives_the_same_logits_in_peft_and_comes_back_whole(adapted):
+    from peft import PeftModel
+    from transformers import AutoModelForCausalLM
+
+    peft_folder.write(adapted.file, adapted.base, adapted.name, Path("peft"))
+    base = AutoModelForCausalLM.from_pretrained(adapted.base.folder, dtype=torch.float32)
+    tokens = torch.arange(100, 110)[None]
+    with torch.no_grad():
+        theirs = PeftModel.from_pretrained(base, "peft")(tokens).logits
+        assert theirs.allclose(adapted.model(tokens).logits, atol=1e-3)
+    written, _ = lora.halves(adapted.file)
+    config = json.loads(Path("peft/adapter_config.json").read_text())
+    Path("peft/adapter_config.json").write_text(json.dumps(config | {"lora_alpha": 8}))
+    halved, alpha = lora.halves(peft_folder.as_gguf(Path("peft"), adapted.name))
+    assert (alpha, halved.keys()) == (16, written.keys())
+    for name, tensor in written.items():
+        assert np.array_equal(halved[name] * (2 if name.endswith("_b") else 1), tensor)
 
 
 def test_a_lora_is_read_back_as_it_was_written(adapted):
@@ -82,13 +106,16 @@ def test_a_lora_is_read_back_as_it_was_written(adapted):
 
 def test_a_layer_keeps_no_more_for_the_gradient_than_the_plan_allows():
     """In bfloat16, with Qwen3-8B's proportions, and torch's own attention as on a GPU."""
-    from peft import LoraConfig, get_peft_model
     from transformers import AutoModelForCausalLM, Qwen3Config
+
+    from envlab.lora.layer import LoraLinear
 
     sizes = {"hidden_size": 512, "intermediate_size": 1536, "num_hidden_layers": 4}
     config = Qwen3Config(**sizes, num_attention_heads=4, num_key_value_heads=1, vocab_size=8)
     model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
-    get_peft_model(model, LoraConfig(target_modules="all-linear"))
+    for name, module in list(model.requires_grad_(False).named_modules()):
+        if name.endswith("_proj"):
+            model.set_submodule(name, LoraLinear(module, 8))
     weights, saved = {p.untyped_storage().data_ptr() for p in model.parameters()}, {}
 
     def note(tensor):

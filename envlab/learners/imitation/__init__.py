@@ -11,13 +11,14 @@ from envlab.core.digests import digest
 from envlab.harness.files import Strict
 from envlab.learners._weights import WeightLearner
 from envlab.learners.imitation.batches import Batch, Teachable, batches
-from envlab.learners.imitation.demonstrations import Demonstrations
+from envlab.learners.imitation.demonstrations import Demonstration, Demonstrations
 from envlab.learners.imitation.rehearsal import Rehearsed, rehearsed
 from envlab.learners.imitation.traces import labelled_traces
 from envlab.loop.lesson import Lesson
+from envlab.loop.probes import verb
 from envlab.rollout.sampler import Sampler
 from envlab.rollout.turn import seed_of
-from envlab.store import NOTHING, Arm, Knowledge
+from envlab.store import NOTHING, Arm, Database, Knowledge
 
 
 class ImitationSettings(Strict):
@@ -41,15 +42,11 @@ class Imitation(WeightLearner):
         settings = self.settings
         if not lesson.before.lora and settings.warm_start:
             solutions = Demonstrations(lesson, sampler).of_solutions()
-            stacks = [Teachable(own, weight=1.0) for own in solutions]
+            stacks = _teachable(sampler.db, solutions, [1.0] * len(solutions))
             start = self._batches(lesson, stacks, settings.warm_start)
             sampler = sampler.knowing(self._train(lesson, None, start, sampler))
         demonstrations = Demonstrations(lesson, sampler).of_stacks()
-        followed = store.labels.followed(sampler.db, lesson.paid)
-        stacks = [
-            Teachable(own, weight, is_known=all(followed.issuperset(ids) for ids in own))
-            for own, weight in zip(demonstrations, lesson.weights, strict=True)
-        ]
+        stacks = _teachable(sampler.db, demonstrations, lesson.weights)
         updates = self._batches(lesson, stacks, settings.passes)
         return self._train(lesson, lesson.arm, updates, sampler)
 
@@ -118,3 +115,23 @@ class Imitation(WeightLearner):
         numbers = range(first, first + edges[-1])
         every = rehearsed(lesson.bench.models, self.experiment.policy, about.instructions, numbers)
         return [every[edges[update] : edges[update + 1]] for update in range(updates)]
+
+
+def _teachable(
+    db: Database, by_stack: list[list[Demonstration]], weights: list[float]
+) -> list[Teachable]:
+    episodes = [
+        [episode for own in demonstrations for episode in own] for demonstrations in by_stack
+    ]
+    every = [episode for own in episodes for episode in own]
+    followed = store.labels.followed(db, every)
+    actions = store.labels.actions(db, every)
+    return [
+        Teachable(
+            demonstrations=demonstrations,
+            weight=weight,
+            verbs=frozenset(verb(action) for episode in own for action in actions.get(episode, ())),
+            is_known=followed.issuperset(own),
+        )
+        for demonstrations, weight, own in zip(by_stack, weights, episodes, strict=True)
+    ]

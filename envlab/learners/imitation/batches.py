@@ -4,6 +4,7 @@ import random
 from dataclasses import dataclass
 from itertools import cycle, islice
 
+from envlab.core.groups import grouped
 from envlab.learners.imitation.demonstrations import Demonstration
 from envlab.loop.lesson import deal
 
@@ -17,6 +18,7 @@ class Teachable:
 
     demonstrations: list[Demonstration]
     weight: float
+    verbs: frozenset[str] = frozenset()  # of their labels
     is_known: bool = False  # whether the policy has played them just as they are labelled
 
 
@@ -37,11 +39,25 @@ def batches(
     streams = [cycle(stack.demonstrations) for stack in unknown]
     order: list[Demonstration] = []
     for _ in range(passes):
-        dealt = [stack.demonstrations[0] for stack in rng.sample(known, contrasts)]
-        for stream, quota in zip(streams, quotas, strict=True):
-            dealt += islice(stream, quota)
-        order += rng.sample(dealt, len(dealt))
+        dealt = [(stack, stack.demonstrations[0]) for stack in rng.sample(known, contrasts)]
+        for stack, stream, quota in zip(unknown, streams, quotas, strict=True):
+            dealt += [(stack, demonstration) for demonstration in islice(stream, quota)]
+        order += _evenly_mixed(dealt, rng)
     return [
         [episode for demonstration in order[start : start + size] for episode in demonstration]
         for start in range(0, len(order), size)
     ]
+
+
+def _evenly_mixed(
+    dealt: list[tuple[Teachable, Demonstration]], rng: random.Random
+) -> list[Demonstration]:
+    """Shuffle them so that each update has each way of acting in about its share.
+
+    An update with too much of one way mostly learns how common that is, and not when it is right.
+    """
+    placed = []
+    for alike in grouped(rng.sample(dealt, len(dealt)), lambda pair: pair[0].verbs).values():
+        offset = rng.random()
+        placed += [((n + offset) / len(alike), own) for n, (_, own) in enumerate(alike)]
+    return [demonstration for _, demonstration in sorted(placed)]

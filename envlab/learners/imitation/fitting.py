@@ -19,9 +19,9 @@ from envlab.store import Arm, Database
 from envlab.store.imitations import Update
 
 WARM_UP = 2  # updates
-COOL_DOWN = 0.5  # of the updates, in which the rate falls to zero
+COOL_DOWN = 0.3  # of the updates, in which the rate falls to zero
 SAVE_SECONDS = 60
-REHEARSAL_WEIGHT = 1.0  # of a general prompt, against a task
+REHEARSAL_WEIGHT = 0.25  # against a task. With more, its gradient drowns that of a decision
 
 
 @dataclass
@@ -47,6 +47,7 @@ class Fitting:
         else:
             store.imitations.forget(self.db, self.folder.name)
             done = 0
+        peak = optimizer.defaults["lr"]
         unsaved: list[Update] = []
         for step in range(done + 1, total + 1):
             try:
@@ -57,6 +58,7 @@ class Fitting:
                 if step > 1:
                     self.lora.save(self.folder / f"imitation-{step - 1}.gguf")
                 raise
+            optimizer.param_groups[0]["lr"] = peak * _schedule(step, total)
             unsaved.append(self._update(optimizer, step))
             if step == total or sum(update.seconds for update in unsaved) > SAVE_SECONDS:
                 self._save(optimizer, unsaved)
@@ -66,10 +68,9 @@ class Fitting:
 
     def _update(self, optimizer: torch.optim.Optimizer, step: int) -> Update:
         began = time.monotonic()
-        left = 1 - (step - 1) / len(self.batches)
-        schedule = min(1, step / WARM_UP) * min(1, left / COOL_DOWN)
-        optimizer.param_groups[0]["lr"] = self.learning_rate * schedule
-        labels = [trace for episode in self.batches[step - 1] for trace in self.traces[episode]]
+        traces = (trace for episode in self.batches[step - 1] for trace in self.traces[episode])
+        # The state at which a teacher takes over has a label in both of their episodes.
+        labels = list({tuple(trace.tokens): trace for trace in traces}.values())
         losses = supervised.imitate(self.lora.model, labels)
         if rehearsed := self.rehearsals[step - 1]:
             original = self.lora.original_states([own.original for own in rehearsed])
@@ -90,3 +91,8 @@ class Fitting:
 
     def _checkpoint(self, step: int) -> Path:
         return self.folder / f"checkpoint-{step}"
+
+
+def _schedule(step: int, total: int) -> float:
+    left = 1 - (step - 1) / total
+    return min(1, step / WARM_UP) * min(1, left / COOL_DOWN)

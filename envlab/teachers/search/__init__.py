@@ -10,7 +10,7 @@ from pydantic import Field
 from envlab import store
 from envlab.core.records import About, Action
 from envlab.harness.files import Strict
-from envlab.harness.game import Game
+from envlab.harness.game import Episode, Game, begin
 from envlab.harness.stack import Stack
 from envlab.loop.settings import Experiment
 from envlab.loop.teacher import Teacher
@@ -48,12 +48,14 @@ class Search(Teacher):
 
     def study(self, tasks: list[Stack]) -> list[str]:
         name = self.experiment.benchmark.name
-        if not self._may_search(name):
+        if not self._may_try(name):
             return [
                 f"A step of {name} may be costly, or touch real things. So the search tries "
                 "nothing, and only the policy's own wins teach. To let it call any tool with any "
                 "value, many times over, add --set teacher.explore=true."
             ]
+        if self._lists_actions(tasks[0]):
+            return []
         self._search(tasks)
         lacking = [task for task in tasks if not self._findings.searched[task.hash].lesson]
         if 2 * len(lacking) <= len(tasks):
@@ -65,7 +67,7 @@ class Search(Teacher):
 
     def plan(self, game: Game) -> list[Action] | None:
         task = task_of(game.leg)
-        if not self._may_search(task.benchmark):
+        if not self._may_try(task.benchmark) or game.admissible():
             return None
         with self._findings.lock:
             if task.hash not in self._findings.searched:
@@ -73,7 +75,12 @@ class Search(Teacher):
             quest = Quest(task, lesson=self._findings.searched[task.hash].lesson)
             return self._searcher().way_on(quest, game.leg.actions)
 
-    def _may_search(self, benchmark: str) -> bool:
+    def _lists_actions(self, task: Stack) -> bool:
+        """It builds calls, and leaves a choice among listed actions to the next teacher."""
+        with begin(Episode(task, 0), self.sampler.benchmarks) as game:
+            return bool(game.admissible())
+
+    def _may_try(self, benchmark: str) -> bool:
         return self.settings.explore or is_cheap(self.sampler.benchmarks.about(benchmark))
 
     def _search(self, tasks: list[Stack]) -> None:

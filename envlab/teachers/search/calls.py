@@ -15,7 +15,7 @@ from typing import Any
 
 from envlab.core.groups import grouped
 from envlab.core.records import REPLY, Action, Schema, Tool
-from envlab.teachers._values import DONE, Shown, mentions, shape_of, values_in, words_of
+from envlab.teachers._values import DONE, ShownValue, mentions, shape_of, values_in, words_of
 from envlab.teachers.search.experience import Experience, Slot, shown_at, tool_of, traits_of
 from envlab.teachers.search.graph import Graph, Node
 
@@ -141,7 +141,7 @@ class CallBuilder:
         is_shown = any(mentions(text, str(choice).lower()) for text in texts)
         return (1 + 4 * is_shown) * (1 + 4 * self.experience.share_of(slot, choice))
 
-    def _of_shown(self, slot: Slot, by: str, shown: Shown) -> float:
+    def _of_shown(self, slot: Slot, by: str, shown: ShownValue) -> float:
         weight = FORMS[shown.form]
         text = str(shown.value)
         if shown.form != "phrase" and LIKE_AN_ID.search(text):
@@ -170,11 +170,11 @@ class CallBuilder:
         return [value for value in values if _fits(value, schema)]
 
     @cached_property
-    def _shown(self) -> list[tuple[str, Shown]]:
+    def _shown(self) -> list[tuple[str, ShownValue]]:
         return [seen for node in self.node.line for seen in shown_at(node)]
 
     @cached_property
-    def _in_rules(self) -> list[Shown]:
+    def _in_rules(self) -> list[ShownValue]:
         """The values that stand out in the instructions and in the tools' descriptions."""
         texts = [self.graph.about.instructions]
         for tool in self.graph.tools:
@@ -191,7 +191,7 @@ class CallBuilder:
         return words_of(self.graph.goal)
 
 
-def _converted(shown: Shown, schema: Schema) -> Any:
+def _converted(shown: ShownValue, schema: Schema) -> Any:
     """Return a number of a JSON field as a text where one is wanted, and the other way round."""
     value = shown.value
     if shown.form == "field" and schema.get("type") == "string":

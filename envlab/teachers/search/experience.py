@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from envlab.core.records import REPLY, Action
-from envlab.teachers._values import Shown, scalars_of, shape_of, values_in
+from envlab.teachers._values import ShownValue, scalars_of, shape_of, values_in, words_of
 from envlab.teachers.search.graph import Node
 
 START = ""  # in place of a tool's name
+Words = frozenset[str]
 Slot = tuple[str, str]  # a tool, and the name of a parameter or of a field inside one
 
 
@@ -23,7 +24,9 @@ class Experience:
         self._called: Counter[str] = Counter()
         self._tried: Counter[tuple[Slot, str]] = Counter()  # by the argument's shape
         self._accepted: Counter[tuple[Slot, str]] = Counter()
-        self._answers: dict[str, set[str]] = defaultdict(set)  # two at most, for each tool
+        self._first_answers: dict[str, tuple[Words, Words]] = {}  # by tool, with their arguments
+        self._telling: set[str] = set()
+        self._taught: set[tuple[str, str]] = set()  # tools that follow each other in a lesson
 
     def note_try(self, node: Node) -> None:
         """Count whether a call was accepted. An answer in words is accepted only if it wins."""
@@ -32,17 +35,26 @@ class Experience:
         for slot, value in _arguments(action):
             self._tried[slot, shape_of(value)] += 1
             self._accepted[slot, shape_of(value)] += is_accepted
-        if is_accepted and len(self._answers[action.name]) < 2:
-            answer = node.tried.shown
-            for value in scalars_of(action.kwargs):
-                answer = answer.replace(str(value), "")
-            self._answers[action.name].add(answer)
+        if is_accepted:
+            answer = words_of(node.tried.shown)
+            given = words_of(" ".join(map(str, scalars_of(action.kwargs))))
+            first, first_given = self._first_answers.setdefault(action.name, (answer, given))
+            if (answer ^ first) - given - first_given:
+                self._telling.add(action.name)
+
+    def note_lesson(self, lesson: Node) -> None:
+        """Note the order of a lesson's tools."""
+        self._taught.update(pairwise(map(tool_of, lesson.line)))
+
+    def is_taught_after(self, before: str, tool: str) -> bool:
+        """Return whether any lesson goes on with a tool, after another one."""
+        return (before, tool) in self._taught
 
     def note_win(self, win: Node) -> None:
         """Count a win's calls, and where their arguments were shown."""
         line = [node for node in win.line if not (node.parent and node.parent.tried.won)]
         self.wins += len(line) > 1
-        shown: list[tuple[str, Shown]] = []
+        shown: list[tuple[str, ShownValue]] = []
         for before, node in pairwise(line):
             shown += shown_at(before)
             self._follows[tool_of(before)][node.action.name] += 1
@@ -77,7 +89,7 @@ class Experience:
 
     def tells_something(self, tool: str) -> bool:
         """Return whether a tool's answers differ by more than the arguments that they repeat."""
-        return len(self._answers[tool]) > 1
+        return tool in self._telling
 
 
 def tool_of(node: Node) -> str:
@@ -85,13 +97,13 @@ def tool_of(node: Node) -> str:
     return node.action.name if node.parent else START
 
 
-def shown_at(node: Node) -> list[tuple[str, Shown]]:
+def shown_at(node: Node) -> list[tuple[str, ShownValue]]:
     """Return the values that a state shows, each with the tool that has shown it."""
     values = values_in(node.tried.shown, phrases=node.parent is None)
     return [(tool_of(node), shown) for shown in values]
 
 
-def traits_of(tool: str, shown: Shown) -> tuple[str, str]:
+def traits_of(tool: str, shown: ShownValue) -> tuple[str, str]:
     """Return what a value has in common with those that play its part in other tasks."""
     return f"place {tool} {shown.label}", f"shape {tool} {shape_of(shown.value)}"
 

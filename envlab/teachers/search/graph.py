@@ -8,7 +8,7 @@ from envlab.core.cancellation import raise_if_cancelled
 from envlab.core.environment import Environment
 from envlab.core.errors import fault_of
 from envlab.core.records import REPLY, About, Action, Tool
-from envlab.harness.game import Episode, Game, in_order, run
+from envlab.harness.game import Episode, in_order, run
 from envlab.harness.layer import Source
 from envlab.harness.stack import Stack
 from envlab.rollout.turn import goal_of
@@ -107,15 +107,8 @@ class Graph:
 
     def _play(self, path: list[Action], parent: int | None) -> Tried:
         raise_if_cancelled()
-        offered: list[Action] | None = None
-
-        def look(game: Game) -> None:
-            nonlocal offered
-            if len(game.episode.steps) == len(path):
-                offered = game.admissible()
-
         episode = Episode(self.task, 0)
-        run(episode, self._source, in_order(path), max_steps=len(path) + 1, observers=[look])
+        run(episode, self._source, in_order(path), max_steps=len(path) + 1)
         if episode.error and (not path or len(episode.steps) < len(path)):
             raise fault_of(episode)  # it is not the new action that has failed
         last = episode.steps[-1] if path else None
@@ -128,7 +121,6 @@ class Graph:
             parent=parent,
             action=path[-1] if path else None,
             shown=(last or episode.start).shown.text,
-            admissible=None if is_refused else offered,
             refused=is_refused,
             ended=bool(last and last.ends),
             won=episode.outcome == "won" and not is_refused,

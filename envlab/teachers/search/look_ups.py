@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from envlab.core.records import REPLY, Action, Tool
-from envlab.teachers._values import Shown, mentions, scalars_of, unseen, words_of
+from envlab.core.records import REPLY, Action
+from envlab.teachers._values import ShownValue, mentions, scalars_of, unseen, words_of
 from envlab.teachers.search.calls import LIKE_AN_ID, CallBuilder
-from envlab.teachers.search.experience import Experience, shown_at
+from envlab.teachers.search.experience import Experience, shown_at, tool_of
 from envlab.teachers.search.graph import Graph, Node
 
 MOST_ADDED = 3  # kinds of look-up
@@ -44,7 +44,9 @@ class LookUps:
             if added < MOST_ADDED and (longer := self._with(win, place, action)):
                 win = longer
                 added += 1
-        return self._in_order(win)
+        win = self._in_order(win)
+        self.experience.note_lesson(win)
+        return win
 
     def _candidates(self, win: Node) -> Iterator[tuple[Action, Action]]:
         """Yield each look-up of a thing that the goal names or a step uses, with that step."""
@@ -75,18 +77,18 @@ class LookUps:
             return None
         before = win.line[path.index(place)]
         node = self._looked_up(before, look_up)
-        longer = node and self.graph.reach(path[path.index(place) :], node)
+        if not (node and self.experience.tells_something(look_up.name)):
+            return None
+        longer = self.graph.reach(path[path.index(place) :], node)
         return longer if self.graph.is_win(longer) else None
 
     def _looked_up(self, before: Node, action: Action) -> Node | None:
-        """Return the state after a call, if it tells something and gives the same answer again."""
+        """Return the state after a call, if that gives the same answer a second time."""
         is_new = action.key not in before.children
         node = self.graph.after(before, action)
         if is_new:
             self.experience.note_try(node)
         if node.tried.refused or node.tried.ended:
-            return None
-        if not self.experience.tells_something(action.name):
             return None
         return node if self.graph.after(node, action).tried.shown == node.tried.shown else None
 
@@ -116,7 +118,7 @@ class LookUps:
         return []
 
     def _looking_first(self, win: Node) -> Node | None:
-        """Where doing nothing is right, look things up as the wins of other tasks do."""
+        """Where doing nothing is right, look things up as the lessons of other tasks do."""
         node = self.graph.root
         while len(node.line) < self.max_steps and (further := self._usual_look_up(node)):
             node = further
@@ -124,24 +126,19 @@ class LookUps:
         return lesson if node.parent and self.graph.is_win(lesson) else None
 
     def _usual_look_up(self, node: Node) -> Node | None:
-        called = {action.name for action in node.path}
-        before = node.action.name if node.parent else ""
-
-        def share(tool: Tool) -> float:
-            return self.experience.share_after(before, tool.name)
-
         builder = CallBuilder(self.graph, node, self.experience)
-        for tool in sorted(filter(share, self.graph.tools), key=share, reverse=True):
-            if tool.name in called:
+        for tool in self.graph.tools:
+            if tool == REPLY or not self.experience.is_taught_after(tool_of(node), tool.name):
                 continue
-            for _, action in islice(builder.of_tool(tool), TRIED_IF_IDLE):
+            untried = (action for _, action in builder.of_tool(tool) if action not in node.path)
+            for action in islice(untried, TRIED_IF_IDLE):
                 further = self._looked_up(node, action)
                 if further and further.tried.won:
                     return further
         return None
 
 
-def _is_as_likely(shown: Shown, chosen: Shown, goal: frozenset[str]) -> bool:
+def _is_as_likely(shown: ShownValue, chosen: ShownValue, goal: frozenset[str]) -> bool:
     """Return whether a value stands in the same list, and fits the goal as well."""
     is_sibling = (shown.label, shown.form) == (chosen.label, chosen.form)
     return is_sibling and len(shown.record & goal) >= len(chosen.record & goal)
