@@ -3,7 +3,7 @@
 import json
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from envlab.core.environment import Environment
@@ -36,7 +36,7 @@ def conform(env: Environment, task: str, *, thorough: bool = True) -> Conformanc
     transitions = _play(env, actions)
     first = _repeatable(env, transitions)
     seen = [opening, *(transition.observation.text for transition in transitions)]
-    content = content_of(seen, solution, env.about.goal)
+    content = replace(content_of(seen, solution, env.about.goal), fingerprint=env.fingerprint(task))
     wins = env.evaluate().success
     if idle_wins:
         problems.append("Doing nothing wins: evaluate() reports success straight after reset().")

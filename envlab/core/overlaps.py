@@ -21,6 +21,7 @@ class TaskContent:
     goal: str  # the part of it that states the task
     solution: list[Action] | None
     answers: str  # the observations after each action of the solution
+    fingerprint: str | None = None  # of its data, if the adapter has one
 
 
 class Likeness(StrEnum):
@@ -79,7 +80,9 @@ def overlaps(
             return Likeness.COURSE
         if same_opening and content.opening not in common_openings:
             # Tasks that begin alike may hide different things, as two secret numbers do.
-            hides_other = original.solution and not wins(task, original.solution)
+            hides_other = content.fingerprint != original.fingerprint
+            if original.solution:
+                hides_other = not wins(task, original.solution)
             if not hides_other:
                 return Likeness.OPENING
         if same_solution and own_goal:

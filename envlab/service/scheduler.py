@@ -175,7 +175,7 @@ class Scheduler:
             if self.pace is not Pace.PAUSED or self._asked:  # a decision alone needs no model
                 self.session.resume_for_review()
             self.play_score()
-            if self.pace is not Pace.PAUSED:
+            if self.pace is not Pace.PAUSED or self._asked:
                 self.session.study(self.evaluation)
             self._rig(approver, note)
             self.job()  # first, so that no cancel can miss it

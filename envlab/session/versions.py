@@ -21,6 +21,7 @@ from envlab.runtime.benchmarks import Benchmarks
 from envlab.session.benchmark_version import BenchmarkVersion
 from envlab.store import NOTHING, Database, Iteration, meta
 
+FILE_KEYS = {"logs", "function"}  # of a teacher. They count by their content
 POLICY = "the policy"
 DESIGNER = "the designer, the criterion or the teacher"
 
@@ -64,7 +65,7 @@ class Versions:
         """The hash of the teachers, with their code, files and models."""
         teachers = self.own_parts.parts(self.recipe).teachers
         return digest(
-            [(own.name, own.settings.model_dump(exclude={"logs"})) for own in teachers],
+            [(own.name, own.settings.model_dump(exclude=FILE_KEYS)) for own in teachers],
             self.own_parts.hash(TEACHERS),
             [_file_hash(file) for teacher in teachers for file in teacher.files()],
             [self.policies.models.digest(role) for own in teachers for role in own.roles()],

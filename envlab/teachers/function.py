@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from envlab.core.records import Action
+from envlab.harness.files import Strict
 from envlab.harness.game import Game
 from envlab.harness.stack import Stack
 from envlab.loop.settings import Experiment
@@ -14,10 +15,17 @@ from envlab.rollout.turn import FunctionPolicy
 from envlab.teachers._playing_on import play_on
 
 
+class FunctionSettings(Strict):
+    function: str | None = None  # FILE.py:NAME
+
+
 class FunctionTeacher(Teacher):
+    table = "teacher"
+    Settings = FunctionSettings
+
     def __init__(self, name: str, settings: Any, experiment: Experiment) -> None:
         super().__init__(name, settings, experiment)
-        self._named = experiment.teacher.function or ""
+        self._named = settings.function or ""
         self._load = cache(partial(function.load, self._named))
 
     def study(self, tasks: list[Stack]) -> list[str]:

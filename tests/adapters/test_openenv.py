@@ -83,11 +83,11 @@ def test_a_schema_becomes_a_typed_tool(ladder):
     with at(ladder) as pool:
         episode = play(BARE, [*actions, climb("left"), climb("up", by=9), climb("up")], pool)
         with pool.lease("openenv") as env:
-            assert list(map(str, env.tools())) == ["step(way: up|down, by: integer, notes: string)"]
+            assert list(map(str, env.tools())) == ["step(way: up|down, by: integer, notes: array)"]
             assert "answer" not in str(env.get_env_state())
     assert [step.refused for step in episode.steps] == [False, True, True, True, False]
     assert 'notes: ["a"]' in episode.steps[0].shown.text
-    assert "by: Input should be less than or equal to 9" in episode.steps[1].shown.text
+    assert "by: 50 is greater than the maximum of 9" in episode.steps[1].shown.text
     assert episode.outcome == "won"
 
 

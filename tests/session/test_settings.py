@@ -98,7 +98,8 @@ def test_set_is_obeyed_or_refused_when_it_names_the_first_value():
         ("demo", "designer.calls=5"),
         ("demo", "policy.api_key_env=KEY"),
         ("demo-teach", "train.learning_rate=0.1"),
-        ("demo-teach", "teacher.model=smollm3-3b"),
+        ("demo-teach", "teacher.temperature=1"),
+        ("demo-teach", "teacher.budget=9"),
         ("demo-teach", "skills.top=2"),
     ],
 )

@@ -280,3 +280,12 @@ def test_a_stages_steps_are_earlier_turns():
     envlab.roll_out(stack, policy=policy, recipe=desk_recipe())
     assert turns[0].first == task["prompt"] and '"online"' in turns[0].observation
     assert [action for action, _ in turns[0].history] == calls_of(task)[:2]
+
+
+def test_verify_tells_a_copy_from_a_task_with_the_same_prompt():
+    tasks = desk(40)
+    tasks[-1] = tasks[0] | {"id": "copy", "held_out": True}
+    tasks[-2]["prompt"] = tasks[1]["prompt"]
+    Path("tasks.jsonl").write_text("\n".join(map(json.dumps, tasks)))
+    found = support.envlab("verify", "desk.py", "--json", code=1)
+    assert [problem["task"] for problem in found["problems"]] == ["copy"]

@@ -36,6 +36,10 @@ class Demonstrations:
         """Return the demonstrations of each of the lesson's stacks."""
         lesson = self.lesson
         updates = deal(len(lesson.tasks), lesson.weights)  # in one pass
+        unlabelled = [stack for stack in lesson.stacks if stack.hash not in lesson.labelled]
+        if tasks := [stack.bare() for stack in unlabelled if stack.components]:
+            for warning in lesson.bench.teachers(lesson.arm.control).study(tasks):
+                self.sampler.job.say(warning)
         return each(
             lambda index: self._of_stack(lesson.stacks[index], updates[index]),
             range(len(lesson.stacks)),

@@ -90,7 +90,7 @@ class Search(Teacher):
         with self._findings.lock:
             searcher = self._searcher()
             quests = []
-            for task in tasks:
+            for task in {task.hash: task for task in tasks}.values():
                 earlier = self._findings.searched.get(task.hash)
                 if not earlier or (not earlier.lesson and earlier.round < round):
                     require_training(task, self.sampler.benchmarks)
