@@ -49,10 +49,10 @@ def as_gguf(path: Path, model: str) -> Path:
     for name in (CONFIG, WEIGHTS):
         if not (path / name).is_file():
             raise InputError(f"`lora` takes a GGUF or PEFT's folder, and {path} has no {name}.")
-    sources = files.locate(model), path / CONFIG, path / WEIGHTS
+    base = base_of(model)
+    sources = base.gguf, path / CONFIG, path / WEIGHTS
     target = files.models_folder() / "loras" / f"{digest(*map(files.digest, sources))}.gguf"
     if not target.exists():
-        base = base_of(model)
         with drafts.folder(files.models_folder()) as scratch:
             _convert(path, base, scratch / target.name)
             target.parent.mkdir(exist_ok=True)
@@ -82,7 +82,11 @@ def write(source: Path, base: Unquantised, name: str, folder: Path) -> None:
 
     halves, alpha = lora.halves(source)
     weights = _weights(base.folder)
-    matrices = [key.removesuffix(".weight") for key, own in weights.items() if len(own.shape) == 2]
+    matrices = [
+        key.removesuffix(".weight")
+        for key, own in weights.items()
+        if key.endswith(".weight") and len(own.shape) == 2
+    ]
     tensors: dict[str, NDArray[np.float32]] = {}
     modules = set()
     for place_name, place in _places(base, matrices).items():
