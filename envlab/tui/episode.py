@@ -58,7 +58,7 @@ class EpisodeScreen(Page):
         title = Text.assemble(f"Episode {self.number} ", draw.marked(outline.outcome), " · ")
         title += draw.short(outline.task, 24) + Text(" ")
         if outline.reason:
-            title += draw.line(f"· {outline.reason} ")
+            title += draw.line(f"· {outline.reason}") + Text(" ")
         title += draw.line(f"· {outline.purpose} · {outline.body}")
         if outline.error:
             title += draw.plain(f"\n! The {outline.error_source} failed: {outline.error[:300]}")

@@ -3,14 +3,23 @@
 import copy
 import json
 import runpy
+import shutil
 import subprocess
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
 from openai import OpenAI
 
-from envlab import InputError, export
+from envlab import Action, InputError, Parameter, Tool, export
 from envlab.exchange import model
+from envlab.exchange.model import ollama
+from envlab.exchange.model.serving import Serving
+from envlab.llm import files
+from envlab.llm.engine import Engine
+from envlab.llm.messages import declaration, exchange, message
+from envlab.rollout.policy import PolicySettings
 from tests.llm.test_real_servers import llama_server_of, ollama_server
 from tests.needs import need_model, need_module
 from tests.support import envlab, lake_session, query
@@ -21,7 +30,7 @@ SETTINGS = [f"--set={change}" for change in (*SMALL, "policy.threads=1")]
 
 
 def plain_loop(url, task):
-    """The card's own program, with the project's tools. It returns the calls and the verdict."""
+    """The card's own program, with the project's tools. It returns the calls."""
     card = Path("model/README.md").read_text()
     program = card.partition("```python\n")[2].partition("```")[0]
     assert "envlab" not in program
@@ -94,6 +103,43 @@ def test_five_commands_give_a_model_that_plays_elsewhere_as_it_does_here(monkeyp
         "score", "recipe.toml", "--held-out", "--db=p.duckdb", "--json", *SETTINGS, *changes
     )
     assert again["steps"] == 4
+
+
+def test_ollama_reads_a_models_own_tool_format_as_envlab_does_whatever_the_texts_hold():
+    policy = PolicySettings(model=need_model("granite-350m"), threads=1, context=512, temperature=0)
+    city = Parameter(
+        "city", description='Such as {{ .Oslo }} or """Rome""".', schema={"maxLength": 9}
+    )
+    tools = [Tool("weather", "The weather in a city.", (city,))]
+    system = "Answer {{ briefly }}."
+    asked = [message("user", "What is the weather in Oslo?")]
+    call, result = exchange(0, Action("weather", {"city": "Oslo"}), "Rain.")
+    with closing(Engine(policy)) as engine:
+        _, tokens = engine.vocabulary.encode(
+            [message("system", system), *asked, call, result], tools
+        )
+        served = Serving(
+            benchmark="weather",
+            policy=policy,
+            form="tools",
+            words=True,
+            system=system,
+            tools=[declaration(tool) for tool in tools],
+            template=None,
+            format=engine.vocabulary.format,
+            first_prompt="",
+        )
+    Path("model.gguf").symlink_to(files.locate(policy.model))
+    text = ollama.modelfile(served, ollama.template_of(served))
+    Path("Modelfile").write_text(f"{text}PARAMETER num_thread 1\n")
+    with ollama_server(Path("home").resolve()) as (url, env):
+        subprocess.run(["ollama", "create", "weather"], env=env, check=True, capture_output=True)
+        chats = OpenAI(base_url=url, api_key="none").chat.completions
+        ask = partial(chats.create, model="weather", tools=served.tools, temperature=0)
+        made = ask(messages=asked).choices[0].message
+        assert json.loads(made.tool_calls[0].function.arguments) == {"city": "Oslo"}
+        assert ask(messages=[*asked, made, result], max_tokens=1).usage.prompt_tokens == len(tokens)
+    shutil.rmtree("home")
 
 
 def test_an_export_needs_a_trained_model_and_replaces_no_file_of_the_users():
