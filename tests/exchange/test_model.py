@@ -25,7 +25,13 @@ from tests.needs import need_model, need_module
 from tests.support import envlab, lake_session, query
 
 # One short round teaches the calls and the end of the turn. The recipe's own size takes too long.
-SMALL = ("learn.rounds=1", "tasks.per_round=56", "eval.limit=6", "eval.questions=16")
+SMALL = (
+    "learn.rounds=1",
+    "tasks.per_round=48",
+    "imitation.batch=2",
+    "eval.limit=6",
+    "eval.questions=16",
+)
 SETTINGS = [f"--set={change}" for change in (*SMALL, "policy.threads=1")]
 
 

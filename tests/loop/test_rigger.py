@@ -198,7 +198,8 @@ def test_a_baseline_is_reused_only_for_the_same_policy():
         session.jobs.advance(*session.review.begin(NewIteration(base=LAKE, kind="")))
         assert session.summary()["episodes"] == before > 0
         assert (
-            column(session, "SELECT phase FROM iterations WHERE task = 'train-0'")[-1] == "diagnose"
+            column(session, "SELECT phase FROM iterations WHERE task = 'train-0' ORDER BY id")[-1]
+            == "diagnose"
         )
     with lake_session("tasks.limit=1", policy=perfect) as session:
         with pytest.warns(UserWarning, match="the policy"):
