@@ -10,6 +10,7 @@ import envlab as api
 from envlab import load_recipe
 from envlab.service.client import Client
 from tests.needs import need, need_model
+from tests.own_task import desk, desk_recipe, restarter
 from tests.pilot import NARROW, WIDE, lab, opened
 from tests.support import (
     CROSSING,
@@ -35,14 +36,24 @@ async def test_from_a_score_to_a_weakness_its_episodes_and_the_rigger():
         await user.press("8", "No training task is scored yet")
         await user.press("s", "of 9 episodes of 3 training tasks")
         await user.sees("the end of 3 lost episodes")
-        name = user.app.screen.weaknesses[0].name
-        await user.press("enter", f"weakness:{name}")
+        await user.press("enter", user.app.screen.failings[0].filter)
         await user.waits(lambda: user.app.screen.query_one("Rows").row_count)
         await user.press("enter", "Sent")  # the step that shows it, and not the start
         await user.press("8 h", "No held-out task is scored yet")
         await user.press("h", "3 training tasks")
         await user.press("n", "2 Review (1)")
         assert session.summary()["candidates"] == 1
+
+
+async def test_a_verifiers_reason_leads_to_its_episodes():
+    desk()
+    async with lab(api.Session("s.duckdb", desk_recipe(), policy=restarter), WIDE) as user:
+        await user.press("8", "No training task is scored yet")
+        await user.press("s", "of 16 training tasks")
+        await user.sees("chose the wrong fix")
+        await user.press("enter", "reason:chose_the_wrong_fix")
+        await user.waits(lambda: user.app.screen.query_one("Rows").row_count)
+        await user.press("enter", "· chose the wrong fix · baseline")
 
 
 async def test_a_hundred_candidates_are_filtered_sorted_and_decided_with_one_undo():
