@@ -116,6 +116,15 @@ class AlfWorld(Replayed):
         seen = Observation(text, {"goal_text": self.goal})
         return Transition(seen, float(score), bool(done), not self.effective)
 
+    def from_state(self, saved: State) -> None:
+        """Play on without a reset, if the saved state lies ahead of this one."""
+        actions = [Action(**action) for action in saved["actions"]]
+        if self.loaded != saved["task"] or self.actions != actions[: len(self.actions)]:
+            self.reset(saved["task"], saved["seed"])
+        self.seed = saved["seed"]
+        for action in actions[len(self.actions) :]:
+            self.step(action)
+
     def evaluate(self) -> Evaluation:
         return Evaluation(bool(self.game["won"]), float(self.game["won"]))
 

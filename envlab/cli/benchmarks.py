@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from envlab.cli.common import Changes, Data, Json, benchmark_recipe, progress_bar, say, show, table
+from envlab.cli.searching import Explore, search_wins
 from envlab.core.errors import BenchmarkError, InputError
 from envlab.core.paths import expanded
 from envlab.core.records import Action, Task
@@ -35,6 +36,10 @@ def verify(
     limit: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="The first N tasks.")
     ] = None,
+    search: Annotated[
+        bool, typer.Option("--search", help="Also search each training task for a win.")
+    ] = False,
+    explore: Explore = False,
     data: Data = None,
     changes: Changes = None,
     as_json: Json = False,
@@ -45,7 +50,8 @@ def verify(
     from envlab.harness.stack import Stack
     from envlab.runtime.benchmarks import Benchmarks
 
-    benchmark = benchmark_recipe(name, data, changes).benchmark
+    recipe = benchmark_recipe(name, data, changes)
+    benchmark = recipe.benchmark
     results = []
     problems: list[dict[str, str]] = []
     similar: list[dict[str, str]] = []
@@ -56,6 +62,7 @@ def verify(
         broken = benchmarks.broken(benchmark.name, named)
         chosen = benchmarks.sound(benchmark.name, named) or named  # `require` says why
         benchmarks.require(Stack(benchmark=benchmark.name, task=task) for task in chosen)
+        searched = search_wins(recipe, benchmarks, chosen, explore) if search else {}
         for number, task in enumerate(chosen):
             try:
                 with benchmarks.lease(benchmark.name, fresh=True) as env:
@@ -83,9 +90,12 @@ def verify(
         "solutions": sum(r.solution_wins is not None for r in results),
         "solution_wins": sum(bool(r.solution_wins) for r in results),
         "idle_wins": sum(r.idle_wins for r in results),
+        **searched,
     }
     text = "{tasks} tasks: {solution_wins} of {solutions} known solutions win; "
     text += "doing nothing wins {idle_wins}."
+    if search:
+        text += " The search wins {search_wins} of {searched} training tasks."
     aside = [{"task": task, "message": flaw} for task, flaw in broken.items()]
     lines = [
         *("{task} is set aside. {message}".format(**entry) for entry in aside),

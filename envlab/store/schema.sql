@@ -122,7 +122,7 @@ CREATE TABLE search (
     id INTEGER, task VARCHAR, stack VARCHAR, version VARCHAR, round INTEGER, win JSON, lesson JSON
 );
 CREATE TABLE search_state (
-    search INTEGER, n INTEGER, parent INTEGER, action JSON, shown VARCHAR,
+    search INTEGER, n INTEGER, parent INTEGER, action JSON, shown VARCHAR, listed JSON,
     refused BOOLEAN, ended BOOLEAN, won BOOLEAN, score DOUBLE
 );
 -- One step of GRPO, and one update of imitation. `run` names the LoRA's folder.

@@ -13,6 +13,7 @@ class Tried(Record):
     parent: int | None
     action: Action | None
     shown: str
+    listed: list[Action]  # the actions on offer there, if the benchmark lists them
     refused: bool
     ended: bool
     won: bool

@@ -1,13 +1,16 @@
 """Finds an episode's mistake, by setting each step against a teacher's way to win."""
 
+import re
 from dataclasses import dataclass, field
 
+from envlab.core.records import Action
 from envlab.harness.game import Episode, Game
 from envlab.loop.probes import verb
 from envlab.loop.teaching import Plan, Teachers, label_of, wins_after
 from envlab.store import Label
 
 VERB = 24  # characters
+NUMBERED = re.compile(r"(?<=[^\W\d]) \d+\b")  # the number in a name such as `cup 2`
 
 
 @dataclass(frozen=True)
@@ -61,8 +64,7 @@ class Supervisor:
             return _mistake_at(episode, "dead_end", step=step, kept=step - 1)
         if len(after) < len(before):
             taken = episode.steps[-1].sent
-            if taken in before and len(after) == len(before) - 1 and self.labels:
-                # The teacher's own steps in another order are as good.
+            if self.labels and _is_as_good(taken, before, after):
                 self.labels[-1] = self.labels[-1].model_copy(update={"sent": taken})
             return None
         source = self.teachers.sampler.benchmarks
@@ -83,6 +85,15 @@ class Supervisor:
                 return _mistake_at(episode, "loops", step=step, kept=kept)
         first = min(self._wasted, default=kept + 1)
         return _mistake_at(episode, "wanders", step=first, kept=kept)
+
+
+def _is_as_good(taken: Action, before: Plan, after: Plan) -> bool:
+    """Return whether a step is one of the teacher's in another order, or on a thing of its kind.
+
+    A step that saves more than itself was luck, which no policy can learn.
+    """
+    is_alike = NUMBERED.sub("", str(taken)) == NUMBERED.sub("", str(before[0]))
+    return len(after) == len(before) - 1 and (taken in before or is_alike)
 
 
 def _mistake_at(episode: Episode, kind: str, step: int, kept: int) -> Mistake:

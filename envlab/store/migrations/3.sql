@@ -11,7 +11,7 @@ CREATE TABLE search (
     id INTEGER, task VARCHAR, stack VARCHAR, version VARCHAR, round INTEGER, win JSON, lesson JSON
 );
 CREATE TABLE search_state (
-    search INTEGER, n INTEGER, parent INTEGER, action JSON, shown VARCHAR,
+    search INTEGER, n INTEGER, parent INTEGER, action JSON, shown VARCHAR, listed JSON,
     refused BOOLEAN, ended BOOLEAN, won BOOLEAN, score DOUBLE
 );
 ALTER TABLE episode ADD COLUMN version VARCHAR;

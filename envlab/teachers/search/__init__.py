@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from cachetools import LRUCache
 from pydantic import Field
 
 from envlab import store
 from envlab.core.records import About, Action
 from envlab.harness.files import Strict
-from envlab.harness.game import Episode, Game, begin
+from envlab.harness.game import Game
 from envlab.harness.stack import Stack
 from envlab.loop.settings import Experiment
 from envlab.loop.teacher import Teacher
@@ -20,6 +21,7 @@ from envlab.store.searches import Searched
 from envlab.teachers.search.searcher import Quest, Searcher
 
 RECALLED = 200  # tasks, whose stored searches guide a resumed session's
+TAUGHT = 64  # tasks, whose graphs stay in memory while they are taught
 PLAYED = 8  # of the policy's episodes on a task
 
 
@@ -34,6 +36,7 @@ class Findings:
 
     searcher: Searcher | None = None
     searched: dict[str, Searched] = field(default_factory=dict)  # by stack
+    taught: LRUCache[str, Quest] = field(default_factory=lambda: LRUCache(TAUGHT))  # likewise
     lock: threading.RLock = field(default_factory=threading.RLock)
 
 
@@ -54,8 +57,6 @@ class Search(Teacher):
                 "nothing, and only the policy's own wins teach. To let it call any tool with any "
                 "value, many times over, add --set teacher.explore=true."
             ]
-        if self._lists_actions(tasks[0]):
-            return []
         self._search(tasks)
         lacking = [task for task in tasks if not self._findings.searched[task.hash].lesson]
         if 2 * len(lacking) <= len(tasks):
@@ -67,18 +68,22 @@ class Search(Teacher):
 
     def plan(self, game: Game) -> list[Action] | None:
         task = task_of(game.leg)
-        if not self._may_try(task.benchmark) or game.admissible():
+        if not self._may_try(task.benchmark):
             return None
-        with self._findings.lock:
-            if task.hash not in self._findings.searched:
+        findings = self._findings
+        with findings.lock:
+            if task.hash not in findings.searched:
                 self._search([task])
-            quest = Quest(task, lesson=self._findings.searched[task.hash].lesson)
-            return self._searcher().way_on(quest, game.leg.actions)
-
-    def _lists_actions(self, task: Stack) -> bool:
-        """It builds calls, and leaves a choice among listed actions to the next teacher."""
-        with begin(Episode(task, 0), self.sampler.benchmarks) as game:
-            return bool(game.admissible())
+            searched = findings.searched[task.hash]
+            if not searched.lesson:
+                return None
+            # It is taken out meanwhile, so that two episodes never add to one graph.
+            quest = findings.taught.pop(task.hash, None) or self._quest(task, searched)
+            searcher = self._searcher()
+        way_on = searcher.way_on(quest, game.leg.actions)
+        with findings.lock:
+            findings.taught[task.hash] = quest
+        return way_on
 
     def _may_try(self, benchmark: str) -> bool:
         return self.settings.explore or is_cheap(self.sampler.benchmarks.about(benchmark))
@@ -133,6 +138,7 @@ class Search(Teacher):
             states=store.searches.states(db, earlier) if earlier else [],
             played=partial(store.searches.played_paths, db, task.hash, PLAYED),
             win=earlier.win if earlier else None,
+            lesson=earlier.lesson if earlier else None,
         )
 
     def _record(self, quest: Quest, round: int) -> Searched:

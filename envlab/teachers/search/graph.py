@@ -8,7 +8,7 @@ from envlab.core.cancellation import raise_if_cancelled
 from envlab.core.environment import Environment
 from envlab.core.errors import fault_of
 from envlab.core.records import REPLY, About, Action, Tool
-from envlab.harness.game import Episode, in_order, run
+from envlab.harness.game import Actor, Episode, Game, in_order, run
 from envlab.harness.layer import Source
 from envlab.harness.stack import Stack
 from envlab.rollout.turn import goal_of
@@ -59,9 +59,12 @@ class HeldSource:
 class Graph:
     """It begins from the `stored` states, and lists the others in `new`."""
 
-    def __init__(self, task: Stack, source: Source, stored: Sequence[Tried]) -> None:
+    def __init__(
+        self, task: Stack, source: Source, stored: Sequence[Tried], max_steps: int | None
+    ) -> None:
         self.task = task
         self.about = source.about(task.benchmark)
+        self.max_steps = max_steps or self.about.max_steps
         with source.lease(task.benchmark) as env:
             self.tools: list[Tool] = env.tools()
         self.nodes: list[Node] = []
@@ -91,6 +94,27 @@ class Graph:
                 return None
         return node
 
+    def reach_listed(self, actions: Sequence[Action], start: Node) -> Node | None:
+        """Like `reach`, but it spends no try on an action that is not listed."""
+        node = start
+        for action in actions:
+            if action not in node.tried.listed:
+                return None
+            node = self.after(node, action)
+        return node
+
+    def follow(self, actions: Sequence[Action]) -> Node:
+        """Return the state after the actions of an episode, which may have been refused."""
+        node = self.root
+        for action in actions:
+            node = self.after(node, action)
+        return node
+
+    def play(self, actor: Actor, max_steps: int, *, verify: bool = True) -> Episode:
+        """Play an episode of the task, whose states the graph does not keep."""
+        raise_if_cancelled()
+        return run(Episode(self.task, 0), self._source, actor, max_steps=max_steps, verify=verify)
+
     def is_win(self, node: Node | None) -> bool:
         """Return whether an episode may stop here. One that answers in words must have done so."""
         if node is None or not node.tried.won:
@@ -106,9 +130,15 @@ class Graph:
         return node
 
     def _play(self, path: list[Action], parent: int | None) -> Tried:
-        raise_if_cancelled()
-        episode = Episode(self.task, 0)
-        run(episode, self._source, in_order(path), max_steps=len(path) + 1)
+        replay = in_order(path)
+        listed: list[Action] = []
+
+        def act(game: Game) -> Action | None:
+            if len(game.episode.steps) == len(path):
+                listed.extend(game.admissible() or ())
+            return replay(game)
+
+        episode = self.play(act, len(path) + 1)
         if episode.error and (not path or len(episode.steps) < len(path)):
             raise fault_of(episode)  # it is not the new action that has failed
         last = episode.steps[-1] if path else None
@@ -121,6 +151,7 @@ class Graph:
             parent=parent,
             action=path[-1] if path else None,
             shown=(last or episode.start).shown.text,
+            listed=listed,
             refused=is_refused,
             ended=bool(last and last.ends),
             won=episode.outcome == "won" and not is_refused,
@@ -129,7 +160,9 @@ class Graph:
 
 
 @contextmanager
-def opened(task: Stack, source: Source, stored: Sequence[Tried] = ()) -> Iterator[Graph]:
+def opened(
+    task: Stack, source: Source, stored: Sequence[Tried], max_steps: int | None
+) -> Iterator[Graph]:
     """Yield a task's graph, which holds an adapter meanwhile."""
     with ExitStack() as held:
-        yield Graph(task, HeldSource(source, held), stored)
+        yield Graph(task, HeldSource(source, held), stored, max_steps)

@@ -16,7 +16,7 @@ from typing import Any
 from envlab.core.groups import grouped
 from envlab.core.records import REPLY, Action, Schema, Tool
 from envlab.teachers._values import DONE, ShownValue, mentions, shape_of, values_in, words_of
-from envlab.teachers.search.experience import Experience, Slot, shown_at, tool_of, traits_of
+from envlab.teachers.search.calls.experience import Experience, Slot, shown_at, tool_of, traits_of
 from envlab.teachers.search.graph import Graph, Node
 
 Ranked = list[tuple[float, Any]]  # values with their costs, the cheapest first

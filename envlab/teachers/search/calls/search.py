@@ -2,15 +2,16 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
 
 from envlab.core.records import REPLY, Action, reply
 from envlab.teachers._values import DONE
-from envlab.teachers.search.calls import CallBuilder
-from envlab.teachers.search.experience import Experience, shown_at
+from envlab.teachers.search.calls.building import CallBuilder
+from envlab.teachers.search.calls.experience import Experience, shown_at
 from envlab.teachers.search.graph import Graph, Node
+from envlab.teachers.search.method import Favoured
 
 Options = Iterator[tuple[float, Action]]
 
@@ -32,21 +33,10 @@ class Waiting:
 
 
 class CallSearch:
-    """`favoured` has the policy's own actions in some states, each at the cost `favour`."""
-
-    def __init__(
-        self,
-        graph: Graph,
-        experience: Experience,
-        max_steps: int,
-        favoured: Mapping[Node, list[Action]],
-        favour: float,
-    ) -> None:
+    def __init__(self, graph: Graph, experience: Experience, favoured: Favoured) -> None:
         self.graph = graph
         self.experience = experience
-        self.max_steps = max_steps
         self.favoured = favoured
-        self.favour = favour
         self._waiting: list[Waiting] = []
         self._turns = count()
         self._costs: dict[Node, float] = {}
@@ -105,10 +95,10 @@ class CallSearch:
 
     def _open(self, node: Node, cost: float) -> None:
         self._costs[node] = cost
-        if len(node.line) > self.max_steps:
+        if len(node.line) > self.graph.max_steps:
             return
-        for action in self.favoured.get(node, ()):
-            self._offer(node, action, self.favour)
+        for action in self.favoured.actions.get(node, ()):
+            self._offer(node, action, self.favoured.cost)
         self._offer_next(node, CallBuilder(self.graph, node, self.experience).every())
 
     def _offer_next(self, node: Node, options: Options) -> None:

@@ -10,8 +10,8 @@ from itertools import islice
 
 from envlab.core.records import REPLY, Action
 from envlab.teachers._values import ShownValue, mentions, scalars_of, unseen, words_of
-from envlab.teachers.search.calls import LIKE_AN_ID, CallBuilder
-from envlab.teachers.search.experience import Experience, shown_at, tool_of
+from envlab.teachers.search.calls.building import LIKE_AN_ID, CallBuilder
+from envlab.teachers.search.calls.experience import Experience, shown_at, tool_of
 from envlab.teachers.search.graph import Graph, Node
 
 MOST_ADDED = 3  # kinds of look-up
@@ -23,7 +23,6 @@ TRIED_IF_IDLE = 3  # calls of each tool
 class LookUps:
     graph: Graph
     experience: Experience
-    max_steps: int
 
     def shortened(self, win: Node) -> Node:
         """Drop each step that the verdict does not need, unless it shows what a later one uses."""
@@ -73,7 +72,7 @@ class LookUps:
     def _with(self, win: Node, place: Action, look_up: Action) -> Node | None:
         """Return the win with a look-up before one of its steps, if it is one and does no harm."""
         path = win.path
-        if look_up in path or len(path) >= self.max_steps:
+        if look_up in path or len(path) >= self.graph.max_steps:
             return None
         before = win.line[path.index(place)]
         node = self._looked_up(before, look_up)
@@ -120,7 +119,7 @@ class LookUps:
     def _looking_first(self, win: Node) -> Node | None:
         """Where doing nothing is right, look things up as the lessons of other tasks do."""
         node = self.graph.root
-        while len(node.line) < self.max_steps and (further := self._usual_look_up(node)):
+        while len(node.line) < self.graph.max_steps and (further := self._usual_look_up(node)):
             node = further
         lesson = self.graph.reach(win.path, node)
         return lesson if node.parent and self.graph.is_win(lesson) else None

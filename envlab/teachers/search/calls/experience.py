@@ -16,7 +16,6 @@ Slot = tuple[str, str]  # a tool, and the name of a parameter or of a field insi
 
 class Experience:
     def __init__(self) -> None:
-        self.wins = 0
         self._follows: dict[str, Counter[str]] = defaultdict(Counter)  # in wins, by the tool before
         self._traits: dict[Slot, Counter[str]] = defaultdict(Counter)  # of arguments in wins
         self._constants: dict[Slot, Counter[str]] = defaultdict(Counter)  # likewise, as JSON
@@ -53,7 +52,6 @@ class Experience:
     def note_win(self, win: Node) -> None:
         """Count a win's calls, and where their arguments were shown."""
         line = [node for node in win.line if not (node.parent and node.parent.tried.won)]
-        self.wins += len(line) > 1
         shown: list[tuple[str, ShownValue]] = []
         for before, node in pairwise(line):
             shown += shown_at(before)
