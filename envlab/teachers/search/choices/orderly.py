@@ -31,6 +31,7 @@ class Orderly:
     visits: list[Visit] = field(default_factory=list)
     done: int = 0  # key steps
     bound: Bound = field(default_factory=dict)
+    _shown: set[Name] = field(default_factory=set)
     _since: int = 0  # the visit after the last key step
     _tried: list[Place] = field(default_factory=list)  # by itself, since then
 
@@ -38,6 +39,7 @@ class Orderly:
         """Take in the state that an accepted action has led to, or the first one."""
         place = self._place_after(action) if action else ()
         self.visits.append(Visit(action, shown, listed, place))
+        self._shown.update(names_in(shown))
         if action and (step := self._step) and (bound := step.binding(action, self.bound)):
             self.bound = bound
             self.done += 1
@@ -86,7 +88,13 @@ class Orderly:
         return [action for action in listed if self.habits.depth(action) is not None]
 
     def _offered(self, step: KeyStep, visit: Visit) -> list[Action]:
-        return [action for action in visit.listed if step.binding(action, self.bound)]
+        """Return the listed actions that are a key step, on a thing that a text has shown."""
+
+        def is_step(action: Action) -> bool:
+            bound = step.binding(action, self.bound)
+            return bool(bound and (not step.sought or bound[step.sought] in self._shown))
+
+        return list(filter(is_step, visit.listed))
 
     def _approach(self, step: KeyStep, options: list[Action]) -> Action | None:
         """Head for a thing that the key step names. Where any of a kind will do, take the first."""
@@ -105,13 +113,15 @@ class Orderly:
         """Go back to where the thing was shown, or else on to the next place in a fixed order."""
         promising = [visit.place for visit in self._showing(step)]
         latest = {_key(visit.place): visit for visit in self.visits}
+        deep = [visit.place for visit in self.visits if len(visit.place) > 1]
+        looked_into = {names_of(place[-1])[-1] for place in deep}  # perhaps from a place nearby
 
         def is_promising(place: Place) -> bool:
             return any(other[: len(place)] == place for other in promising)
 
         def is_searched(place: Place) -> bool:
             if _key(place) not in latest:
-                return False
+                return len(place) == 1 and names_of(place[0])[-1] in looked_into
             inside = self._options(latest[_key(place)].listed)
             deeper = [action for action in inside if self.habits.depth(action) == len(place)]
             return all(is_searched((*place, action)) for action in deeper)
