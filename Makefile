@@ -24,9 +24,10 @@ run: MODEL := smollm2-360m
 run: .venv/.base
 	@$(BIN)/envlab open demo
 
-teach: MODEL := smollm2-135m
+teach: MODEL := HuggingFaceTB/SmolLM2-135M-Instruct:BF16
 teach: .venv/.train
-	@$(BIN)/envlab eval demo-teach
+	@test -e desk || $(BIN)/envlab init desk
+	@$(BIN)/envlab eval desk/recipe.toml --db sessions/desk.duckdb
 
 test: .venv/.test
 	$(BIN)/pytest

@@ -26,7 +26,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--wheels", help="the index of the makers' wheels; without it, compile")
     parser.add_argument("--nvcc", help="the CUDA compiler, if there is a card")
-    parser.add_argument("--model", help="a preset to download meanwhile")
+    parser.add_argument("--model", help="a model to download meanwhile")
     given = parser.parse_args()
     with ThreadPoolExecutor() as pool:
         others = pool.submit(install_others, given.model)

@@ -201,6 +201,7 @@ def finish(scheduler: "Scheduler", approve: Approve) -> None:
     """Work until nothing is left that needs no person, and print a line for each phase."""
     from envlab import store
     from envlab.loop.review import auto
+    from envlab.loop.round import review
     from envlab.views.formatting import progress
 
     counter = counting()
@@ -218,7 +219,13 @@ def finish(scheduler: "Scheduler", approve: Approve) -> None:
             left = remaining(counts.ready, scheduler.seconds_a_task())
             counter(f"{counts.iterations - counts.ready} of {counts.iterations} rigged ({left})")
 
-    scheduler.finish({Approve.ask: _ask, Approve.auto: auto}.get(approve), report)
+    try:
+        scheduler.finish({Approve.ask: _ask, Approve.auto: auto}.get(approve), report)
+    except KeyboardInterrupt:
+        if approve is Approve.auto:  # or the next run would take them for a person's to review
+            for card in store.candidates.waiting(scheduler.session.db):
+                review(card, auto, scheduler.session.review)
+        raise
 
 
 def locate(

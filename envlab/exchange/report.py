@@ -17,7 +17,17 @@ from envlab.views.glossary import TERMS
 from envlab.views.plots import plots
 
 # Okabe and Ito's, which stay apart for colour-blind readers.
-COLOURS = ("#777", "#0072b2", "#d55e00", "#cc79a7", "#009e73", "#e69f00", "#56b4e9", "#887700")
+COLOURS = (
+    "#777",
+    "#0072b2",
+    "#d55e00",
+    "#cc79a7",
+    "#009e73",
+    "#e69f00",
+    "#56b4e9",
+    "#882255",
+    "#887700",
+)
 
 
 def html(read: Reader, path: Path) -> Written:

@@ -15,6 +15,7 @@ from envlab.loop.lesson import Lesson
 from envlab.loop.parts import Parts
 from envlab.loop.probes import solution_of
 from envlab.loop.workbench import Workbench
+from envlab.rollout.parallel import each
 from envlab.rollout.sampler import Sampler
 from envlab.store import Arm, Knowledge, Purpose, Rollout
 from envlab.store.arms import Learned
@@ -28,6 +29,7 @@ class Material:
     stacks_of: Arm | None = None  # the arm whose rigging gives it stacks
     bare: float | None = None  # the share of bare tasks. By default, `learn.bare` beside any stacks
     solutions: bool = False  # known solutions, in place of any play
+    demonstrated: bool = False  # the teachers' own episodes, in place of any play
 
 
 MATERIALS = {
@@ -38,6 +40,7 @@ MATERIALS = {
     Arm.SOLUTIONS: Material(solutions=True),
     Arm.BACKPLAY: Material(stacks_of=Arm.BACKPLAY),
     Arm.RANDOM: Material(stacks_of=Arm.RANDOM),
+    Arm.UNSTAGED: Material(demonstrated=True),
     Arm.IMPORTED: Material(),
 }
 
@@ -124,6 +127,8 @@ class Arms:
         )
         if material.solutions:
             return self._with_solutions(lesson)
+        if material.demonstrated:
+            return self._with_demonstrations(lesson)
         if material.stacks_of:
             lesson = self._with_stacks(lesson, self.curriculum(material.stacks_of))
         if material.bare:
@@ -164,6 +169,29 @@ class Arms:
             stacks = self.curriculum(Arm.HARNESSED).helped
             paid = [solved(self.bench.sampler, stack) for stack in stacks]
         return replace(lesson, stacks=stacks, weights=[1.0] * len(stacks), paid=paid, budget=0)
+
+    def _with_demonstrations(self, lesson: Lesson) -> Lesson:
+        """Give it each task as the teachers play it from its start, where they win."""
+        bench = self.bench.knowing(lesson.before)
+        teachers = bench.teachers(None)
+        for warning in teachers.study(self.tasks):
+            bench.sampler.job.say(warning)
+        wins = each(
+            lambda task: teachers.wins(task, 1, self.round),
+            self.tasks,
+            width=bench.width(),
+            job=bench.sampler.job,
+            said=f"{lesson.arm}: {{}} tasks shown",
+        )
+        shown = {task.hash: own for task, own in zip(self.tasks, wins, strict=True) if own}
+        return replace(
+            lesson,
+            stacks=[task for task in self.tasks if task.hash in shown],
+            weights=[1.0] * len(shown),
+            budget=0,
+            paid=[episode for own in wins for episode in own],
+            labelled=shown,
+        )
 
     def _with_stacks(self, lesson: Lesson, curriculum: Curriculum) -> Lesson:
         chains = curriculum.chains(self.settings.chains, self.bench.sampler.seed)

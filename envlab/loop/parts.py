@@ -106,6 +106,8 @@ class Parts:
             part.check_recipe()
         if self.criterion.asks_teachers and not self.teachers:
             raise ValueError("a solver or a known solution needs rigger.use_solutions = true")
+        if Arm.UNSTAGED in self.experiment.eval.named and not self.criterion.asks_teachers:
+            raise ValueError('the arm unstaged needs designer.kind = "teacher"')
         if self.objective.needs_antidote and not self.criterion.needs_antidote:
             raise ValueError(f'designer.kind = "{self.proposer.name}" has no test of aim')
         for kind in KINDS:

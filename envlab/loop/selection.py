@@ -14,7 +14,9 @@ from envlab.runtime.benchmarks import Benchmarks
 from envlab.scoring.general import QUESTIONS
 from envlab.store import Arm
 
-ArmName = Literal["none", "original", "harnessed", "mixed", "solutions", "backplay", "random"]
+ArmName = Literal[
+    "none", "original", "harnessed", "mixed", "solutions", "backplay", "random", "unstaged"
+]
 TaskId = Annotated[str, Field(coerce_numbers_to_str=True)]  # some benchmarks number their tasks
 
 

@@ -10,6 +10,7 @@ from envlab.harness.layer import Leg, Source
 from envlab.harness.stack import Stack
 from envlab.loop.teacher import Teacher
 from envlab.rollout.sampler import Sampler
+from envlab.rollout.turn import seed_of
 from envlab.store import Label, Links, Purpose, Rollout
 from envlab.store.episodes import TEACHER_POLICY
 
@@ -62,6 +63,20 @@ class Teachers:
         episode = Episode(stack, seed)
         run(episode, self.sampler.benchmarks, follow, max_steps=self.max_steps)
         return LabelledEpisode(episode, labels)
+
+    def wins(self, stack: Stack, count: int, round: int) -> list[int]:
+        """Return the ids of their wins in so many episodes. A random Contract makes them differ."""
+        db = self.sampler.db
+        key = store.stacks.save(db, stack)
+        stored = store.episodes.played(db, key, TEACHER_POLICY)
+        wins = {episode.seed: episode.id for episode in stored if episode.model == self.hash}
+        seeds = [seed_of(self.sampler.seed, key, round, n) for n in range(count)]
+        for seed in seeds:
+            if seed not in wins:
+                played = self.play(stack, seed)
+                if played.episode.outcome == "won":
+                    wins[seed] = self.save(played, Links(round=round))
+        return [wins[seed] for seed in seeds if seed in wins]
 
     def save(self, win: LabelledEpisode, links: Links) -> int:
         """Store an episode of theirs with its labels, and return its id."""

@@ -55,6 +55,9 @@ class CurvePoint(Figures):
     arm: Arm
     round: int
     lora: str | None
+    # What the arm has cost up to here.
+    rollouts: int
+    updates: int  # of imitation
 
 
 class Difference(Record):
@@ -103,6 +106,7 @@ def comparison(db: Database) -> Comparison:
     now = grouped((score for score in scores if score.round == last), lambda score: score.arm)
     others = [arm for arm in now if arm is not Arm.HARNESSED]
     pairs = [*product([Arm.HARNESSED], others), *product(others, [Arm.NONE])]
+    imitation = store.imitations.current(db)
     return Comparison(
         round=last,
         arms={arm: _arm_figures(db, arm, last, own) for arm, own in now.items()},
@@ -112,13 +116,27 @@ def comparison(db: Database) -> Comparison:
             if arm is not other and arm in now and other in now
         ],
         curves=[
-            CurvePoint(arm=arm, round=round, lora=own[0].lora, **dict(figures(own)))
+            _curve_point(db, arm, round, own, imitation)
             for (round, arm), own in grouped(scores, lambda s: (s.round, s.arm)).items()
         ],
         training=store.gradients.current(db),
-        imitation=store.imitations.current(db),
+        imitation=imitation,
         weaknesses=store.overview.weaknesses_by_round(db),
         training_errors=error_counts.in_training(db),
+    )
+
+
+def _curve_point(
+    db: Database, arm: Arm, round: int, scores: Sequence[Played], imitation: list[ImitationRun]
+) -> CurvePoint:
+    totals = store.arms.totals(db, arm, round)
+    return CurvePoint(
+        arm=arm,
+        round=round,
+        lora=scores[0].lora,
+        rollouts=totals.rigging + totals.training,
+        updates=sum(run.updates for run in imitation if run.arm is arm and run.round <= round),
+        **dict(figures(scores)),
     )
 
 

@@ -97,6 +97,7 @@ class Arm(StrEnum):
     SOLUTIONS = auto()
     BACKPLAY = auto()
     RANDOM = auto()
+    UNSTAGED = auto()
     IMPORTED = auto()
 
     @property

@@ -36,7 +36,7 @@ TERMS = {
     "arm": "One way of learning, at the same cost as the others",
     "harnessed": "The arm that learns from the approved stacks",
     "original": "The arm that learns from the bare tasks. The arm none learns nothing",
-    "control": "An arm that shows what is gained without the designer: solutions, backplay, random",
+    "control": "An arm without the designer: solutions, backplay, random or unstaged",
     "round": "One pass of rigging, learning and scoring. The next rigs the policy as it has become",
     "skill": "An example or a note that is put into the policy's prompt",
     "LoRA": "A small file of trained weights, on top of the model",

@@ -1,5 +1,6 @@
 """The comparison of the arms as tables and sentences."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from envlab.core.groups import grouped
@@ -10,6 +11,7 @@ from envlab.scoring.results import (
     ArmFigures,
     Comparison,
     Conclusion,
+    CurvePoint,
     Difference,
     Figures,
     rate_figures,
@@ -30,6 +32,7 @@ def sections(found: Comparison) -> dict[str, Table]:
             {"Paired": f"{gap.arm} – {gap.against}", **gap_cells(gap)} for gap in found.differences
         ],
         "By round": _rounds(found),
+        "Cost by round, as rollouts + updates so far": _costs(found),
         "Tasks with each weakness, as each round began": _weaknesses(found),
         "Imitation": _imitation(found),
         "GRPO": _grpo(found),
@@ -90,10 +93,17 @@ def _arms(found: Comparison) -> Table:
 
 
 def _rounds(found: Comparison) -> Table:
-    cells = {
-        (point.round, point.arm): with_errors(success(point), point.errors)
-        for point in found.curves
-    }
+    return _by_round(found, lambda point: with_errors(success(point), point.errors))
+
+
+def _costs(found: Comparison) -> Table:
+    if not found.imitation:
+        return []
+    return _by_round(found, lambda point: f"{point.rollouts} + {point.updates}")
+
+
+def _by_round(found: Comparison, cell: Callable[[CurvePoint], str]) -> Table:
+    cells = {(point.round, point.arm): cell(point) for point in found.curves}
     rows = [
         {"Round": str(round), **{str(arm): cells.get((round, arm), "") for arm in found.arms}}
         for round in dict.fromkeys(round for round, _ in cells)

@@ -10,6 +10,7 @@ from envlab import InputError, load_recipe
 from envlab.llm import files
 from envlab.recipe.loading import recipes
 from tests.needs import need_model
+from tests.own_task import desk
 from tests.support import HAND, ROOT, WIN, envlab, hook, lake_session, stage
 
 
@@ -19,6 +20,17 @@ def test_tasks_and_verify():
     ).items()
     result = envlab("verify", "frozenlake", "--limit", 4, "--set", "options.size=6", "--json")
     assert (result["tasks"], result["solution_wins"], result["idle_wins"]) == (4, 4, 0)
+
+
+def test_verify_searches_only_training_tasks_and_asks_before_it_touches_real_things():
+    tasks = desk(10)
+    result = envlab("verify", "desk.py", "--search", "--json")
+    training = sum(not task["held_out"] for task in tasks)
+    assert (result["searched"], result["search_wins"]) == (training, training)
+    file = Path("desk.py")
+    file.write_text(file.read_text().replace(", check)\n", ", check, reset=len)\n"))
+    assert "add --explore" in envlab("verify", "desk.py", "--search", code=2)
+    assert envlab("verify", "desk.py", "--search", "--explore", "--json")["search_wins"] == training
 
 
 def test_play_takes_files_as_windows_saves_them():

@@ -7,11 +7,14 @@ import pytest
 
 from envlab import Decision, InputError, Session, Stack, load_recipe, store
 from envlab.adapters.fetch.adapter import CONTAINERS, ROOMS, Fetch
+from envlab.cli import sessions
 from envlab.harness.game import play
 from envlab.learners.imitation.demonstrations import Demonstrations
 from envlab.llm.reply import Reply
 from envlab.rollout.job import Job
 from envlab.scoring.results import comparison
+from envlab.service.scheduler import Scheduler
+from envlab.service.status import Pace
 from envlab.store import Arm
 from envlab.store.labels import Label
 from envlab.views import formatting, plots, tables
@@ -299,3 +302,32 @@ def test_a_teacher_plays_through_a_contract_once_for_each_update():
         assert lesson.spent.total == 0 and len(taught) >= 4 and max(map(len, taught)) > 3
     with pytest.raises(InputError, match=r"Cannot read .*gone\.py"):
         Session("d.duckdb", load_recipe(path, ["designer.contract=gone.py"]), policy=takes_at_once)
+
+
+def test_the_unstaged_arm_gets_the_teachers_episodes_from_the_start_and_plays_none(tmp_path):
+    changes = 'eval.arms=["unstaged"]', *planted(named="PlantedImitation")
+    with teaching(scripted(grabs), *changes) as session:
+        evolve(session, 1)
+        [lesson] = lessons_of(session)
+        assert (len(lesson.stacks), lesson.budget) == (4, 0)
+        for stack in lesson.stacks:
+            [episode] = lesson.labelled[stack.hash]
+            assert not stack.components
+            assert labels(session, episode) == list(map(str, hidden(stack.task).solution()))
+    with pytest.raises(InputError, match="unstaged needs"):
+        load_recipe("demo", ['eval.arms=["unstaged"]'])
+
+
+def test_a_run_that_is_stopped_in_mid_round_leaves_nothing_for_a_person(monkeypatch):
+    counted = []
+
+    def stop_soon(line):
+        counted.extend([line] * ("teacher wins" in line))
+        if len(counted) == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(sessions, "say", stop_soon)
+    with teaching(scripted(grabs), "rigger.parallel_tasks=1") as session:
+        with pytest.raises(KeyboardInterrupt):
+            sessions.finish(Scheduler(session, Pace.RUN, print), sessions.Approve.auto)
+        assert (session.summary()["approved"], session.summary()["waiting"]) == (2, 0)

@@ -182,7 +182,7 @@ def test_where_an_observation_is_the_whole_state_the_way_on_is_a_shortest_one(be
             with pool.lease(benchmark) as env:
                 env.reset(quest.task.task)
                 done = [*quest.lesson[:2], rng.choice(env.admissible())]
-                if not any([env.step(action).ends for action in done]):
+                if not any(env.step(action).ends for action in done):
                     assert len(searcher.way_on(quest, done)) == len(env.solution_from_here())
 
 

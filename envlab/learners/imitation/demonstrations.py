@@ -10,9 +10,7 @@ from envlab.loop.lesson import Lesson, deal
 from envlab.loop.teaching import label_of
 from envlab.rollout.parallel import each
 from envlab.rollout.sampler import Sampler
-from envlab.rollout.turn import seed_of
-from envlab.store import Label, Links
-from envlab.store.episodes import TEACHER_POLICY
+from envlab.store import Label
 
 Demonstration = list[int]  # episodes that share their start, and so go into one update
 
@@ -63,20 +61,9 @@ class Demonstrations:
         return self._wins_among([solved(self.sampler, stack)])
 
     def _by_teachers(self, stack: Stack, count: int) -> list[Demonstration]:
-        """Return the teachers' wins in this many episodes, which differ if a Contract is random."""
         lesson = self.lesson
-        db = self.sampler.db
         teachers = lesson.bench.knowing(self.sampler.knowledge).teachers(lesson.arm.control)
-        key = store.stacks.save(db, stack)
-        stored = store.episodes.played(db, key, TEACHER_POLICY)
-        wins = {episode.seed: episode.id for episode in stored if episode.model == teachers.hash}
-        seeds = [seed_of(self.sampler.seed, key, lesson.round, n) for n in range(count)]
-        for seed in seeds:
-            if seed not in wins:
-                played = teachers.play(stack, seed)
-                if played.episode.outcome == "won":
-                    wins[seed] = teachers.save(played, Links(round=lesson.round))
-        return [[wins[seed]] for seed in seeds if seed in wins]
+        return [[win] for win in teachers.wins(stack, count, lesson.round)]
 
     def _wins_among(self, episodes: list[int]) -> list[Demonstration]:
         wins = store.episodes.distinct_wins(self.sampler.db, episodes)
