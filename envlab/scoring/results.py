@@ -13,7 +13,7 @@ from envlab.scoring.general import Retention, kept
 from envlab.scoring.intervals import Estimate, mean_difference, mean_success
 from envlab.scoring.pairs import counted_by_task, paired
 from envlab.store import Arm, Database, Record, error_counts
-from envlab.store.arms import Played, Totals
+from envlab.store.arms import Played, Score, Totals
 from envlab.store.gradients import Gradient
 from envlab.store.imitations import ImitationRun
 from envlab.store.overview import WeaknessShare
@@ -127,7 +127,7 @@ def comparison(db: Database) -> Comparison:
 
 
 def _curve_point(
-    db: Database, arm: Arm, round: int, scores: Sequence[Played], imitation: list[ImitationRun]
+    db: Database, arm: Arm, round: int, scores: Sequence[Score], imitation: list[ImitationRun]
 ) -> CurvePoint:
     totals = store.arms.totals(db, arm, round)
     return CurvePoint(
