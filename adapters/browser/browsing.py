@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .chromium import Browser
 
 NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+SHELL = "chromium-headless-shell"  # it has no window to build, so an episode begins sooner
 
 
 def do(name: str, *args: object) -> Action:
@@ -103,10 +104,11 @@ class Browsing(Replayed):
     def _find_chromium(self) -> str:
         if not importlib.util.find_spec("playwright"):
             raise missing_extra("Playwright, which drives the browser,", "browser")
-        names = [str(expanded(str(self.chromium)))] if self.chromium else NAMES
+        names = [str(expanded(str(self.chromium)))] if self.chromium else [SHELL, *NAMES]
         if path := next(filter(None, map(shutil.which, names)), None):
             return path
+        lacking = names[0] if self.chromium else NAMES[0]
         raise InputError(
-            f"There is no browser {names[0]}. Install Chromium (`apt install chromium`), "
+            f"There is no browser {lacking}. Install Chromium (`apt install chromium`), "
             "or give its path in the option `chromium`."
         )

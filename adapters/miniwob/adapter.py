@@ -37,11 +37,21 @@ RESULT = "() => window.core?.ept0 ? [WOB_DONE_GLOBAL, WOB_RAW_REWARD_GLOBAL] : [
 
 
 class MiniWob(Browsing):
-    about = About("Reach the goal on a small web page.", 15, markov=True, parallel=4)
+    about = About(
+        "Reach the goal on a small web page.",
+        max_steps=15,
+        deterministic=True,  # the page's clock and random numbers are fixed
+        markov=True,
+        parallel=4,
+        goal="Goal:",
+    )
     frozen = True
 
-    def __init__(self, data: Path | None = None, chromium: str | None = None) -> None:
+    def __init__(
+        self, data: Path | None = None, chromium: str | None = None, list_actions: bool = True
+    ) -> None:
         super().__init__(chromium)
+        self.list_actions = list_actions
         package = importlib.util.find_spec("miniwob")  # importing it would load Selenium
         if package is None or package.origin is None:
             raise missing_extra("MiniWoB++", "browser")
@@ -105,7 +115,9 @@ class MiniWob(Browsing):
         return Evaluation(score == 1, score, {"raw_reward": self.reward})
 
     def admissible(self) -> list[Action] | None:
-        return scripts.choices(self.goal, self.nodes) if self.kind in scripts.SCRIPTS else None
+        if self.list_actions and self.kind in scripts.SCRIPTS:
+            return scripts.choices(self.goal, self.nodes)
+        return None
 
     def solution(self) -> list[Action] | None:
         script = scripts.SCRIPTS.get(self.kind)

@@ -95,12 +95,14 @@ def verify(
     text = "{tasks} tasks: {solution_wins} of {solutions} known solutions win; "
     text += "doing nothing wins {idle_wins}."
     if search:
-        text += " The search wins {search_wins} of {searched} training tasks."
+        text += " The search wins {search_wins} of {searched} training tasks,"
+        text += " and has a lesson for {lessons}."
     aside = [{"task": task, "message": flaw} for task, flaw in broken.items()]
     lines = [
         *("{task} is set aside. {message}".format(**entry) for entry in aside),
         *("{task} is no copy, but similar. {message}".format(**note) for note in similar),
         *("{task}: {message}".format(**problem) for problem in problems),
+        *([table(searched["search_kinds"])] if len(searched.get("search_kinds", ())) > 1 else []),
         text.format(**result),
     ]
     found = {**result, "problems": problems, "set_aside": aside, "similar": similar}

@@ -31,6 +31,7 @@ from envlab.cli.common import (
     table,
     with_policy,
 )
+from envlab.cli.permissions import granted
 from envlab.cli.teacher import Teacher, with_teacher
 from envlab.core.errors import InputError
 from envlab.core.paths import expanded
@@ -248,6 +249,8 @@ def locate(
     from envlab.session import recent
 
     recipe = recipe_of(target, data, changes)
+    if rigs and (allowed := granted(recipe)):
+        recipe = recipe_of(target, data, [*(changes or ()), *allowed])
     path = db or recent.default_path(target)
     wanted = {"learning": learning, "rigs": rigs}
     if requirements.absent_models(recipe, **wanted):

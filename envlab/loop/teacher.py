@@ -1,15 +1,24 @@
 """The interface of a teacher."""
 
 import copy
+from dataclasses import dataclass
 from typing import ClassVar, Self
 
-from envlab.core.records import Action
+from envlab.core.records import About, Action
 from envlab.harness.game import Game
 from envlab.harness.stack import Stack
 from envlab.llm.models import Models
 from envlab.loop.part import Part
 from envlab.rollout.sampler import Sampler
 from envlab.store import Arm
+
+
+@dataclass(frozen=True)
+class Permission:
+    """Something that a teacher does only if the user agrees."""
+
+    risk: str  # in a sentence or two
+    change: str  # the `KEY=VALUE` that allows it
 
 
 class Teacher(Part):
@@ -42,6 +51,10 @@ class Teacher(Part):
         It may be called again for the same round, and `plan` must also work without it.
         """
         return []
+
+    def permission(self, about: About) -> Permission | None:
+        """Return what to ask a user at the terminal before it teaches on such a benchmark."""
+        return None
 
     def teaching(self, sampler: Sampler, models: Models, control: Arm | None) -> Self:
         """Return a copy of it that teaches one arm's policy."""

@@ -1,13 +1,16 @@
 """The search among tool calls, which has nothing but the verifier."""
 
+import sys
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Literal
 
 import pytest
+import typer
 from pydantic import BaseModel
 
 from envlab import Action, Session, Stack, ToolError, from_tools
+from envlab.cli.permissions import granted
 from envlab.harness.snapshots import Snapshots
 from envlab.rollout.job import Job
 from envlab.teachers.search.searcher import Quest, Searcher
@@ -191,3 +194,16 @@ def test_real_tools_are_tried_only_when_the_user_asks():
     assert query("s.duckdb", "FROM searches") == []
     with Session("t.duckdb", desk_recipe("teacher.explore=true"), policy=idler) as session:
         assert session.run()["approved"] == 2
+
+
+@pytest.mark.parametrize("agrees", [True, False])
+def test_a_person_at_a_terminal_is_asked_before_real_tools_are_tried(monkeypatch, agrees):
+    desk(6)
+    asked = []
+    monkeypatch.setattr(sys.stdin, "isatty", lambda: True)
+    monkeypatch.setattr(typer, "confirm", lambda question, err: asked.append(question) or agrees)
+    assert (granted(desk_recipe()), asked) == ([], [])
+    file = Path("desk.py")
+    file.write_text(file.read_text().replace(", check)\n", ", check, reset=len)\n"))
+    assert granted(desk_recipe()) == ["teacher.explore=true"] * agrees
+    assert "touch real things" in asked[0]

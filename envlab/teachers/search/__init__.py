@@ -14,7 +14,7 @@ from envlab.harness.files import Strict
 from envlab.harness.game import Game
 from envlab.harness.stack import Stack
 from envlab.loop.settings import Experiment
-from envlab.loop.teacher import Teacher
+from envlab.loop.teacher import Permission, Teacher
 from envlab.loop.teaching import task_of
 from envlab.runtime.held_out import require_training
 from envlab.store.searches import Searched
@@ -48,6 +48,11 @@ class Search(Teacher):
     def __init__(self, name: str, settings: Any, experiment: Experiment) -> None:
         super().__init__(name, settings, experiment)
         self._findings = Findings()
+
+    def permission(self, about: About) -> Permission | None:
+        if self.settings.explore or is_cheap(about):
+            return None
+        return Permission(risk_of(self.experiment.benchmark.name), "teacher.explore=true")
 
     def study(self, tasks: list[Stack]) -> list[str]:
         name = self.experiment.benchmark.name
@@ -158,3 +163,11 @@ class Search(Teacher):
 def is_cheap(about: About) -> bool:
     """Return whether a benchmark's steps may be tried by the thousand."""
     return about.deterministic or about.simulated
+
+
+def risk_of(benchmark: str) -> str:
+    """Say why the search asks before it tries a benchmark that is not cheap."""
+    return (
+        f"A step of {benchmark} may be costly, or touch real things, and the search would call "
+        "any tool with any value, many times over."
+    )

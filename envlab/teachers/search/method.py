@@ -1,4 +1,4 @@
-"""What the search needs to know of one form of action: tool calls, or listed choices."""
+"""What the search needs to know of one form of action: tool calls, choices or commands."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

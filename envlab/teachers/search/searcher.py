@@ -12,6 +12,7 @@ from envlab.store.searches import Tried
 from envlab.teachers.search import graph
 from envlab.teachers.search.calls import Calls
 from envlab.teachers.search.choices import Choices
+from envlab.teachers.search.commands import Commands
 from envlab.teachers.search.graph import Graph, Node
 from envlab.teachers.search.method import Favoured, Method
 
@@ -38,6 +39,7 @@ class Searcher:
     max_steps: int | None
     calls: Calls = field(default_factory=Calls)
     choices: Choices = field(default_factory=Choices)
+    commands: Commands = field(default_factory=Commands)
     _has_won: bool = False  # any task that takes a step
 
     def recall(self, quest: Quest) -> None:
@@ -87,7 +89,9 @@ class Searcher:
             quest.lesson = self._method(states).lesson(states, win) if win else None
 
     def _method(self, states: Graph) -> Method:
-        return self.choices if states.root.tried.listed else self.calls
+        if states.root.tried.listed:
+            return self.choices
+        return self.commands if self.commands.fits(states) else self.calls
 
     def _note(self, states: Graph, win: Node | None) -> None:
         self._has_won |= bool(win and not states.root.tried.won)

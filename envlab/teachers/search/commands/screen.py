@@ -1,0 +1,50 @@
+"""An observation as lines. A line that begins with `[handle]` shows a thing to act on."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+HANDLE = re.compile(r"\s*\[([\w-]+)\]")
+QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
+WORD = re.compile(r"\w+")
+MOST_LINES = 400
+
+
+@dataclass(frozen=True)
+class Line:
+    number: int
+    handle: str  # empty if it has none
+    indent: int
+    kind: str  # its first word
+    marks: tuple[str, ...]  # its other words outside quotes
+    texts: tuple[str, ...]  # what it has in quotes
+
+    @property
+    def label(self) -> str:
+        return self.texts[0] if self.texts else ""
+
+
+@lru_cache(256)
+def lines_of(shown: str, goal: str) -> tuple[Line, ...]:
+    """Return an observation's lines, but for the one that states the goal."""
+    texts = [text for text in shown.splitlines() if text.strip() and goal not in text]
+    return tuple(_line(number, text) for number, text in enumerate(texts[:MOST_LINES]))
+
+
+def has_handles(shown: str) -> bool:
+    """Return whether an observation shows a thing to act on."""
+    return any(HANDLE.match(text) for text in shown.splitlines())
+
+
+def _line(number: int, text: str) -> Line:
+    handle = HANDLE.match(text)
+    rest = text[handle.end() :] if handle else text
+    words = WORD.findall(QUOTED.sub(" ", rest)) or [""]
+    return Line(
+        number=number,
+        handle=handle[1] if handle else "",
+        indent=len(text) - len(text.lstrip()),
+        kind=words[0],
+        marks=tuple(words[1:]),
+        texts=tuple(single or double for single, double in QUOTED.findall(rest)),
+    )
