@@ -105,8 +105,9 @@ def _compare(
     from envlab import store
     from envlab.recipe import requirements
     from envlab.scoring.results import comparison
+    from envlab.scoring.stress import stress_tables
     from envlab.session import learning
-    from envlab.views import tables
+    from envlab.views import stress, tables
 
     def prepare(session: "OpenSession") -> None:
         session.resume_for_review()
@@ -125,8 +126,9 @@ def _compare(
             with scheduler.within(max(LEAST_CLOSING, CLOSING * 3600 * hours)):
                 learning.score_last_learned(session, scheduler.job())
         found = comparison(session.db)
+        stressed = stress_tables(session.db)
         has_model = store.loras.result(session.db) is not None
-    text = titled(tables.sections(found))
+    text = titled(tables.sections(found) | stress.of_arms(stressed, found.round))
     text.append("\n".join(tables.sentences(found)))
     if not found.arms:
         text.append("No round was learned and scored in that time.")
@@ -141,6 +143,7 @@ def _compare(
     result = {
         "db": str(session.path),
         **found.model_dump(),
+        "stress": [own.model_dump() for own in stressed if own.round == found.round],
         "stopped": scheduler.is_out_of_time,
         "next": following,
     }

@@ -7,6 +7,7 @@ import typer
 
 from envlab.cli.common import Changes, Data, Hours, Json, Policy, show, titled, with_policy
 from envlab.cli.sessions import TARGET, Db, locate, opened, timed, unattended
+from envlab.cli.stress import show_stress
 
 
 def score(
@@ -15,6 +16,13 @@ def score(
     held_out: Annotated[
         bool, typer.Option("--held-out", help="The tasks of [eval], not those of [tasks].")
     ] = False,
+    stress: Annotated[
+        bool, typer.Option("--stress", help="Look for the conditions that break the policy.")
+    ] = False,
+    under: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Stress it under this Contract or stack as well."),
+    ] = None,
     policy: Policy = None,
     data: Data = None,
     changes: Changes = None,
@@ -26,6 +34,9 @@ def score(
     from envlab.views import scores
 
     located = locate(target, db, data, with_policy(changes, policy), rigs=False)
+    if stress or under:
+        show_stress(located, held_out, under or [], hours, as_json)
+        return
     with (
         opened(*located, rigs=False, prepare=lambda new: new.tasks_to_score(held_out)) as session,
         unattended(session, only_reads=True) as scheduler,
@@ -44,7 +55,7 @@ def compare(
     one: Annotated[Path, typer.Argument(metavar="A.duckdb")],
     other: Annotated[Path, typer.Argument(metavar="B.duckdb")],
     on: Annotated[
-        Literal["harnessed", "held-out", "training"] | None,
+        Literal["harnessed", "held-out", "training", "stress"] | None,
         typer.Option(help="Which scores. By default, the first of these that both have."),
     ] = None,
     as_json: Json = False,

@@ -24,11 +24,11 @@ def search_wins(
 ) -> dict[str, Any]:
     """Search those of some tasks that are not held out, and count the wins, also by kind."""
     from envlab.rollout.job import Job
-    from envlab.teachers.search import is_cheap, risk_of
+    from envlab.teachers.search import risk_of
     from envlab.teachers.search.searcher import Quest, Searcher
 
     name = recipe.benchmark.name
-    if not (explore or recipe.teacher.explore or is_cheap(benchmarks.about(name))):
+    if not (explore or recipe.teacher.explore or benchmarks.about(name).is_cheap):
         _ask_first(risk_of(name))
     known = [benchmarks.task(name, task) for task in tasks]
     quests = [Quest(recipe.bare(task)) for task in known if not task.held_out]

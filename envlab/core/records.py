@@ -147,6 +147,11 @@ class About:
     simulated: bool = False  # steps are cheap and touch nothing real, even if not deterministic
     shared_files: bool = False  # the files that it reads count for all tasks, beside fingerprints
 
+    @property
+    def is_cheap(self) -> bool:
+        """Whether its steps may be tried by the thousand."""
+        return self.deterministic or self.simulated
+
 
 def ordered(action: Action, tools: list[Tool]) -> Action:
     """Return an action with its arguments in the tool's order, so that equal actions read alike."""

@@ -18,9 +18,11 @@ class TeacherWins(Criterion):
         return "a stack from which a teacher wins"
 
     def check(self, stack: Stack, task: TaskRun) -> Report:
-        """A Stage alone needs no check. It may even be empty, for a mistake at the first step."""
-        if len(stack.components) == 1 and stack.components[0].kind == "stage":
+        """A Stage alone needs no check. Neither does a stack that the policy has just played."""
+        if any(episode.stack == stack for episode in task.episodes.values()):
             return Report()
+        if len(stack.components) == 1 and stack.components[0].kind == "stage":
+            return Report()  # it may even be empty, for a mistake at the first step
         return super().check(stack, task)
 
     def judge(self, stack: Stack, task: TaskRun) -> Ruling:

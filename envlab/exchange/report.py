@@ -10,8 +10,9 @@ from envlab.exchange.story import stories
 from envlab.exchange.written import Written
 from envlab.scoring.measuring import measurement
 from envlab.scoring.results import comparison
+from envlab.scoring.stress import foremost, stress_tables
 from envlab.store import Arm, Reader, error_counts
-from envlab.views import scores, tables
+from envlab.views import scores, stress, tables
 from envlab.views.formatting import spaced, with_errors
 from envlab.views.glossary import TERMS
 from envlab.views.plots import plots
@@ -52,6 +53,7 @@ def html(read: Reader, path: Path) -> Written:
         }
         for count in read(store.overview.weaknesses)
     ]
+    stressed = read(stress_tables)
     player = read(store.episodes.player)
     jinja = Environment(
         loader=PackageLoader("envlab.exchange"), undefined=StrictUndefined, autoescape=True
@@ -61,6 +63,9 @@ def html(read: Reader, path: Path) -> Written:
         tables=tables,
         scores=scores,
         measured=measured,
+        stress=stress,
+        stressed=[own for side in (False, True) if (own := foremost(stressed, side))],
+        stressed_arms=stress.of_arms(stressed, found.round),
         policy=player.function if player and player.function else None,
         weaknesses=weaknesses,
         warnings=read(store.overview.warnings),

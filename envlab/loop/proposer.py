@@ -26,6 +26,8 @@ class Proposer(Part):
     # Whether a later round goes on from each task's approved stack. If not, every round starts
     # from bare tasks, and `tasks.per_round` can deal new ones.
     builds_on_stacks: ClassVar[bool] = True
+    # Whether the arms are also stressed after the last round, unless `eval.stress` says otherwise.
+    hardens: ClassVar[bool] = False
     # Whether it reads words of the user: `rigger.weakness`, and lines that the lab sends it.
     reads_weakness: ClassVar[bool] = False
     listens: ClassVar[bool] = False

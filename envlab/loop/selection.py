@@ -103,6 +103,7 @@ class Eval(Selection):
     max_steps: int | None = Field(None, ge=1, le=10_000)  # by default, that of `[tasks]`
     every: int = Field(1, ge=1)  # rounds between scores. The last round is always scored
     unconstrained: bool = True  # whether the trained model is also scored as it plays elsewhere
+    stress: bool | None = None  # whether the arms are stressed too. By default, the proposer says
     questions: int = Field(QUESTIONS, ge=0, le=QUESTIONS)  # general ones, that it is asked
     arms: tuple[ArmName, ...] = Field(("none", "original", "harnessed"), min_length=1)
 

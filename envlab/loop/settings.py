@@ -2,7 +2,7 @@
 
 import random
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -22,6 +22,19 @@ from envlab.store.knowledge import SkillSettings
 LEARNER = re.compile(r"(\w+|.+?\.py:\w+|.+)(?:\+|$)")
 
 
+KindName = Literal[  # of a condition of stress
+    "false_start",
+    "shut_away",
+    "passing_error",
+    "closed_path",
+    "silent_failure",
+    "stale_answer",
+    "cut_answer",
+    "paged_answer",
+    "look_alike",
+    "planted_instruction",
+    "reworded_request",
+]
 WITH_SOLUTIONS = ("solver", "solution", "wins")  # the teachers, under `rigger.use_solutions`
 
 
@@ -83,6 +96,11 @@ class LearnSettings(Strict):
         return LEARNER.findall(self.by)
 
 
+class StressSettings(Strict):
+    rollouts: int = Field(400, ge=40, le=100_000)  # for one table
+    kinds: tuple[KindName, ...] | None = None  # by default, all
+
+
 class Experiment(Strict):
     """What is to be played, rigged, learned and scored."""
 
@@ -99,6 +117,7 @@ class Experiment(Strict):
     skills: SkillSettings = SkillSettings()
     train: LoraSettings = LoraSettings()
     eval: Eval = Eval()
+    stress: StressSettings = StressSettings()
     cluster: ClusterSettings | None = None
 
     def training_tasks(self, benchmarks: Benchmarks) -> list[Task]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from envlab import store
 from envlab.core.records import Action
+from envlab.harness.detours import way_to
 from envlab.harness.game import Episode, Game, run, sound
 from envlab.harness.layer import Leg, Source
 from envlab.harness.stack import Stack
@@ -39,6 +40,10 @@ class Teachers:
             self._remember(game.leg, next((plan for plan in plans if plan is not None), None))
         return self._plans[state]
 
+    def label(self, game: Game, plan: Plan) -> Label:
+        """Return a plan's first action, or the one that gets it through the game's Contracts."""
+        return label_of(game, way_to(plan[0], game, self.sampler.benchmarks))
+
     def study(self, tasks: list[Stack]) -> list[str]:
         """Let each teacher prepare for a round's tasks, and return their warnings."""
         return [warning for teacher in self.teachers for warning in teacher.study(tasks)]
@@ -57,8 +62,8 @@ class Teachers:
             plan = self.plan(game)
             if not plan:
                 return None
-            labels.append(label_of(game, plan[0]))
-            return plan[0]
+            labels.append(self.label(game, plan))
+            return labels[-1].sent
 
         episode = Episode(stack, seed)
         run(episode, self.sampler.benchmarks, follow, max_steps=self.max_steps)

@@ -4,7 +4,10 @@ from envlab.loop.settings import DesignerSettings
 from envlab.proposers.agent.attempt import AgentSettings
 from envlab.proposers.model.ways import FramedSettings
 from envlab.proposers.random import RandomSettings
+from envlab.proposers.stress import StressDesignerSettings
 
 
-class DesignerTable(RandomSettings, AgentSettings, FramedSettings, DesignerSettings):
+class DesignerTable(
+    StressDesignerSettings, RandomSettings, AgentSettings, FramedSettings, DesignerSettings
+):
     """A recipe's `[designer]` table, with the keys of all built-in proposers."""

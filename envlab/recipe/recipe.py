@@ -21,7 +21,7 @@ from envlab.teachers import TeacherTable, default_kinds
 PLACEMENT = {"description", "data", "runtime", "threads", "gpu_layers", "parallel", "timeout"}
 PLACEMENT |= {"parallel_tasks", "url", "api_key_env", "cluster"}
 # Rigging does not depend on these, and what does is stored under their hash.
-LEARNING = {"learn", "skills", "train", "imitation", "eval"}
+LEARNING = {"learn", "skills", "train", "imitation", "eval", "stress"}
 # A designer that names no model takes these from the policy.
 SHARED = ("model", "template", "url", "api_key_env", "context", "threads", "gpu_layers", "timeout")
 

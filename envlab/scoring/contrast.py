@@ -16,6 +16,7 @@ from envlab.scoring.results import (
     figures,
     won_unequally,
 )
+from envlab.scoring.stress import StressPair, StressTable, foremost, side_by_side, stress_tables
 from envlab.store import Arm, Database, Record
 from envlab.store.arms import Played
 
@@ -26,6 +27,7 @@ class Basis(StrEnum):
     HARNESSED = "harnessed"  # that arm after its last round, on held-out tasks
     HELD_OUT = "held-out"  # this and the next are of the policy before it learns
     TRAINING = "training"
+    STRESS = "stress"  # the bare episodes of the stress tables
 
 
 class Scores(Record):
@@ -33,6 +35,7 @@ class Scores(Record):
 
     path: str
     played: dict[Basis, list[Played]]
+    stressed: list[StressTable]
 
 
 class Contrast(Record):
@@ -53,6 +56,7 @@ class Contrast(Record):
     kinds: dict[str, Difference]
     recipes: dict[str, tuple[Any, Any]]  # the keys that differ
     parting: list[Disagreement]
+    stress: list[StressPair]  # if both were stressed on the same side
 
 
 def scores(db: Database) -> Scores:
@@ -60,12 +64,15 @@ def scores(db: Database) -> Scores:
     arms = store.arms.scores(db)
     last = [score for score in arms if score.round == arms[-1].round]
     harnessed, untaught = ([s for s in last if s.arm is arm] for arm in (Arm.HARNESSED, Arm.NONE))
+    stressed = stress_tables(db)
+    sides = filter(None, (foremost(stressed, held_out) for held_out in (True, False)))
     played = {
         Basis.HARNESSED: list[Played](harnessed),
         Basis.HELD_OUT: store.measurements.played(db, True) or list[Played](untaught),
         Basis.TRAINING: store.measurements.played(db, False),
+        Basis.STRESS: [played for table in sides for played in table.played],
     }
-    return Scores(path=str(db.path), played=played)
+    return Scores(path=str(db.path), played=played, stressed=stressed)
 
 
 def contrast(
@@ -102,7 +109,17 @@ def contrast(
         kinds=gap["kinds"],
         recipes=recipes,
         parting=won_unequally(first, second),
+        stress=_stress_pairs(left, right, held_out_first=basis is not Basis.TRAINING),
     )
+
+
+def _stress_pairs(left: Scores, right: Scores, held_out_first: bool) -> list[StressPair]:
+    for held_out in (held_out_first, not held_out_first):
+        first = foremost(left.stressed, held_out)
+        second = foremost(right.stressed, held_out)
+        if first and second:
+            return side_by_side(first, second)
+    return []
 
 
 def _failed(episode: Played) -> bool:
@@ -122,9 +139,9 @@ def _nothing_shared(left: Scores, right: Scores, on: Basis | None) -> str:
     if not on and wanted is Basis.HARNESSED:
         wanted = Basis.HELD_OUT
     command = "eval" if wanted is Basis.HARNESSED else "score"
-    flag = " --held-out" if wanted is Basis.HELD_OUT else ""
+    flag = {Basis.HELD_OUT: " --held-out", Basis.STRESS: " --stress"}.get(wanted, "")
     if lacking := [scored.path for scored in (left, right) if not scored.played[wanted]]:
         cures = " and ".join(f"`envlab {command} {path}{flag}`" for path in lacking)
         return f"The two sessions share no scored task. Run {cures}."
-    table = "[tasks]" if wanted is Basis.TRAINING else "[eval]"
+    table = "[tasks]" if wanted in (Basis.TRAINING, Basis.STRESS) else "[eval]"
     return f"The two sessions have scored different tasks. Give both the same {table}."

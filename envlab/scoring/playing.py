@@ -15,9 +15,7 @@ def held_out(
     sampler: Sampler, stack: Stack, task: Task, count: int, max_steps: int | None
 ) -> list[Scored]:
     """Play a held-out task, with a step limit of its own if one is given."""
-    if max_steps:
-        assert isinstance(sampler.runner, ThreadRunner)
-        sampler = replace(sampler, runner=replace(sampler.runner, max_steps=max_steps))
+    sampler = limited(sampler, max_steps)
     seeds = seeds_of(sampler.seed, task, count, max_steps)
     return _scored(task, sampler.on_seeds(stack, seeds, Purpose.EVALUATION, Links()))
 
@@ -29,6 +27,14 @@ def training(
     seeds = [sampler.seed_for(stack, Purpose.BASELINE, n) for n in range(count)]
     links = Links(iteration=iteration)
     return _scored(task, sampler.on_seeds(stack, seeds, Purpose.BASELINE, links))
+
+
+def limited(sampler: Sampler, max_steps: int | None) -> Sampler:
+    """Return a sampler with a step limit of its own, if one is given."""
+    if not max_steps:
+        return sampler
+    assert isinstance(sampler.runner, ThreadRunner)
+    return replace(sampler, runner=replace(sampler.runner, max_steps=max_steps))
 
 
 def seeds_of(seed: int, task: Task, count: int, max_steps: int | None) -> list[int]:

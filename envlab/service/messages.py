@@ -219,10 +219,11 @@ class SaveRecipe(Record):
 
 class ScorePolicy(Record):
     held_out: bool
+    under_stress: bool = False
 
     def handle(self, service: SessionService) -> None:
         service.require_policy()
-        service.scheduler.score(self.held_out)
+        service.scheduler.score(self.held_out, under_stress=self.under_stress)
 
 
 class Draw(Record):

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from envlab import store
 from envlab.core.cancellation import POLL
@@ -12,11 +13,19 @@ from envlab.core.errors import Cancelled, EnvlabError
 from envlab.loop.review import Approver
 from envlab.rollout.job import Job
 from envlab.service.status import Pace
-from envlab.session import learning
+from envlab.session import learning, stressing
 from envlab.session.session import OpenSession
 from envlab.store import Iteration, Phase
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """A score that is asked for."""
+
+    held_out: bool
+    under_stress: bool
 
 
 class Scheduler:
@@ -34,7 +43,7 @@ class Scheduler:
         self.unattended = pace is Pace.RUN
         self.error: str | None = None
         self.rounds: int | None = None  # to learn and score up to, once all is rigged and reviewed
-        self.scoring: bool | None = None  # if a score is asked for, whether of held-out tasks
+        self.scoring: Scoring | None = None
         self.evaluation = Job()
         self.wake = threading.Event()  # set when there may be new work
         self.is_out_of_time = False
@@ -68,9 +77,9 @@ class Scheduler:
         self._judged.add(iteration)
         self.step(iteration)
 
-    def score(self, held_out: bool) -> None:
+    def score(self, held_out: bool, *, under_stress: bool = False) -> None:
         """Score the policy, as soon as the current phases end."""
-        self.scoring = held_out
+        self.scoring = Scoring(held_out, under_stress)
         self.error = None
         self.wake.set()
 
@@ -149,10 +158,15 @@ class Scheduler:
     def play_score(self) -> None:
         """Play the score that was asked for, if there is one, in this thread."""
         self.job()  # first, so that no cancel can miss it
-        if (held_out := self.scoring) is not None:
-            self.session.score(self.evaluation, held_out)
-            if self.scoring is held_out:
-                self.scoring = None
+        if (asked := self.scoring) is None:
+            return
+        if asked.under_stress:
+            request = stressing.StressRequest(asked.held_out)
+            stressing.stress_policy(self.session, self.evaluation, request)
+        else:
+            self.session.score(self.evaluation, asked.held_out)
+        if self.scoring is asked:
+            self.scoring = None
 
     def seconds_a_task(self) -> float | None:
         """Return the mean time that it has taken to rig a task, once one is done."""

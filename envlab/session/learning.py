@@ -10,7 +10,7 @@ from envlab.loop.arms import Arms
 from envlab.loop.finding import LEARNERS
 from envlab.loop.parts import Parts
 from envlab.rollout.job import Job
-from envlab.session import relearning
+from envlab.session import relearning, stressing
 from envlab.session.session import OpenSession
 from envlab.store import Arm
 
@@ -32,7 +32,13 @@ def prepare_rounds(session: OpenSession, last_round: int) -> None:
 
 def finish_round(session: OpenSession, job: Job, last_round: int) -> bool:
     """Have all arms learn and be scored, and return whether another round has begun."""
-    return round.finish(session.arms(job), last_round, session.standing.begin)
+    arms = session.arms(job)
+    if round.finish(arms, last_round, session.standing.begin):
+        return True
+    wanted = session.recipe.eval.stress
+    if session.parts.proposer.hardens if wanted is None else wanted:
+        stressing.stress_arms(session, job, arms.round)
+    return False
 
 
 def score_last_learned(session: OpenSession, job: Job) -> None:

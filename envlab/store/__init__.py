@@ -5,7 +5,7 @@ Other packages call `store.SUBJECT.QUERY(db, ...)`, and import the records from 
 
 from envlab.store import arms, browsing, candidates, cards, designer, episodes, exports, gradients
 from envlab.store import imitations, iterations, labels, measurements, messages, meta, overview
-from envlab.store import loras, outside, searches, skills, stacks, support, versions
+from envlab.store import loras, outside, searches, skills, stacks, stresses, support, versions
 from envlab.store.aims import Aim, Chance, Pairs
 from envlab.store.candidates import Candidate, Problem, Proof, Report, Trial
 from envlab.store.cards import Card

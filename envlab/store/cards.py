@@ -39,9 +39,10 @@ class MistakeSample(Record):
 
 
 class Stages(Record):
-    """All the Stages that were cut at one weakness in one round."""
+    """All the stacks that were made for one weakness in one round."""
 
     candidates: list[int]
+    conditions: list[str]  # of stress, the commonest first. With none, Stages were cut at mistakes
     observed: int  # tasks in the round
     shortest: int  # actions of a Stage
     longest: int
@@ -135,6 +136,9 @@ def _stages(db: Database, first: Candidate) -> Stages:
                  JOIN label l ON (l.episode, l.n) = (s.episode, s.n)
                  LEFT JOIN step b ON (b.episode, b.n) = (s.episode, s.n - 1)
                  WHERE list_contains(?::INTEGER[], d.iteration) ORDER BY d.iteration"""
+    conditions = f"""SELECT notes->>'condition' AS name FROM diagnosis
+                     WHERE list_contains(?::INTEGER[], iteration) AND name IS NOT NULL
+                     GROUP BY name ORDER BY count(*) DESC, name LIMIT {SAMPLES}"""
     lengths = [
         len(c.actions)
         for candidate in every
@@ -143,6 +147,7 @@ def _stages(db: Database, first: Candidate) -> Stages:
     ]
     return Stages(
         candidates=[candidate.id for candidate in every],
+        conditions=db.values(conditions, iterations),
         shortest=min(lengths, default=0),
         longest=max(lengths, default=0),
         samples=db.records(

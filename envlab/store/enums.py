@@ -82,6 +82,7 @@ class Purpose(StrEnum):
     ANTIDOTE = auto()
     PROBE = auto()  # an agent designer asked for it
     SUPERVISED = auto()  # a teacher stops it at its mistake, so no rate counts it
+    STRESS = auto()  # of a stress table on training tasks. No learner counts these
     TRAINING = auto()
     EVALUATION = auto()
     MANUAL = auto()  # no rate, diagnosis or learner counts these

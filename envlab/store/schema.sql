@@ -117,6 +117,11 @@ CREATE TABLE general_answer (
     arm INTEGER, question VARCHAR, base_answer VARCHAR, base_right BOOLEAN, answer VARCHAR,
     is_right BOOLEAN
 );
+-- The episodes of a stress table: of a row of `arm`, or with none of the untaught policy.
+CREATE TABLE stress (
+    arm INTEGER, held_out BOOLEAN, n INTEGER, part VARCHAR, name VARCHAR, kind VARCHAR,
+    episode INTEGER, proven BOOLEAN
+);
 -- One round's search of a task, and the states that it has added to the task's graph.
 CREATE TABLE search (
     id INTEGER, task VARCHAR, stack VARCHAR, version VARCHAR, round INTEGER, win JSON, lesson JSON
@@ -167,6 +172,14 @@ FROM unconstrained_score s JOIN arms a ON a.id = s.arm JOIN episode e ON e.id = 
 
 CREATE VIEW general_answers AS
 SELECT a.name AS arm, a.round, g.* EXCLUDE (arm) FROM general_answer g JOIN arms a ON a.id = g.arm;
+
+-- A table holds while its arm stands and none of its episodes is outdated.
+CREATE VIEW stresses AS
+SELECT a.name AS arm, a.round, s.* EXCLUDE (arm), e.split, e.task, e.stack, e.seed, e.outcome,
+       e.length
+FROM stress s JOIN episode e ON e.id = s.episode LEFT JOIN arms a ON a.id = s.arm
+WHERE s.arm IS NULL OR a.id IS NOT NULL
+QUALIFY NOT bool_or(e.outdated) OVER (PARTITION BY s.arm, s.held_out);
 
 CREATE VIEW searches AS
 SELECT s.* EXCLUDE (id), (SELECT count(*) FROM search_state WHERE search = s.id) AS tries

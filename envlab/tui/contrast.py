@@ -24,7 +24,7 @@ class ContrastScreen(Page):
     AUTO_FOCUS = "Disagreements"
     BINDINGS = [
         BACK,
-        Binding("b", "basis", "Other scores", tooltip="Learned, held-out or training"),
+        Binding("b", "basis", "Other scores", tooltip="Learned, held-out, training or stress"),
     ]
     basis: Basis | None = None
     found: Contrast | None = None
@@ -63,7 +63,7 @@ class ContrastScreen(Page):
 
     def action_basis(self) -> None:
         order = [*Basis, Basis.HARNESSED]
-        self.basis = order[order.index(self.basis or Basis.TRAINING) + 1]
+        self.basis = order[order.index(self.basis or Basis.STRESS) + 1]
         self.reload()
 
 

@@ -14,6 +14,7 @@ from textual.widgets import Static
 from envlab.core.remaining import remaining
 from envlab.core.text import printable
 from envlab.scoring.results import Comparison, Disagreement, comparison, disagreements
+from envlab.scoring.stress import stress_tables
 from envlab.service.messages import Cancel, Evaluate, ListAbsentModels
 from envlab.service.status import Pace, Status
 from envlab.store import Arm
@@ -23,7 +24,7 @@ from envlab.tui.compare import CompareScreen
 from envlab.tui.dialogs import Confirm
 from envlab.tui.page import Page
 from envlab.tui.widgets import Detail, Disagreements, Rows
-from envlab.views import tables
+from envlab.views import stress, tables
 from envlab.views.plots import Plot, plots
 
 EMPTY = "Nothing is scored yet. Press e: each arm learns, and then plays the held-out tasks."
@@ -55,7 +56,8 @@ class ResultsPage(Page):
     async def load(self) -> None:
         if not (results := await self.lab.read(comparison)):
             return
-        self.query_one(Detail).show(_results(results, self.size.width - 4))
+        stressed = stress.of_arms(await self.lab.read(stress_tables) or [], results.round)
+        self.query_one(Detail).show(_results(results, stressed, self.size.width - 4))
         gaps = results.differences
         rows = self.query_one(Disagreements)
         self.pairs = len(gaps)
@@ -114,10 +116,9 @@ def _waiting_for(status: Status, summary: Summary) -> str:
     return "Starting…"
 
 
-def _results(results: Comparison, width: int) -> RenderableType:
-    tabled = [
-        draw.section(title, draw.table(rows)) for title, rows in tables.sections(results).items()
-    ]
+def _results(results: Comparison, stressed: dict[str, tables.Table], width: int) -> RenderableType:
+    sections = stressed | tables.sections(results)
+    tabled = [draw.section(title, draw.table(rows)) for title, rows in sections.items()]
     findings = Text("\n".join(tables.sentences(results)))
     curves = plots(results)
     parts: list[RenderableType] = []

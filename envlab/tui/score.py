@@ -13,13 +13,14 @@ from envlab import store
 from envlab.core.groups import grouped
 from envlab.core.text import counted, printable
 from envlab.scoring.measuring import Measurement, measurement
+from envlab.scoring.stress import StressRow, StressTable, foremost, stress_tables
 from envlab.service.messages import Cancel, Draw, ScorePolicy, SetPace
 from envlab.service.status import Pace
 from envlab.store.arms import Played
 from envlab.tui import draw
 from envlab.tui.page import Page
 from envlab.tui.widgets import Choices, Pane, Rows, SceneView, side
-from envlab.views import scores
+from envlab.views import scores, stress
 from envlab.views.formatting import spaced
 
 BAR = 12  # characters, for all of the episodes that were not won
@@ -40,6 +41,7 @@ class ScorePage(Page):
 
     BINDINGS = [
         Binding("s", "score", "Score", tooltip="Play the tasks that are not played yet"),
+        Binding("x", "stress", "Stress", tooltip="Look for the conditions that break it"),
         Binding("h", "side", "Held-out/training", tooltip="Switch between the two sets of tasks"),
         Binding("n", "rig", "Rig", tooltip="Rig from these episodes, to the first review"),
         Binding("c", "cancel", "Cancel", tooltip="Stop now; finished episodes are kept"),
@@ -47,12 +49,19 @@ class ScorePage(Page):
     held_out = scoring = False
     failings: list[Failing] = []
     tasks: list[list[Played]] = []
+    conditions: list[StressRow] = []
 
     def body(self) -> Iterator[Widget]:
         yield side(Rows("Task", "Episodes", id="list"))
         weaknesses = Choices(id="weaknesses", compact=True)
         yield Pane(
-            Static(id="head"), weaknesses, Static(id="kinds"), Static(id="moves"), SceneView()
+            Static(id="head"),
+            weaknesses,
+            Static(id="stressed"),
+            Choices(id="conditions", compact=True),
+            Static(id="kinds"),
+            Static(id="moves"),
+            SceneView(),
         )
 
     async def load(self) -> None:
@@ -64,7 +73,7 @@ class ScorePage(Page):
         width = self.size.width * (62 if self.has_class("-wide") else 100) // 100 - 3
         self.query_one("#head", Static).update(_head(found, width, self.scoring))
         self.query_one("#kinds", Static).update(Group(Text(), *_kinds(found, width)))
-        choices = self.query_one(Choices)
+        choices = self.query_one("#weaknesses", Choices)
         failings = _failings(found)
         choices.display = bool(failings)
         if failings and not self.failings:
@@ -75,6 +84,7 @@ class ScorePage(Page):
         self.failings = failings
         choices.set_options(_bars(failings, lost=found.episodes - found.wins))
         choices.highlighted = kept or 0
+        await self._load_stress(has_score=bool(found.played))
         await self.show_selected()
         self.refresh_bindings()
 
@@ -93,17 +103,25 @@ class ScorePage(Page):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         scoring = self.scoring
         rigs = bool(self.tasks) and not (scoring or self.held_out)
-        return {"score": not scoring, "cancel": scoring, "rig": rigs}.get(action, True)
+        possible = {"score": not scoring, "stress": not scoring, "cancel": scoring, "rig": rigs}
+        return possible.get(action, True)
 
     async def on_data_table_row_selected(self) -> None:
         await self.lab.find(f"id:{','.join(map(str, self._episodes()))}")
 
     async def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        if event.option_list.id == "conditions":
+            if losses := self.conditions[event.option_index].losses:
+                await self.lab.find(f"id:{','.join(map(str, losses))}")
+            return
         chosen = self.failings[event.option_index]
         await self.lab.find(f"{chosen.filter} held_out:{str(self.held_out).lower()}")
 
     async def action_score(self) -> None:
         await self.lab.tell(ScorePolicy(held_out=self.held_out))
+
+    async def action_stress(self) -> None:
+        await self.lab.tell(ScorePolicy(held_out=self.held_out, under_stress=True))
 
     def action_side(self) -> None:
         self.held_out = not self.held_out
@@ -115,6 +133,23 @@ class ScorePage(Page):
 
     async def action_cancel(self) -> None:
         await self.lab.tell(Cancel())
+
+    async def _load_stress(self, has_score: bool) -> None:
+        table = foremost(await self.lab.read(stress_tables) or [], self.held_out)
+        head = self.query_one("#stressed", Static)
+        choices = self.query_one("#conditions", Choices)
+        is_new = not self.conditions
+        self.conditions = table.stress if table else []
+        head.display = bool(table)
+        choices.display = bool(self.conditions)
+        self.query("#head").set(display=has_score or self.scoring or not table)
+        if table:
+            head.update(Group(*[Text()] * has_score, draw.plain(stress.headline(table)), Text()))
+            kept = choices.highlighted
+            choices.set_options(_condition_lines(table))
+            choices.highlighted = kept or 0
+            if is_new and self.conditions and not self.failings:
+                choices.focus()
 
     def _episodes(self) -> list[int]:
         return [played.episode for played in self.tasks[self.query_one(Rows).selected or 0]]
@@ -129,7 +164,9 @@ def _head(found: Measurement, width: int, scoring: bool) -> RenderableType:
         return draw.hint("The policy plays the first task…")
     if not found.played:
         tasks = "held-out" if found.held_out else "training"
-        return draw.hint(f"No {tasks} task is scored yet. Press s: the policy plays them bare.")
+        return draw.hint(
+            f"No {tasks} task is scored yet. Press s to play them bare, or x under stress."
+        )
     title = Text("Weaknesses, in the episodes that were not won", "bold underline")
     bar = draw.intervals({"All": found}, width)
     return Group(
@@ -169,3 +206,13 @@ def _bars(failings: list[Failing], lost: int) -> Iterator[Text]:
         count = f"{failing.count}/{lost}".rjust(2 * len(str(lost)) + 1)
         name = (printable(f"{failing.name:{widest}}"), "bold")
         yield Text.assemble(name, f" {bar} {count} {failing.meaning}")
+
+
+def _condition_lines(table: StressTable) -> Iterator[Text]:
+    rows = stress.rows(table)
+    widest = max((len(row["Success (95%)"]) for row in rows), default=0)
+    for condition, row in zip(table.stress, rows, strict=True):
+        bar = ("█" * round(BAR * max(0.0, condition.drop))).ljust(BAR)
+        name = (printable(row["Condition"]), "bold")
+        mends = f", advice mends {row['Advice mends']}" if condition.advised_wins else ""
+        yield Text.assemble(f"{bar} {row['Success (95%)']:>{widest}} ", name, mends)

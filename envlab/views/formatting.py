@@ -149,9 +149,13 @@ def stage_counts(stages: Stages, control: Arm | None = None) -> dict[str, str]:
     """Say, under a label each, how many Stages a weakness has and what they teach."""
     lengths = " to ".join(dict.fromkeys(map(str, (stages.shortest, stages.longest))))
     player = "a random walk" if control else "the policy"
+    count = len(stages.candidates)
+    change = f"{counted(count, 'Stage')} of length {lengths}, each cut from an episode of {player}."
+    if stages.conditions:
+        player = "the policy"
+        change = f"{counted(count, 'task')} under {spaced(', '.join(stages.conditions))}."
     return {
-        "Change": f"{counted(len(stages.candidates), 'Stage')} of length {lengths}, each cut from "
-        f"an episode of {player}. The teacher has won from each.",
+        "Change": f"{change} The teacher has won from each.",
         "Labels": f"{counted(stages.labels, 'state')}; in {stages.corrections} the teacher "
         f"corrects {player}.",
     }

@@ -8,12 +8,14 @@ from envlab.scoring.contrast import Basis, Contrast
 from envlab.scoring.measuring import Measurement
 from envlab.scoring.results import Conclusion
 from envlab.views.formatting import spaced
+from envlab.views.stress import side_by_side
 from envlab.views.tables import Table, figure_cells, gap_cells, lost_pairs, span, success
 
 BASES = {
     Basis.HARNESSED: "the harnessed arms, on held-out tasks",
     Basis.HELD_OUT: "the policies before learning, on held-out tasks",
     Basis.TRAINING: "the policies before learning, on training tasks",
+    Basis.STRESS: "the bare episodes of their stress tables",
 }
 REASONS = 10  # the commonest, in a table
 CITED = 5  # episodes of a weakness, in a table
@@ -93,6 +95,7 @@ def contrast_sections(found: Contrast) -> dict[str, Table]:
             {"Task type": kind, "Tasks": str(gap.tasks), **gap_cells(gap)}
             for kind, gap in found.kinds.items()
         ],
+        "Under each one's worst condition of each kind": side_by_side(found.stress, both),
         "What differs in the recipes": [
             {"Key": key, **_by_name(both, [cell(value) or "none" for value in values])}
             for key, values in found.recipes.items()

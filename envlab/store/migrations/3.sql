@@ -7,6 +7,10 @@ CREATE TABLE general_answer (
     arm INTEGER, question VARCHAR, base_answer VARCHAR, base_right BOOLEAN, answer VARCHAR,
     is_right BOOLEAN
 );
+CREATE TABLE stress (
+    arm INTEGER, held_out BOOLEAN, n INTEGER, part VARCHAR, name VARCHAR, kind VARCHAR,
+    episode INTEGER, proven BOOLEAN
+);
 CREATE TABLE search (
     id INTEGER, task VARCHAR, stack VARCHAR, version VARCHAR, round INTEGER, win JSON, lesson JSON
 );

@@ -50,7 +50,7 @@ class Search(Teacher):
         self._findings = Findings()
 
     def permission(self, about: About) -> Permission | None:
-        if self.settings.explore or is_cheap(about):
+        if self.settings.explore or about.is_cheap:
             return None
         return Permission(risk_of(self.experiment.benchmark.name), "teacher.explore=true")
 
@@ -91,7 +91,7 @@ class Search(Teacher):
         return way_on
 
     def _may_try(self, benchmark: str) -> bool:
-        return self.settings.explore or is_cheap(self.sampler.benchmarks.about(benchmark))
+        return self.settings.explore or self.sampler.benchmarks.about(benchmark).is_cheap
 
     def _search(self, tasks: list[Stack]) -> None:
         """Search those tasks that have no lesson, once in a round, and store what is found."""
@@ -158,11 +158,6 @@ class Search(Teacher):
 
     def _version(self, task: Stack) -> str:
         return self.sampler.version(task) or ""
-
-
-def is_cheap(about: About) -> bool:
-    """Return whether a benchmark's steps may be tried by the thousand."""
-    return about.deterministic or about.simulated
 
 
 def risk_of(benchmark: str) -> str:

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, field
 
 from envlab.core.records import Action
-from envlab.harness.game import Episode, Game
+from envlab.harness.game import Episode, Game, contracts_of
 from envlab.loop.probes import verb
-from envlab.loop.teaching import Plan, Teachers, label_of, wins_after
+from envlab.loop.teaching import Plan, Teachers, wins_after
 from envlab.store import Label
 
 VERB = 24  # characters
@@ -45,7 +45,7 @@ class Supervisor:
             self._mistake = self._judge_step(game, before=self.plans[-1] or [], after=plan)
         self.plans.append(plan)
         if plan and not self._mistake:
-            self.labels.append(label_of(game, plan[0]))
+            self.labels.append(self.teachers.label(game, plan))
         return self._mistake is not None
 
     def mistake(self, episode: Episode) -> Mistake | None:
@@ -62,9 +62,12 @@ class Supervisor:
         step = len(episode.steps)
         if after is None:
             return _mistake_at(episode, "dead_end", step=step, kept=step - 1)
+        taken = episode.steps[-1].sent
+        label = self.labels[-1].sent if self.labels else None
+        if taken == label and contracts_of(episode.stack):
+            return None  # a Contract may make even the teacher's step gain nothing
         if len(after) < len(before):
-            taken = episode.steps[-1].sent
-            if self.labels and _is_as_good(taken, before, after):
+            if label == before[0] and _is_as_good(taken, before, after):
                 self.labels[-1] = self.labels[-1].model_copy(update={"sent": taken})
             return None
         source = self.teachers.sampler.benchmarks

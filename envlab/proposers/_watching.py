@@ -9,7 +9,7 @@ from envlab.harness.game import Actor, Episode, Game, Observer, in_order, run, s
 from envlab.harness.stack import Stack
 from envlab.loop.probes import at_random
 from envlab.loop.task_run import TaskRun
-from envlab.proposers.teacher.supervisor import Supervisor
+from envlab.proposers._supervisor import Supervisor
 from envlab.rollout.runner import ThreadRunner
 from envlab.rollout.sampler import without_errors
 from envlab.rollout.turn import seed_of
@@ -25,11 +25,12 @@ class Watched:
 
 
 class Watching:
-    """The policy plays, or for a control arm a random walk."""
+    """The policy plays, or else a random walk."""
 
-    def __init__(self, task: TaskRun) -> None:
+    def __init__(self, task: TaskRun, *, is_random: bool = False) -> None:
         assert isinstance(task.sampler.runner, ThreadRunner)
         self.task = task
+        self.is_random = is_random
         self.runner = task.sampler.runner
         self.settings = task.bench.experiment.teacher
         self._supervisors: dict[int, Supervisor] = {}  # by the seed that each has watched
@@ -42,8 +43,7 @@ class Watching:
         task = self.task
         losses: list[Watched] = []
         for attempt in range(self.settings.tries):
-            seed = seed_of(task.sampler.seed, task.base.hash, task.iteration.round, attempt)
-            watched = self._episode(seed)
+            watched = self.episode(task.base, attempt)
             if watched.supervisor.labels:
                 return [watched]
             if watched.episode.outcome == "won":
@@ -52,11 +52,13 @@ class Watching:
             losses.append(watched)
         return losses
 
-    def _episode(self, seed: int) -> Watched:
+    def episode(self, stack: Stack, attempt: int) -> Watched:
+        """Return one episode of a stack, which ends at its first mistake."""
         task = self.task
+        seed = seed_of(task.sampler.seed, stack.hash, task.iteration.round, attempt)
         links = Links(iteration=task.iteration.id)
         [stored] = without_errors(
-            task.sampler.on_seeds(task.base, [seed], Purpose.SUPERVISED, links, self._roll_out)
+            task.sampler.on_seeds(stack, [seed], Purpose.SUPERVISED, links, self._roll_out)
         )
         episode = store.episodes.load(task.db, stored.id)
         if seed not in self._supervisors:  # it was played before the run was resumed
@@ -67,8 +69,9 @@ class Watching:
         sampler = self.task.sampler
         for seed in seeds:
             supervisor = self._supervisors[seed] = self._supervisor()
-            if self.task.iteration.control:
-                yield Rollout(self._play(seed, at_random(seed), supervisor), policy=RANDOM_POLICY)
+            if self.is_random:
+                walk = self._play(Episode(stack, seed), at_random(seed), supervisor)
+                yield Rollout(walk, policy=RANDOM_POLICY)
             else:
                 observers = [supervisor.stops]
                 yield from self.runner.run(stack, [seed], sampler.job, sampler.knowledge, observers)
@@ -76,13 +79,12 @@ class Watching:
     def _again(self, number: int, episode: Episode) -> Watched:
         """Watch a stored episode by replaying it."""
         supervisor = self._supervisor()
-        sound(self._play(episode.seed, in_order(episode.sent), supervisor))
+        sound(self._play(Episode(episode.stack, episode.seed), in_order(episode.sent), supervisor))
         return Watched(number, episode, supervisor)
 
-    def _play(self, seed: int, actor: Actor, supervisor: Supervisor) -> Episode:
+    def _play(self, episode: Episode, actor: Actor, supervisor: Supervisor) -> Episode:
         task = self.task
         observers: list[Observer] = [supervisor.stops, partial(_show, task)]
-        episode = Episode(task.base, seed)
         with self.runner.core(task.base):
             limit = task.bench.max_steps
             return run(episode, task.benchmarks, actor, max_steps=limit, observers=observers)

@@ -6,8 +6,8 @@ from envlab.core.records import Action
 from envlab.harness.stack import Stage
 from envlab.loop.proposer import Proposer
 from envlab.loop.task_run import Evidence, TaskRun
-from envlab.proposers.teacher.supervisor import Mistake
-from envlab.proposers.teacher.watching import Watched, Watching
+from envlab.proposers._supervisor import Mistake
+from envlab.proposers._watching import Watched, Watching
 from envlab.scoring.weaknesses import WEAKNESSES
 from envlab.store import Arm, Closure, Diagnosis, Verdict
 from envlab.store.candidates import Proposal
@@ -23,7 +23,7 @@ class AtTheMistake(Proposer):
     episodes_in_all = 1
 
     def observe(self, task: TaskRun) -> Evidence:
-        watched = Watching(task).episodes()
+        watched = Watching(task, is_random=bool(task.iteration.control)).episodes()
         first = watched[0]
         mistake = first.supervisor.mistake(first.episode)
         if mistake:

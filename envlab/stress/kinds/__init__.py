@@ -1,0 +1,1 @@
+"""The kinds of condition, in files by what they change."""
