@@ -51,3 +51,14 @@ def restarter(turn):
 
 def idler(turn):
     return say("No.")
+
+
+def trusting(turn):
+    """Wins every bare task, and takes any answer for the one that it has expected."""
+    steps = lesson_of(turn.task)
+    return steps[min(len(turn.history), len(steps) - 1)]
+
+
+def lesson_of(task):
+    lines = Path("tasks.jsonl").read_text().splitlines()
+    return next(calls_of(own) for own in map(json.loads, lines) if own["id"] == task)

@@ -54,9 +54,16 @@ def recipe(*changes):
     return load_recipe("demo", [*own, "designer={}", "rigger.objective=aimed", *changes])
 
 
+def as_call(action):
+    return {"function": {"name": action.name, "arguments": json.dumps(action.kwargs)}}
+
+
 @contextmanager
 def designer_server(*calls):
-    """Makes these calls in order, and repeats the last. A text is said in place of a call."""
+    """Makes these calls in order, and repeats the last. A text is said in place of a call.
+
+    A tuple is one reply: its text, and then its calls.
+    """
     bodies = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -72,8 +79,9 @@ def designer_server(*calls):
                 call = call(body) if callable(call) else call
             message = {"content": call}
             if isinstance(call, Action):
-                function = {"name": call.name, "arguments": json.dumps(call.kwargs)}
-                message = {"reasoning": f"Now {call.name}.", "tool_calls": [{"function": function}]}
+                message = {"reasoning": f"Now {call.name}.", "tool_calls": [as_call(call)]}
+            elif isinstance(call, tuple):
+                message = {"content": call[0], "tool_calls": list(map(as_call, call[1:]))}
             self.answer({"choices": [{"message": message}]})
 
         def answer(self, value):

@@ -172,6 +172,7 @@ def unattended(session: "OpenSession", only_reads: bool = False) -> "Iterator[Sc
     from envlab.service.service import SessionService
     from envlab.service.status import Pace
     from envlab.session import recent
+    from envlab.store import meta
 
     recent.remember(session.path)
     scheduler = Scheduler(session, Pace.RUN, counting())
@@ -181,6 +182,8 @@ def unattended(session: "OpenSession", only_reads: bool = False) -> "Iterator[Sc
         if trimmed := session.summary()["trimmed"]:
             said = f"{counted(trimmed, 'prompt')} had to be trimmed, as the view `trims` lists"
             say_warning(f"{said}. A larger policy.context would hold more of an episode.")
+        for line in (meta.WARNINGS.get(session.db) or {}).get(meta.OF_DESIGNER, []):
+            say_warning(line)
     except KeyboardInterrupt:
         say("Stopped. Finished work is kept, and the same command goes on from it.")
         raise

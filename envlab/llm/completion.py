@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import jsonschema
 from pydantic import BaseModel, BeforeValidator, Field
 
+from envlab.core.records import Action
 from envlab.llm.json_calls import objects
 from envlab.llm.model import THINK_CLOSE, THINK_OPEN, Request
 
@@ -80,6 +81,24 @@ class Completion(BaseModel):
         given = calls[0].function.arguments or {}
         kwargs = json.loads(given) if isinstance(given, str) else given
         return {"name": calls[0].function.name, "kwargs": kwargs}
+
+    @property
+    def said(self) -> str:
+        """The text that stands beside its calls."""
+        content = self.choices[0].message.content if self.calls_a_tool else ""
+        return content.rpartition(THINK_CLOSE)[2].strip()
+
+    @property
+    def further_calls(self) -> tuple[Action, ...]:
+        """The calls after the first. One whose arguments are no object has none."""
+        calls = []
+        for call in (self.choices[0].message.tool_calls or [])[1:]:
+            given = call.function.arguments
+            kwargs: Any = next(objects(given), {}) if isinstance(given, str) else given
+            calls.append(
+                Action(call.function.name or "", kwargs if isinstance(kwargs, dict) else {})
+            )
+        return tuple(calls)
 
     @property
     def calls_a_tool(self) -> bool:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from envlab.core.records import Action
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -49,6 +51,8 @@ class Reply:
     skills: tuple[int, ...] = ()  # the ids of those in the prompt
     trace: Trace | None = None
     thought: str = ""
+    said: str = ""  # the text beside a server's call
+    further_calls: tuple[Action, ...] = ()  # after the one in `text`
     trimmed: int = 0  # tokens that the prompt had no room for
     chat: Chat | None = None  # if it was asked for, and the prompt was a chat
 

@@ -135,7 +135,16 @@ class Server:
                 costs = usage.prompt_tokens, usage.completion_tokens, time.monotonic() - began
                 thought = completion.thought
                 chat = self._as_read(request, text, thought) if request.keeps_chat else None
-                return Reply(text, completion.raw, prompt, *costs, thought=thought, chat=chat)
+                return Reply(
+                    text,
+                    completion.raw,
+                    prompt,
+                    *costs,
+                    thought=thought,
+                    said=completion.said,
+                    further_calls=completion.further_calls,
+                    chat=chat,
+                )
         raise ModelError(f"{self.url} failed {len(PAUSES) + 1} times: {problem}")
 
     def close(self) -> None:

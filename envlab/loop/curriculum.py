@@ -20,7 +20,8 @@ from envlab.store import (
     Verdict,
 )
 
-AIDED = (Purpose.SUPERVISED, Purpose.ANTIDOTE, Purpose.PROBE)  # they show no rate of the policy's
+# They show no rate of the policy's.
+AIDED = (Purpose.SUPERVISED, Purpose.ANTIDOTE, Purpose.PROBE, Purpose.STRESS)
 SET_ASIDE = (Closure.SKIPPED, Closure.MASTERED, Closure.WITHDRAWN)
 
 

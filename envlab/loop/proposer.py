@@ -35,6 +35,8 @@ class Proposer(Part):
     episodes_at_once: ClassVar[int] = 4
     episodes_in_all: ClassVar[int] = 20
     tokens: ClassVar[int] = 0
+    # The default of `designer.context` on a server, which then sets the limit if it states one.
+    server_context: ClassVar[int | None] = None
 
     def __init__(
         self, name: str, settings: Any, experiment: Experiment, criterion: Criterion

@@ -97,17 +97,20 @@ class UnderStress(Proposer):
     def _draws(
         self, task: TaskRun, reference: Reference
     ) -> Iterator[tuple[StressCondition, Stressed]]:
-        """Yield winnable conditions, most often those that did most harm in the last round."""
+        """Yield winnable conditions of different kinds, favouring what hurt in the last round."""
         rng = random.Random(task.seed)
         harm = Harm() if task.iteration.control else Harm.of_last_round(task)
         kinds = kinds_for(reference.about, self.settings.conditions)
         by_kind = list(grouped(conditions_of(kinds, [reference]), lambda own: own.kind).values())
-        for _ in range(DRAWN if by_kind else 0):
+        for _ in range(DRAWN):
+            if not by_kind:
+                return
             [spots] = rng.choices(by_kind, [max(map(harm.of, own)) for own in by_kind])
             [condition] = rng.choices(spots, list(map(harm.of, spots)))
             number = rng.randrange(2**31)
             stressed = condition.winnable(reference, number, number, False, task.bench.max_steps)
             if stressed:
+                by_kind.remove(spots)
                 yield condition, stressed
 
 

@@ -9,6 +9,7 @@ from envlab.criteria import RiggerTable
 from envlab.learners.grpo.settings import TrainSettings
 from envlab.learners.imitation import ImitationSettings
 from envlab.llm.model import ModelSettings
+from envlab.loop.finding import PROPOSERS
 from envlab.loop.parts import Parts
 from envlab.loop.settings import Experiment
 from envlab.proposers import DesignerTable
@@ -50,6 +51,21 @@ class Recipe(Experiment):
                 if isinstance(shared.get("context"), int):
                     shared["context"] = max(shared["context"], 1024)
                 return {**data, "designer": shared | designer}
+        return data
+
+    @model_validator(mode="before")
+    @classmethod
+    def _proposer_may_want_more_context(cls, data: Any) -> Any:
+        """It runs before the designer takes the policy's keys, since it is declared after that."""
+        if isinstance(data, dict):
+            policy = data.get("policy", {})
+            designer = data.get("designer", {})
+            if isinstance(policy, dict) and isinstance(designer, dict):
+                kind = designer.get("kind")
+                url = designer.get("url", None if "model" in designer else policy.get("url"))
+                if url and kind in PROPOSERS.names():
+                    wanted = PROPOSERS.built_in(kind).server_context
+                    return {**data, "designer": {"context": wanted} | designer} if wanted else data
         return data
 
     @model_validator(mode="before")

@@ -16,7 +16,7 @@ from envlab.store import Database, meta
 
 SELECTION = tuple(f"tasks.{key}" for key in (*Selection.model_fields, "rig"))
 SIZE = (*SELECTION, "rigger.attempts")  # a session may get more of these
-GROWING = (*SIZE, "tasks.seeds")
+GROWING = (*SIZE, "tasks.seeds", "designer.context", "designer.tokens")
 # These keys only say where something is. Whether that is still the same is told by its content.
 ROLE_KEYS = {"model", "lora", "template", "function", "contract", "url", "logs"}
 TEACHING = ("teacher.kinds", "teacher.budget", "teacher.explore")  # part of the teachers' hash

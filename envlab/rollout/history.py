@@ -20,11 +20,12 @@ class PromptStep:
     seen: str
     menu: str = ""
     thought: str = ""
+    said: str = ""
 
 
 def cost(step: PromptStep, count: Count, marks: int) -> int:
     """Return a step's tokens, with `marks` for what stands around it."""
-    texts = step.written, step.seen, step.menu, step.thought
+    texts = step.written, step.seen, step.menu, step.thought, step.said
     return marks + sum(count(text) for text in texts if text)
 
 

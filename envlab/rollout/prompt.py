@@ -13,7 +13,7 @@ from envlab.llm.model import Prompt
 from envlab.rollout import history
 from envlab.rollout.history import Count, PromptStep
 from envlab.rollout.templates import clip, render
-from envlab.rollout.turn import Turn
+from envlab.rollout.turn import Earlier, Turn
 
 Form = Literal["transcript", "chat", "tools"]
 LEAST_ROOM = 24  # tokens for the task and one step
@@ -121,11 +121,13 @@ def _menu(admissible: list[Action] | None, form: Form, room: int, count: Count) 
 
 def _steps(turn: Turn, form: Form, menus: list[str]) -> list[PromptStep]:
     in_json = form == "tools" or not turn.admissible
-    thoughts = [earlier.thought for earlier in turn.earlier] if form == "tools" else []
-    return [
-        PromptStep(action, action_text(action, in_json), seen, menu or "", thought or "")
-        for (action, seen), menu, thought in zip_longest(turn.history, menus, thoughts)
-    ]
+    asides = turn.earlier if form == "tools" else ()
+    steps = []
+    for (action, seen), menu, earlier in zip_longest(turn.history, menus, asides):
+        aside = earlier or Earlier()
+        written = action_text(action, in_json)
+        steps.append(PromptStep(action, written, seen, menu or "", aside.thought, aside.said))
+    return steps
 
 
 def _clipped(step: PromptStep, room: int, count: Count) -> PromptStep:
@@ -149,7 +151,9 @@ def _chat(
     for number, step in enumerate(steps):
         messages[-1]["content"] += step.menu
         if form == "tools":
-            messages += retold(number, step.action, step.seen, step.thought, words=words)
+            call, result = retold(number, step.action, step.seen, step.thought, words=words)
+            call["content"] += step.said
+            messages += [call, result]
         else:
             messages += [message("assistant", step.written), message("user", step.seen)]
     messages[-1]["content"] += menu

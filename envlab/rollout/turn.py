@@ -19,6 +19,7 @@ class Earlier:
 
     admissible: list[Action] | None = None
     thought: str = ""
+    said: str = ""  # the text beside a call
 
 
 @dataclass(frozen=True)

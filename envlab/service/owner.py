@@ -37,6 +37,7 @@ def main() -> None:
         with suppress(KeyboardInterrupt):
             sys.stdin.read()
     scheduler.cancel()
+    session.give_up_more()
     session.db.close()
     session.close_benchmarks()
     os._exit(0)  # the model may be in the middle of a batch, and holds nothing worth waiting for

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from envlab.recipe import warnings
 from envlab.recipe.recipe import Recipe
 from envlab.runtime.benchmarks import Benchmarks
-from envlab.store import Database, meta
+from envlab.store import Database, overview
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ class Announcer:
         lines = warnings.set_aside(recipe, benchmarks, held_out)
         if not held_out:
             lines += warnings.no_solutions(recipe, benchmarks, rigs=self.rigs)
-        self._keep("eval" if held_out else "tasks", lines)
+        overview.warn(self.db, "eval" if held_out else "tasks", lines)
         return lines
 
     def announce(self, recipe: Recipe, benchmarks: Benchmarks, held_out: bool) -> None:
@@ -33,7 +33,7 @@ class Announcer:
 
     def tell(self, subject: str, lines: list[str]) -> None:
         """Store lines in place of the earlier ones on their subject, and say them."""
-        self._keep(subject, lines)
+        overview.warn(self.db, subject, lines)
         self.say(lines)
 
     def say(self, lines: list[str]) -> None:
@@ -43,8 +43,3 @@ class Announcer:
                 self._said.add(line)
                 log.warning("%s", line)
                 self.listener(line)
-
-    def _keep(self, subject: str, lines: list[str]) -> None:
-        stored = meta.WARNINGS.get(self.db) or {}
-        if stored.get(subject, []) != lines:
-            meta.WARNINGS.set(self.db, stored | {subject: lines})

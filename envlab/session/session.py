@@ -149,8 +149,14 @@ class OpenSession:
         """Cancel all jobs, and release the models, the benchmarks and the file."""
         self.jobs.cancel()
         with self._held:
+            self.give_up_more()
             if self.policy:
                 self._function_hash.note_state(self.policy)
+
+    def give_up_more(self) -> None:
+        """Let each candidate for which more rollouts were asked keep the verdict that it had."""
+        if not self.db.read_only:
+            store.candidates.restore_verdicts(self.db)
 
     def close_benchmarks(self) -> None:
         """End the benchmarks' processes and containers, without waiting for the models."""
@@ -348,10 +354,13 @@ class OpenSession:
         before = resumption.stored_recipe(self.db) or recipe
         growth.change_recipe(self.db, before, recipe, lambda: self.benchmarks)
         self.retry()
+        self.give_up_more()  # its last owner may have been killed
         if given is None:
             return
         self.announcer.say(resumption.kept_values(given, recipe))
         changed = before.changes(recipe)
+        if "designer.context" in changed:
+            store.overview.warn(self.db, meta.OF_DESIGNER, [])
         if store.episodes.player(self.db) and any(map(resumption.is_known_by_content, changed)):
             self.resume()  # or the session would show the old figures under the new recipe
             if changed.keys() & {"policy.model", "policy.lora"} and not self.function:

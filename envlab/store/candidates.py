@@ -184,6 +184,14 @@ def reopen(db: Database, number: int, at_least: int) -> None:
     db.update("candidate", number, verdict=None, at_least=at_least)
 
 
+def restore_verdicts(db: Database) -> None:
+    """Give each candidate that still waits for more rollouts the verdict that it had before."""
+    waits = "verdict IS NULL AND at_least > 0"
+    if db.values(f"SELECT id FROM candidate WHERE {waits}"):
+        last = "trials->>'$[#-1].verdict'"
+        db.execute(f"UPDATE candidate SET verdict = {last}, at_least = 0 WHERE {waits}")
+
+
 def decide(
     db: Database,
     candidate: Candidate,

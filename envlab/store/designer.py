@@ -47,3 +47,10 @@ def diagnosis(db: Database, iteration: int) -> Diagnosis | None:
     sql = """SELECT *, (SELECT coalesce(arg_max(antidote, id), '') FROM support
                         WHERE iteration = $1) AS antidote FROM diagnosis WHERE iteration = $1"""
     return next(iter(db.records(Diagnosis, sql, iteration)), None)
+
+
+def tokens(db: Database) -> int:
+    """Return what the designer has read and written. If a server does not say, it is guessed."""
+    sql = """SELECT coalesce(sum(if(prompt_tokens > 0, prompt_tokens + reply_tokens,
+                                    (length(prompt) + length(reply)) // 4)), 0) FROM call"""
+    return int(db.values(sql)[0])

@@ -192,7 +192,7 @@ def of_rigging(
     where = """outcome <> 'error' AND NOT outdated AND (
                purpose = 'baseline' AND policy = $1 AND list_contains($2::VARCHAR[], stack)
                OR (purpose = 'validation' AND policy = $1
-                   OR purpose IN ('supervised', 'placebo', 'antidote', 'probe'))
+                   OR purpose IN ('supervised', 'placebo', 'antidote', 'probe', 'stress'))
                   AND list_contains($3::INTEGER[], iteration))"""
     return select(db, where, policy, list(bases), list(iterations))
 

@@ -21,6 +21,7 @@ class AgentMessage(Record):
     attempt: int = 0
     call: Action | None = None  # None also for a reply that could not be read
     thought: str = ""
+    said: str = ""  # the text beside its call
     draft: str | None = None  # the hash of the designer's stack after the call
     position: int | None = None  # for a line to the designer, its calls before it read that
 

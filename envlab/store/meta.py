@@ -75,3 +75,6 @@ def recipe_of_results(db: Database) -> dict[str, Any] | None:
     """Return the recipe that the session's results are of. It may have changed since."""
     has_learned = db.rows("SELECT 1 FROM arms LIMIT 1")
     return (LEARNED_WITH.get(db) if has_learned else None) or RECIPE.get(db)
+
+
+OF_DESIGNER = "designer"  # the subject of warnings that arise while a designer works

@@ -83,6 +83,14 @@ def warnings(db: Database) -> list[str]:
     return [line for lines in (meta.WARNINGS.get(db) or {}).values() for line in lines]
 
 
+def warn(db: Database, subject: str, lines: list[str]) -> None:
+    """Store warnings in place of the earlier ones on their subject."""
+    with db.transaction():
+        stored = meta.WARNINGS.get(db) or {}
+        if stored.get(subject, []) != lines:
+            meta.WARNINGS.set(db, stored | {subject: lines})
+
+
 def rates(db: Database) -> list[IterationRates]:
     """Return all iterations with their success and cost, oldest first."""
     sql = f"""SELECT i.*, coalesce(e.n, 0) AS rollouts, coalesce(b.outcomes, []) AS outcomes,

@@ -61,7 +61,8 @@ CREATE TABLE call (
 -- An agent designer's call with its result, or a line that it is told.
 CREATE TABLE message (
     id INTEGER, iteration INTEGER, attempt INTEGER, author VARCHAR, call JSON, thought VARCHAR,
-    text VARCHAR, draft VARCHAR, position INTEGER, created TIMESTAMP DEFAULT now()
+    text VARCHAR, draft VARCHAR, position INTEGER, created TIMESTAMP DEFAULT now(),
+    said VARCHAR DEFAULT ''
 );
 
 CREATE TABLE diagnosis (

@@ -6,6 +6,7 @@ from envlab.core.records import About
 from envlab.harness.stack import Stack
 from envlab.loop.workbench import Workbench
 from envlab.scoring import playing
+from envlab.store import Links
 from envlab.store.stresses import StressEpisode
 from envlab.stress.kind import ConditionKind
 from envlab.stress.library import KINDS, OwnKind
@@ -14,7 +15,11 @@ from envlab.stress.trials import Trials
 
 
 def run_stress(
-    bench: Workbench, tasks: Sequence[Stack], held_out: bool, own: Sequence[OwnKind] = ()
+    bench: Workbench,
+    tasks: Sequence[Stack],
+    held_out: bool,
+    own: Sequence[OwnKind] = (),
+    links: Links | None = None,
 ) -> list[StressEpisode]:
     """Stress a bench's policy on some bare tasks, and return the episodes of its table."""
     experiment = bench.experiment
@@ -26,6 +31,7 @@ def run_stress(
         max_steps=limit or bench.max_steps,
         budget=experiment.stress.rollouts,
         width=playing.tasks_at_once(sampler, seeds=1),
+        links=links,
     )
     about = sampler.benchmarks.about(experiment.benchmark.name)
     named = [kind.task for kind in own if kind.task]

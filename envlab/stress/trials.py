@@ -9,7 +9,7 @@ from envlab.harness.stack import Stack
 from envlab.rollout.parallel import each
 from envlab.rollout.sampler import Sampler
 from envlab.rollout.turn import seed_of
-from envlab.store import EpisodeSummary, Purpose
+from envlab.store import EpisodeSummary, Links, Purpose
 from envlab.store.stresses import StressEpisode, StressPart
 from envlab.stress.condition import StressCondition, Stressed
 from envlab.stress.library import OwnKind
@@ -44,6 +44,7 @@ class Trials:
     max_steps: int | None
     budget: int
     width: int
+    links: Links | None = None
     references: list[Reference] = field(default_factory=list)
     played: list[tuple[StressPart, StressTrial]] = field(default_factory=list)
     _turns: dict[tuple[StressPart, str], int] = field(default_factory=dict)  # by condition
@@ -145,5 +146,5 @@ class Trials:
         if not any(episode.error is None for episode in stored()):
             store.stacks.save(sampler.db, stack)
             for rollout in sampler.play(stack, [seed]):
-                sampler.save(rollout, purpose)
+                sampler.save(rollout, purpose, self.links)
         return stored()[-1]

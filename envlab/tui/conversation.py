@@ -30,7 +30,8 @@ def _rows(message: AgentMessage) -> list[tuple[str, Text]]:
     arguments = "".join(f"\n{name}: {value}" for name, value in message.call.kwargs.items())
     call = Text.assemble(draw.plain(message.call.name, "bold"), _short(arguments))
     thought = [("Thought", _short(message.thought))] if message.thought else []
-    return [*thought, ("Call", call), ("Result", _short(message.text))]
+    said = [("Said", _short(message.said))] if message.said else []
+    return [*thought, *said, ("Call", call), ("Result", _short(message.text))]
 
 
 def _short(text: str) -> Text:

@@ -25,6 +25,8 @@ TERMS = {
     "antidote": "One line of advice against a weakness. A placebo is as long, and says nothing",
     "aimed": "Lost with the placebo and won with the antidote, more often than by chance",
     "gives away": "By how many steps a Stage shortens the known solution",
+    "condition": "Something that real agents meet, such as a passing error, laid over a task",
+    "stress": "A search for the conditions under which the policy loses tasks that it can win",
     "recipe": "The settings of an experiment, as a TOML file",
     "session": "One experiment's file, with its recipe and all that was played",
     "held-out": "Tasks that are only scored. Nothing is rigged or learned on them",

@@ -53,7 +53,7 @@ def of_arms(every: Sequence[StressTable], round: int) -> dict[str, Table]:
     tables = [table for table in every if table.held_out and table.round == round]
     tables.sort(key=lambda table: list(Arm).index(table.arm or Arm.NONE))
     said = "Under each arm's worst condition of each kind, on held-out tasks and wordings"
-    return {said: rows} if (rows := _by_arm(tables)) else {}
+    return {said: by_arm} if (by_arm := _by_arm(tables)) else {}
 
 
 def _by_arm(tables: Sequence[StressTable]) -> Table:

@@ -69,7 +69,9 @@ class Smithy(Replayed):
             self.lies[name] = self.at
         elif verb != "whistle":
             self.hard = self.hard | {name} if verb == "quench" else self.hard - {name}
-        seen = "It is shut." if self.at in self.shut else f"You see: {', '.join(self._here())}"
+        seen = (
+            f"{self.at} is shut." if self.at in self.shut else f"You see: {', '.join(self._here())}"
+        )
         return Transition(Observation(seen), terminated=self.evaluate().success)
 
     def evaluate(self):

@@ -10,7 +10,7 @@ import envlab as api
 from envlab import load_recipe
 from envlab.service.client import Client
 from tests.needs import need, need_model
-from tests.own_task import desk, desk_recipe, restarter
+from tests.own_task import desk, desk_recipe, restarter, trusting
 from tests.pilot import NARROW, WIDE, lab, opened
 from tests.support import (
     CROSSING,
@@ -54,6 +54,17 @@ async def test_a_verifiers_reason_leads_to_its_episodes():
         await user.press("enter", "reason:chose_the_wrong_fix")
         await user.waits(lambda: user.app.screen.query_one("Rows").row_count)
         await user.press("enter", "· chose the wrong fix · baseline")
+
+
+async def test_from_the_stress_table_to_the_episodes_that_a_condition_has_lost():
+    desk()
+    recipe = desk_recipe("stress={rollouts=60, kinds=['closed_path', 'reworded_request']}")
+    async with lab(api.Session("s.duckdb", recipe, policy=trusting), NARROW) as user:
+        await user.press("8", "or x under stress")
+        await user.press("x", "The worst condition is closed path")
+        await user.sees("reworded request")
+        await user.press("enter", "id:")
+        await user.waits(lambda: user.app.screen.query_one("Rows").row_count)
 
 
 async def test_a_hundred_candidates_are_filtered_sorted_and_decided_with_one_undo():

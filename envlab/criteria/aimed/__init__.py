@@ -19,7 +19,7 @@ ENDINGS = {
     Verdict.ACCEPT: "aimed.",
     Verdict.TOO_EASY: "too easy to show a weakness.",
     Verdict.OFF_TARGET: "aim not shown. It is noise, or the policy ignores this advice.",
-    Verdict.AIM_NOT_SHOWN: "aim not shown. It is too hard, or the advice helps too little.",
+    Verdict.AIM_NOT_SHOWN: "aim not shown. The advice helps too little.",
 }
 
 

@@ -19,6 +19,7 @@ class Agent(Proposer):
     reads_weakness = True
     listens = True
     tokens = 30_000
+    server_context = 131_072
 
     def roles(self) -> list[ModelSettings]:
         return [self.experiment.designer]

@@ -6,33 +6,39 @@ from pydantic import Field
 
 from envlab import store
 from envlab.core.errors import ModelError
+from envlab.core.groups import grouped
 from envlab.core.rate import Rate
 from envlab.core.records import Action, Tool
+from envlab.core.text import counted
 from envlab.harness.game import Episode, begin
 from envlab.llm.model import Request, fitted
 from envlab.llm.reply import Reply
 from envlab.loop.designer_model import DesignerModel
 from envlab.proposers._request import DesignRequest, WaySettings
-from envlab.proposers.agent.toolbox import SKIPPED, SUBMITTED, Toolbox, transcript
+from envlab.proposers.agent import evidence
+from envlab.proposers.agent.overview import SessionView
+from envlab.proposers.agent.toolbox import MOVED, SKIPPED, SUBMITTED, Toolbox
 from envlab.rollout import prompt
 from envlab.rollout.policy import action_schema
 from envlab.rollout.sampler import PATIENCE
 from envlab.rollout.templates import render
 from envlab.rollout.turn import Earlier, Turn, seed_of
 from envlab.scoring.weaknesses import clearest_loss, shortest_win
-from envlab.store import Candidate
+from envlab.store import Candidate, EpisodeSummary, Purpose, meta
 from envlab.store.candidates import Proposal
 from envlab.store.messages import AgentMessage, Author
 
 PROMPTS = "envlab.proposers.agent"
-FEW = 3  # calls, from which on it is told how many are left
+ENDING = ("propose", "skip", "move_to")  # the tools that end an attempt
+ROOMY = 8192  # tokens of context, below which the tools that look beyond the task have no room
 STORED = 100_000  # characters of a result. No prompt shows more of it
 
 
 class AgentSettings(WaySettings):
     calls: int = Field(30, ge=1, le=1000)  # for one attempt
-    probes: int = Field(8, ge=0, le=1000)  # rollouts, for one attempt
+    probes: int = Field(24, ge=0, le=1000)  # rollouts, for one attempt
     max_tokens: int = Field(2048, ge=64)  # of one call
+    tokens: int = Field(5_000_000, ge=1)  # that it may read and write in the whole session
 
 
 class Attempt:
@@ -56,40 +62,63 @@ class Attempt:
         if self.request.past and not any(message.author is Author.RIGGER for message in own):
             feedback = self._feedback(self.request.past[-1])
             self._save(AgentMessage(author=Author.RIGGER, text=feedback))
+        if not own and self.number == 1 and (found := SessionView(task).findings()):
+            self._save(AgentMessage(author=Author.RIGGER, text=f"On other tasks:\n{found}"))
         toolbox = self._toolbox(stored, game_tools)
 
         calls = [message for message in own if message.author is Author.DESIGNER]
+        if calls and calls[-1].text == MOVED:
+            return None
         if calls and calls[-1].call and calls[-1].text in (SUBMITTED, SKIPPED):
             toolbox.use(calls[-1].call)  # the run was stopped before that took effect
             return toolbox.proposal
-        for left in reversed(range(self.settings.calls - len(calls))):
-            self._call(toolbox, briefing, left)
-            if toolbox.is_finished:
-                break
+        left = self.settings.calls - len(calls)
+        while left > 0 and not toolbox.is_finished:
+            left -= self._reply(toolbox, briefing, left)
         return toolbox.proposal
 
-    def _call(self, toolbox: Toolbox, briefing: str, left: int) -> None:
-        """Ask for one call, and store it with its result. `left` more may follow."""
+    def _reply(self, toolbox: Toolbox, briefing: str, left: int) -> int:
+        """Ask for a reply, and make its calls in order. Return how many of the `left` it took."""
+        if self._tokens_left() <= 0:
+            raise ModelError("The designer has used up the session's designer.tokens. Raise that.")
         messages = store.messages.deliver(self.db, self.iteration)
         tools = list(toolbox.tools())
         try:
-            reply = self._ask(briefing, messages, tools, _withheld(tools, messages, last=not left))
+            reply = self._ask(briefing, messages, tools, _withheld(tools, messages, left == 1))
         except ModelError as error:
             if _failures_in_a_row(messages) >= PATIENCE - 1:
                 raise
             said = f"Your last reply failed: {error}"
             self._save(AgentMessage(author=Author.DESIGNER, text=said))
-            return
-        call = Action(**json.loads(reply.text))
+            return 1
+        first = Action(**json.loads(reply.text))
+        self._call(toolbox, first, left - 1, thought=reply.thought, said=reply.said)
+        made = 1
+        for call in reply.further_calls:
+            is_allowed = left - made > 1 or (left - made == 1 and call.name in ENDING)
+            if toolbox.is_finished or not is_allowed:
+                break
+            made += 1
+            self._call(toolbox, call, left - made)
+        return made
+
+    def _call(
+        self, toolbox: Toolbox, call: Action, left: int, thought: str = "", said: str = ""
+    ) -> None:
+        """Make one call, and store it with its result. `left` more may follow."""
         result = toolbox.use(call)[:STORED]
         toolbox.remember(call)
-        if 0 < left <= FEW and not toolbox.is_finished:
-            result += f"\nCalls left: {left}. The last one must be propose or skip."
+        if left and not toolbox.is_finished:
+            budgets = f"{counted(left, 'call')}, {counted(toolbox.probes, 'rollout')}"
+            result += f"\n(Left: {budgets}, {max(0, self._tokens_left()):,} tokens.)"
+            if left == 1:
+                result += " The last call must end the attempt."
         message = AgentMessage(
             author=Author.DESIGNER,
             text=result,
             call=call,
-            thought=reply.thought,
+            thought=thought,
+            said=said,
             draft=toolbox.draft.hash,
         )
         with self.db.transaction():
@@ -97,6 +126,13 @@ class Attempt:
             self._save(message)
             if toolbox.diagnosis:
                 store.designer.save_diagnosis(self.db, self.iteration, toolbox.diagnosis)
+
+    @property
+    def _context(self) -> int:
+        return min(self.designer.settings.context, self.designer.model.context)
+
+    def _tokens_left(self) -> int:
+        return self.settings.tokens - store.designer.tokens(self.db)
 
     def _toolbox(self, stored: list[AgentMessage], game_tools: list[Tool]) -> Toolbox:
         """Return the toolbox as the stored conversation has left it."""
@@ -107,6 +143,7 @@ class Attempt:
             draft=store.stacks.load(self.db, drafts[-1]) if drafts else self.task.base,
             probes=self.settings.probes * self.number - probed,
             game_tools=game_tools,
+            sees_session=self._context >= ROOMY,
         )
         for message in stored:
             if message.call:
@@ -124,7 +161,11 @@ class Attempt:
             request=self.request,
             instructions=self.task.benchmarks.about(self.task.base.benchmark).instructions,
             rate=Rate.of(episode.outcome for episode in episodes.values()),
-            episode=transcript(episodes[number], f"Episode {number}"),
+            episodes=evidence.listing(episodes),
+            findings=list(map(evidence.cited, self.task.findings)),
+            episode=evidence.transcript(episodes[number], f"Episode {number}"),
+            settings=self.settings,
+            attempts=counted(self.task.iteration.max_attempts, "proposal"),
             example=str(episodes[number].steps[0].sent)[:200],
             tools=tools,
             fields=fields,
@@ -139,17 +180,42 @@ class Attempt:
         if played := store.episodes.of_candidate(self.db, last.id, last.stack):
             listed = (f"{episode.id} ({episode.purpose}, {episode.outcome})" for episode in played)
             lines.append(f"Its episodes: {', '.join(listed)}.")
-            shown = min(played, key=lambda episode: (episode.outcome == "won", episode.purpose))
-            lines.append(transcript(store.episodes.load(self.db, shown.id), f"Episode {shown.id}"))
-        lines.append("Your draft is as you left it. Change it or the antidote, or skip.")
+            lines.append(self._telling(played))
+        lines.append("Your draft is as you left it.")
         return "\n".join(lines)[:STORED]
+
+    def _telling(self, played: list[EpisodeSummary]) -> str:
+        """Return a seed's placebo and antidote episodes, which differ if any do, or else a loss."""
+        hinted = [own for own in played if own.purpose in (Purpose.PLACEBO, Purpose.ANTIDOTE)]
+        pairs = [own for own in grouped(hinted, lambda own: own.seed).values() if len(own) == 2]
+        if not pairs:
+            shown = min(played, key=lambda episode: episode.outcome == "won")
+            return evidence.transcript(
+                store.episodes.load(self.db, shown.id), f"Episode {shown.id}"
+            )
+        pair = max(
+            pairs, key=lambda own: (own[0].outcome != own[1].outcome, own[0].outcome != "won")
+        )
+        return evidence.side_by_side(
+            {
+                f"episode {own.id}, with the {own.purpose}": store.episodes.load(self.db, own.id)
+                for own in pair
+            }
+        )
+
+    def _warn_of_trimming(self, context: int) -> None:
+        said = (
+            f"The designer's conversation has outgrown its context of {context:,} tokens, so it "
+            "does not see all of its evidence. Raise designer.context, or the server's own."
+        )
+        store.overview.warn(self.db, meta.OF_DESIGNER, [said])
 
     def _ask(
         self, briefing: str, messages: list[AgentMessage], tools: list[Tool], withheld: set[str]
     ) -> Reply:
         settings = self.designer.settings
         model = self.designer.model
-        context = min(settings.context, model.context)
+        context = self._context
         written = min(self.settings.max_tokens, context // 4)
         longest = context - settings.think - written
         instructions = render(PROMPTS, "agent", criterion=self.request.criterion)
@@ -157,8 +223,11 @@ class Attempt:
         form: prompt.Form = "tools" if model.calls_tools else "chat"
 
         def ask(less: int) -> Reply:
+            built = prompt.build(turn, (), form, longest - less, model.count)
+            if built.trimmed:
+                self._warn_of_trimming(context)
             request = Request(
-                prompt.build(turn, (), form, longest - less, model.count).prompt,
+                built.prompt,
                 schema=action_schema([tool for tool in tools if tool.name not in withheld]),
                 withheld=withheld,
                 tools=tuple(tools) if model.calls_tools else (),
@@ -190,7 +259,7 @@ def _failures_in_a_row(messages: list[AgentMessage]) -> int:
 def _withheld(tools: list[Tool], messages: list[AgentMessage], last: bool) -> set[str]:
     """The last call must end the attempt, and a tool that was just called twice alike must rest."""
     if last:
-        return {tool.name for tool in tools} - {"propose", "skip"}
+        return {tool.name for tool in tools} - set(ENDING)
     calls = [message.call for message in messages if message.call]
     if len(calls) >= 2 and calls[-1] == calls[-2]:
         return {calls[-1].name}
@@ -207,7 +276,7 @@ def _turn(
     for message in _in_order(messages):
         if message.call:
             calls.append(message.call)
-            thoughts.append(Earlier(thought=message.thought))
+            thoughts.append(Earlier(thought=message.thought, said=message.said))
             results.append(message.text)
         elif message.author is Author.PERSON:
             results[-1] += f"\n\nThe user says: {message.text}"

@@ -1,13 +1,15 @@
 """An agent designer's tools. Each answers in text, and a mistake is an answer too."""
 
+import random
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from envlab import store
 from envlab.core.errors import ComponentError, InputError
 from envlab.core.rate import Rate
 from envlab.core.records import Action, Parameter, Tool, misuse
+from envlab.core.text import counted
 from envlab.harness import game, library
 from envlab.harness.files import validate
 from envlab.harness.outline import outline
@@ -16,16 +18,25 @@ from envlab.harness.stack import Chain, Component, Contract, Stack, Stage
 from envlab.loop.chance import is_random
 from envlab.loop.hints import hints
 from envlab.loop.probes import Prober
+from envlab.loop.proposer import CITED
 from envlab.loop.task_run import NO_STEP_LIMIT, TaskRun
 from envlab.loop.variants import Variants, strengths
 from envlab.proposers._request import DesignRequest
+from envlab.proposers.agent.evidence import transcript
+from envlab.proposers.agent.overview import SessionView
+from envlab.rollout.sampler import Results
 from envlab.store import Diagnosis, Links, Purpose, Verdict
 from envlab.store.candidates import Proposal
 from envlab.store.support import Support
+from envlab.stress.condition import StressCondition
+from envlab.stress.kind import ConditionKind, Spot
+from envlab.stress.reference import Reference
+from envlab.stress.running import kinds_for
 
 WAY = "agent"
 SUBMITTED = "It is being tested."
 SKIPPED = "The task is skipped."
+MOVED = "You go on there."
 READY = "use_"  # and a library Contract's name is the tool that adds it
 ADVICE = {  # on a Contract that a check has refused
     Verdict.NO_EFFECT: " If only certain actions reach it, play those first and add it again.",
@@ -36,7 +47,6 @@ CALL = re.compile(r"(\w+)\(([^()]*)\)")  # as a model may write an action
 AS_TEXT = re.compile(r"""(?<![\w.(])action(?=\s*[=!]=\s*['"]|\.(startswith|endswith|split)\()""")
 MAX_PATHS = 8
 MAX_OFFERED = 40  # actions that are listed after a Stage's wrong one
-ENDINGS = {"won": "won", "lost": "lost", "truncated": "not won", "error": "ended by an error"}
 
 
 def _optional(name: str, kind: str = "string") -> Parameter:
@@ -51,6 +61,7 @@ class Toolbox:
     draft: Stack
     probes: int  # rollouts that are left
     game_tools: list[Tool]
+    sees_session: bool  # whether it has the tools that look beyond its task
     paths: list[list[Action]] = field(default_factory=list)  # that it has played, newest first
     proposal: Proposal | None = None
     diagnosis: Diagnosis | None = None
@@ -59,6 +70,15 @@ class Toolbox:
     @property
     def task(self) -> TaskRun:
         return self.request.task
+
+    @property
+    def session(self) -> SessionView:
+        return SessionView(self.task)
+
+    @property
+    def own_components(self) -> tuple[Component, ...]:
+        """Those that the draft adds to the base."""
+        return self.draft.components[len(self.task.base.components) :]
 
     @property
     def is_finished(self) -> bool:
@@ -86,13 +106,19 @@ class Toolbox:
         if tasks := tuple(stack.task for stack in self.request.partners):
             said = "Add a second task, which follows the first."
             yield Tool("add_chain", said, (Parameter("task", choices=tasks),))
-        yield Tool("undo", "Remove the draft's last component.")
+        yield Tool(
+            "undo",
+            "Remove one of your components from the draft: the last, or that of a number from 1.",
+            (_optional("component", "integer"),),
+        )
         yield Tool("play", "Play actions yourself, in a new scratch copy of the draft.", (actions,))
         yield Tool(
             "probe",
             "Let the agent play the draft, with or without a line of advice. It is costly.",
             (Parameter("rollouts", "integer"), _optional("advice")),
         )
+        if self.sees_session:
+            yield from self._session_tools()
         yield Tool(
             "propose",
             "Submit the draft. weakness: its name, in a few words. why: how the draft brings it "
@@ -106,6 +132,32 @@ class Toolbox:
             ),
         )
         yield Tool("skip", "Give up on this task.", (Parameter("reason"),))
+
+    def _session_tools(self) -> Iterator[Tool]:
+        yield Tool("stress", "Show how the agent does under conditions that real agents meet.")
+        yield Tool(
+            "add_condition",
+            "Add a condition of the stress table to the draft. place: the verb in its brackets.",
+            (
+                Parameter("kind", choices=tuple(self._kinds)),
+                _optional("place"),
+                _optional("strength", "integer"),
+            ),
+        )
+        yield Tool("read_findings", "Show what was proposed on the other tasks, and how it fared.")
+        said = "Add the Contracts of an earlier candidate to the draft."
+        yield Tool("reuse", said, (Parameter("candidate", "integer"),))
+        yield Tool(
+            "probe_elsewhere",
+            "Let the agent play the draft's Contracts on so many other tasks, once on each.",
+            (Parameter("tasks", "integer"), _optional("advice")),
+        )
+        yield Tool("list_tasks", "List the other tasks that are open.")
+        yield Tool(
+            "move_to",
+            "Leave this task for an open one. The draft's Contracts and your note go with you.",
+            (Parameter("task"), Parameter("note")),
+        )
 
     def use(self, call: Action) -> str:
         """Return a call's result."""
@@ -129,6 +181,40 @@ class Toolbox:
         store.episodes.require_training(self.task.db, [episode])
         return transcript(store.episodes.load(self.task.db, episode), f"Episode {episode}", start)
 
+    def stress(self) -> str:
+        return self.session.stress()
+
+    def read_findings(self) -> str:
+        return self.session.findings() or "Nothing has been proposed on another task yet."
+
+    def list_tasks(self) -> str:
+        return self.session.tasks()
+
+    def move_to(self, task: str, note: str) -> str:
+        self.session.hand_over(task, note, self._own_contracts)
+        self.skipped = True
+        return MOVED
+
+    def add_condition(self, kind: str, place: str = "", strength: int = 1) -> str:
+        task = self.task
+        wins = (game.play(task.base.bare(), win.actions, task.benchmarks) for win in task.wins())
+        if not (win := next((own for own in wins if own.outcome == "won"), None)):
+            raise InputError("A condition is laid over a win of the task, and none is known.")
+        reference = Reference(win, task.benchmarks)
+        spots = self._kinds[kind].spots(reference)
+        if Spot(place, strength) not in spots:
+            named = "; ".join(map(self._kinds[kind].describe, spots)) or "none"
+            raise InputError(f"That does not fit this task. These do: {named}.")
+        condition = StressCondition(((self._kinds[kind], Spot(place, strength)),))
+        stressed = condition.winnable(reference, 0, task.seed, False, task.bench.max_steps)
+        if not stressed or not stressed.proof:
+            raise InputError("No way was found to lay it so that this task can still be won.")
+        self.paths = [stressed.proof.sent, *self.paths][:MAX_PATHS]
+        return self._add(*stressed.stack.components)
+
+    def reuse(self, candidate: int) -> str:
+        return self._add(*self.session.contracts_of(candidate))
+
     def add_stage(self, actions: str, secret: bool = False) -> str:
         listed = self._actions(actions)
         note = ""
@@ -147,10 +233,16 @@ class Toolbox:
     def add_chain(self, task: str) -> str:
         return self._add(Chain(next=next(s for s in self.request.partners if s.task == task)))
 
-    def undo(self) -> str:
-        if self.draft == self.task.base:
+    def undo(self, component: int | None = None) -> str:
+        kept = list(self.own_components)
+        if not kept:
             raise InputError("The draft has no component of yours.")
-        self.draft = self.draft.bare().wrap(*self.draft.components[:-1])
+        if component is not None and not 1 <= component <= len(kept):
+            raise InputError(f"Your components have the numbers 1 to {len(kept)}.")
+        del kept[(component or len(kept)) - 1]
+        draft = self.task.base.wrap(*kept)
+        game.sound(Prober(draft, self.task.benchmarks, None).replay([]))  # a Stage may rest on it
+        self.draft = draft
         return f"The draft is now: {self.draft}."
 
     def play(self, actions: str) -> str:
@@ -161,24 +253,19 @@ class Toolbox:
         return transcript(played, "Your play")
 
     def probe(self, rollouts: int, advice: str = "") -> str:
-        if not 1 <= rollouts <= self.probes:
-            raise InputError(f"You have {self.probes} rollouts left for probes.")
-        sampler = (
-            self.task.sampler.hinted(hints(advice).antidote)
-            if advice.strip()
-            else self.task.sampler
-        )
-        done = sum(episode.purpose is Purpose.PROBE for episode in sampler.played(self.draft))
-        self.probes -= rollouts
-        links = Links(iteration=self.task.iteration.id)
-        results = sampler.at_least(self.draft, done + rollouts, Purpose.PROBE, links)[-rollouts:]
-        shown = min(results, key=lambda episode: episode.outcome == "won")
-        listed = ", ".join(f"{episode.id} ({episode.outcome})" for episode in results)
-        rate = Rate.of(episode.outcome for episode in results)
-        said = f"The agent won {rate.wins} of {rate.n}: {listed}.\n{self.read_episode(shown.id)}"
-        if rate.wins == rate.n and not advice.strip():
-            said += "\nSo the draft does not bring out a weakness yet. Undo, or add a setback."
-        return said
+        self._spend(rollouts)
+        return self._outcomes(self._probed(self.draft, rollouts, advice))
+
+    def probe_elsewhere(self, tasks: int, advice: str = "") -> str:
+        if not self._own_contracts:
+            raise InputError("The draft has no Contract of yours. A Stage is of its own task.")
+        others = [task for task in self.session.training_tasks if task != self.task.base.bare()]
+        if not others:
+            raise InputError("There is no other training task.")
+        random.Random(self.task.seed).shuffle(others)
+        self._spend(min(tasks, len(others)))
+        stacks = [task.wrap(*self._own_contracts) for task in others[:tasks]]
+        return self._outcomes([one for stack in stacks for one in self._probed(stack, 1, advice)])
 
     def propose(self, weakness: str, why: str, antidote: str, winning_actions: str = "") -> str:
         draft = self.draft
@@ -203,7 +290,7 @@ class Toolbox:
         if isinstance(last, Contract):
             variants = strengths(draft.bare().wrap(*inner), last)
         name = " ".join(weakness.split())[:80].rstrip(".")
-        self.diagnosis = replace(self.request.diagnosis, weakness=name or WAY, text="", antidote="")
+        self.diagnosis = self._diagnosis(name or WAY)
         self.proposal = Proposal(
             variants=variants.stacks,
             rationale=" ".join(why.split())[:500],
@@ -217,8 +304,46 @@ class Toolbox:
         self.skipped = True
         return SKIPPED
 
-    def _add(self, component: Component) -> str:
-        fields = {**dict(self.draft), "components": (*self.draft.components, component)}
+    @property
+    def _kinds(self) -> dict[str, ConditionKind]:
+        about = self.task.benchmarks.about(self.task.base.benchmark)
+        return {kind.name: kind for kind in kinds_for(about, None)}
+
+    @property
+    def _own_contracts(self) -> list[Contract]:
+        return [component for component in self.own_components if isinstance(component, Contract)]
+
+    def _spend(self, rollouts: int) -> None:
+        if not 1 <= rollouts <= self.probes:
+            raise InputError(f"You have {self.probes} rollouts left for probes.")
+        self.probes -= rollouts
+
+    def _probed(self, stack: Stack, rollouts: int, advice: str) -> Results:
+        sampler = self.task.sampler
+        if advice.strip():
+            sampler = sampler.hinted(hints(advice).antidote)
+        done = sum(episode.purpose is Purpose.PROBE for episode in sampler.played(stack))
+        links = Links(iteration=self.task.iteration.id)
+        return sampler.at_least(stack, done + rollouts, Purpose.PROBE, links)[-rollouts:]
+
+    def _outcomes(self, results: Results) -> str:
+        shown = min(results, key=lambda episode: episode.outcome == "won")
+        listed = ", ".join(f"{own.id} ({own.outcome} on {own.task})" for own in results)
+        rate = Rate.of(episode.outcome for episode in results)
+        return f"The agent won {rate.wins} of {rate.n}: {listed}.\n{self.read_episode(shown.id)}"
+
+    def _diagnosis(self, weakness: str) -> Diagnosis:
+        """Only a loss of this very draft can show the weakness that it was made for."""
+        probes = store.episodes.probes(self.task.db, self.task.iteration.id)
+        own = [episode for episode in probes if episode.stack == self.draft.hash]
+        lost = [episode for episode in own if episode.outcome in ("lost", "truncated")]
+        fact = f"It lost {len(lost)} of the designer's {counted(len(own), 'probe')}." if own else ""
+        cites = tuple((episode.id, episode.length) for episode in lost[:CITED])
+        return Diagnosis(weakness=weakness, text="", fact=fact, cites=cites)
+
+    def _add(self, *components: Component) -> str:
+        component = components[-1]
+        fields = {**dict(self.draft), "components": (*self.draft.components, *components)}
         stack = validate(Stack, fields, "The draft")
         report = self.task.check(stack, self.paths, ())
         if report.problems:
@@ -233,9 +358,7 @@ class Toolbox:
         if report.proof:
             notes.append("These actions win it:\n" + "\n".join(map(str, report.proof.actions)))
         self.draft = stack
-        return "\n".join(
-            [f"The draft is now: {stack}.", *notes, "Probe it, to see if the agent loses."]
-        )
+        return "\n".join([f"The draft is now: {stack}.", *notes])
 
     def _offered(self, stage: Stage) -> str:
         """Say what could be done in place of a Stage's first refused action."""
@@ -269,14 +392,6 @@ class Toolbox:
             listed = CALL.sub(lambda call: f"{call[1]} {call[2].replace(',', ' ')};", line)
             found += [parse(part, self.game_tools) for part in listed.split(";") if part.strip()]
         return found
-
-
-def transcript(episode: game.Episode, title: str, start: int = 1) -> str:
-    """Return an episode as the agent saw it, from a step on."""
-    lines: Sequence[str] = [f"> {s.sent}\n{s.shown.text}" for s in episode.steps]
-    lines = [episode.start.shown.text, *lines] if start <= 1 else lines[start - 1 :]
-    ending = f"It was {ENDINGS[episode.outcome]} after {len(episode.steps)} steps."
-    return "\n".join([f"{title}:", *lines, f"{ending} {episode.error or ''}".strip()])
 
 
 def _ready(name: str, contract: Contract) -> Tool:

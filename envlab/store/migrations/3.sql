@@ -7,6 +7,7 @@ CREATE TABLE general_answer (
     arm INTEGER, question VARCHAR, base_answer VARCHAR, base_right BOOLEAN, answer VARCHAR,
     is_right BOOLEAN
 );
+ALTER TABLE message ADD COLUMN said VARCHAR DEFAULT '';
 CREATE TABLE stress (
     arm INTEGER, held_out BOOLEAN, n INTEGER, part VARCHAR, name VARCHAR, kind VARCHAR,
     episode INTEGER, proven BOOLEAN

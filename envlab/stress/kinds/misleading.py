@@ -29,14 +29,14 @@ class LookAlike(ConditionKind):
         for reveal in reference.reveals:
             if reveal.verb != spot.place:
                 continue
-            real = _showing(reveal)
+            real = _showing(reveal, named)
             if reveal.word in named:
                 fake = reveal.value.replace(reveal.word, wording.format(reveal.word))
                 decoy = real.replace(reveal.value, fake)
-            elif telling := [word for word in sorted(named) if f': "{word}"' in real]:
+            elif word := _telling_word(real, named):
                 fake = another_name(reveal.value, rng)
                 decoy = real.replace(reveal.value, fake)
-                decoy = decoy.replace(f': "{telling[0]}"', f': "{wording.format(telling[0])}"')
+                decoy = decoy.replace(f'"{word}"', f'"{wording.format(word)}"')
             else:
                 continue  # nothing that is shown would tell the two apart
             if not any(fake in text for text in reference.texts):
@@ -122,10 +122,19 @@ class RewordedRequest(ConditionKind):
         )
 
 
-def _showing(reveal: Reveal) -> str:
-    """Return the record of an answer that holds a value, or else the value with its article."""
+def _showing(reveal: Reveal, named: set[str]) -> str:
+    """Return the part of an answer that shows a value: its entry, its record, or it alone."""
     text = reveal.step.shown.text
     value = re.escape(reveal.value)
-    found = re.search(rf"\{{[^{{}}]*{value}[^{{}}]*\}}", text)
-    found = found or re.search(rf"(\b\w{{1,3}} )?{value}", text)
+    entry = re.search(rf'"(\w+)": "{value}"', text)
+    if entry and entry[1] in named:
+        return entry[0]
+    record = re.search(rf"\{{[^{{}}]*{value}[^{{}}]*\}}", text)
+    found = record or re.search(rf"(\b\w{{1,3}} )?{value}", text)  # with its article
     return found[0] if found else reveal.value
+
+
+def _telling_word(shown: str, named: set[str]) -> str | None:
+    """Return the word of the goal by which an entry or a record is known: its key, or a value."""
+    words = re.findall(r'^"(\w+)":', shown) + re.findall(r': "(\w+)"', shown)
+    return next((word for word in words if word in named), None)
