@@ -65,5 +65,5 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/.all: .venv/.base
-	$(PIP) -e '.[alfworld,browser,mcp,openenv,ray,spreadsheetbench,swebench,train,test,dev]'
+	$(PIP) -e '.[alfworld,bfcl,browser,mcp,openenv,ray,spreadsheetbench,swebench,train,test,dev]'
 	@touch .venv/.test .venv/.train $@

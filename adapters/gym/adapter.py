@@ -1,6 +1,7 @@
 """Any registered Gymnasium environment with discrete or text actions."""
 
 import copy
+import importlib
 import io
 import re
 import sys
@@ -10,6 +11,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from pydantic import Field
 
 from envlab.core.environment import Replayed
 from envlab.core.errors import InputError
@@ -24,9 +26,12 @@ from envlab.core.records import (
     Tool,
     Transition,
 )
+from envlab.harness.files import Strict, validate
 
 from ..templates import Templates
 from . import source
+
+ActionNames: Any = list[str] | dict[str, int]
 
 
 class TextGym(Replayed):
@@ -47,6 +52,10 @@ class TextGym(Replayed):
     @abstractmethod
     def succeeded(self) -> bool:
         """Return whether the episode is won."""
+
+    def number_of(self, name: str) -> int:
+        """Return the discrete action that has a name."""
+        return int(getattr(self.env.action_space, "start", 0)) + self.names.index(name)
 
     def tasks(self) -> list[Task]:
         train = [Task(f"train-{n}", "train", False) for n in range(self.train)]
@@ -71,8 +80,7 @@ class TextGym(Replayed):
 
     def act(self, action: Action) -> Transition:
         text = action.kwargs["text"]
-        first = getattr(self.env.action_space, "start", 0)
-        choice = int(first) + self.names.index(text) if self.names else text
+        choice = self.number_of(text) if self.names else text
         self.obs, reward, self.terminated, self.truncated, self.info = self.env.step(choice)
         self.reward = float(reward)
         self.total += self.reward
@@ -91,6 +99,15 @@ class TextGym(Replayed):
             self.env.close()
 
 
+class Wrapping(Strict):
+    name: str  # `module:Class`, or one of Gymnasium's own
+    kwargs: dict[str, Any] = Field(default_factory=dict)
+
+
+def _as_table(wrapper: object) -> object:
+    return {"name": wrapper} if isinstance(wrapper, str) else wrapper
+
+
 class Gym(TextGym):
     """Joined from a recipe: `observation` is a Jinja template and `success` an expression."""
 
@@ -98,18 +115,27 @@ class Gym(TextGym):
         self,
         data: Path | None = None,
         id: str = "",
-        actions: list[str] | None = None,
+        actions: list[str] | dict[str, int] | None = None,
         observation: str = "{{ obs }}",
         success: str | None = None,
         instructions: str = "",
         max_steps: int = 30,
         kwargs: dict[str, Any] | None = None,
         reset_options: dict[str, Any] | None = None,
+        wrappers: list[str | dict[str, Any]] | None = None,
     ) -> None:
         if not id:
             raise InputError("The gym adapter needs options.id, such as CliffWalking-v1.")
-        self.id, self.kwargs, self.names = id, kwargs or {}, tuple(actions or ())
-        self.about, self.reset_options = About(instructions, max_steps), reset_options
+        actions = validate(ActionNames, actions or [], "options.actions")
+        self.id = id
+        self.kwargs = kwargs or {}
+        self.names = tuple(actions)
+        self.subset = actions if isinstance(actions, dict) else None
+        self.wrappers = validate(
+            list[Wrapping], list(map(_as_table, wrappers or [])), "options.wrappers"
+        )
+        self.about = About(instructions, max_steps)
+        self.reset_options = reset_options
         self.success = success
         try:
             self.templates = Templates(observation, success or "false")
@@ -122,8 +148,17 @@ class Gym(TextGym):
             raise InputError(f"Cannot set up {id}: {error}") from error
         space = self.env.action_space
         if isinstance(space, gymnasium.spaces.Discrete):
-            if len(set(self.names)) != space.n or len(self.names) != space.n:
-                raise InputError(f"{id} has {space.n} actions. Name each once in options.actions.")
+            if self.subset:
+                for name, number in self.subset.items():
+                    if not space.contains(number):
+                        raise InputError(
+                            f"options.actions: {name} is {number}, and {id} acts in {space}."
+                        )
+            elif len(set(self.names)) != space.n or len(self.names) != space.n:
+                raise InputError(
+                    f"{id} has {space.n} actions. Name each once in options.actions, "
+                    "or give a table of the names and numbers of some."
+                )
         elif self.names or not isinstance(space, gymnasium.spaces.Text):
             raise InputError(f"{id} acts in {space}. envlab needs Discrete, or Text with no names.")
         self.source = source.digest(self.env, id)
@@ -141,7 +176,17 @@ class Gym(TextGym):
         return transition
 
     def make(self, number: int) -> gymnasium.Env[Any, Any]:
-        return gymnasium.make(self.id, **self.kwargs)
+        env = gymnasium.make(self.id, **self.kwargs)
+        for wrapping in self.wrappers:
+            module, _, name = wrapping.name.rpartition(":")
+            wrapper = getattr(importlib.import_module(module or "gymnasium.wrappers"), name)
+            if not (isinstance(wrapper, type) and issubclass(wrapper, gymnasium.Wrapper)):
+                raise TypeError(f"{wrapping.name} is no subclass of gymnasium.Wrapper")
+            env = wrapper(env, **wrapping.kwargs)
+        return env
+
+    def number_of(self, name: str) -> int:
+        return self.subset[name] if self.subset else super().number_of(name)
 
     def describe(self) -> str:
         with np.printoptions(threshold=sys.maxsize):  # or a large array loses its middle

@@ -14,7 +14,7 @@ from websockets.exceptions import WebSocketException
 from envlab.core.errors import BenchmarkError
 from envlab.core.hosts import is_local
 from envlab.runtime import engine
-from envlab.runtime.container import Container
+from envlab.runtime.container import Container, Manner
 from envlab.runtime.settings import Limits
 
 from . import client
@@ -42,7 +42,7 @@ class Relay:
         program = Path(client.__file__).read_text(encoding="utf-8")
         command = ["python3", "-c", program, json.dumps([server, variables, port, seconds])]
         self.seconds = seconds
-        self.container = Container(image, command, limits, user=config.get("User") or "0")
+        self.container = Container(image, command, limits, Manner(config.get("User") or "0"))
 
     def request(self, path: str, body: Any = None) -> Any:
         line = json.dumps([path, body]).encode() + b"\n"

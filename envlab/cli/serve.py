@@ -16,12 +16,15 @@ from envlab.core.extras import missing_extra
 from envlab.core.text import counted
 
 if TYPE_CHECKING:
+    from envlab.harness.stack import Stack
     from envlab.loop.strengths import Strengths
     from envlab.recipe.recipe import Recipe
+    from envlab.runtime.benchmarks import Benchmarks
     from envlab.session.ideas import Brought
 
 Sources = Annotated[
-    list[Path], typer.Argument(metavar="SOURCE...", help="Sessions, stack files or folders.")
+    list[Path],
+    typer.Argument(metavar="SOURCE...", help="Sessions, stack files or folders, or one recipe."),
 ]
 
 
@@ -49,22 +52,29 @@ def serve(
     changes: Changes = None,
     as_json: Json = False,
 ) -> None:
-    """Serve a session's approved stacks, or stack files, as an OpenEnv environment."""
+    """Serve approved stacks, stack files or a recipe's bare tasks, by OpenEnv and by MCP."""
     if not find_spec("openenv"):
         raise missing_extra("OpenEnv", "openenv")
     from envlab.exchange.guard import Guard
     from envlab.exchange.served import ServedStacks
     from envlab.loop.strengths import Strengths
     from envlab.service import sources
+    from envlab.session.ideas import Brought
 
     token = key_in(token_env, "--token-env") if token_env is not None else None
     guard = Guard(host, token=token, other_names=allow_host or [])
-    brought = sources.read(source)
-    stacks = list({stack.hash: stack for stack in brought.playable()}.values())
-    loaded = recipe_of(recipe, data, changes) if recipe else _recipe(brought, data, changes)
-    sources.require_as_approved(brought, loaded)
+    if len(source) == 1 and _is_recipe(source[0]):
+        brought = Brought()
+        loaded = recipe_of(str(source[0]), data, changes)
+    else:
+        brought = sources.read(source)
+        loaded = recipe_of(recipe, data, changes) if recipe else _recipe(brought, data, changes)
+        sources.require_as_approved(brought, loaded)
     adapts = loaded.learn.adaptive if adaptive is None else adaptive
     with loaded.benchmarks() as benchmarks, _listen(host, port) as listener:
+        if not brought.stacks and not brought.contracts:
+            brought.stacks += [(str(source[0]), task) for task in _bare_tasks(loaded, benchmarks)]
+        stacks = list({stack.hash: stack for stack in brought.playable()}.values())
         benchmarks.require(stacks)
         most = min(benchmarks.about(part.benchmark).parallel for s in stacks for part in s.walk())
         if (clients := clients or most) > most:
@@ -87,9 +97,23 @@ def serve(
             step_limit=loaded.tasks.max_steps,
             group=loaded.train.group,
             bare=loaded.learn.bare,
+            clients=clients,
         )
         with suppress(KeyboardInterrupt):
-            openenv.serve(served, listener, clients, guard)
+            openenv.serve(served, listener, guard)
+
+
+def _is_recipe(source: Path) -> bool:
+    from envlab.recipe.loading import recipes
+
+    return source.suffix.lower() == ".toml" or (not source.exists() and str(source) in recipes())
+
+
+def _bare_tasks(recipe: "Recipe", benchmarks: "Benchmarks") -> "list[Stack]":
+    tasks = recipe.training_tasks(benchmarks)
+    if any(task.held_out for task in benchmarks.tasks(recipe.benchmark.name).values()):
+        tasks += recipe.held_out_tasks(benchmarks)
+    return list(map(recipe.bare, tasks))
 
 
 def _recipe(brought: "Brought", data: Path | None, changes: list[str] | None) -> "Recipe":

@@ -148,7 +148,7 @@ def judge(
     chosen = (
         recipe_of(recipe, data, changes) if recipe else bare_recipe(stack.benchmark, data, changes)
     )
-    if not (chosen.policy.function or chosen.policy.url):
+    if chosen.policy.is_model and not chosen.policy.url:
         with progress_bar() as progress:
             pull(chosen.policy.model, progress)
     found, card = judging.judge(stack, chosen, None, antidote, placebo)

@@ -71,6 +71,10 @@ class Environment(ABC):
     def from_state(self, saved: State) -> None:
         """Go on from a state that `save_state` returned."""
 
+    def current_tools(self) -> list[Tool]:
+        """Return those of `tools` that can be called now, if `changing_tools` is set."""
+        return self.tools()
+
     def admissible(self) -> list[Action] | None:
         """Return the actions worth trying now, if the benchmark can list them."""
         return None

@@ -8,7 +8,17 @@ from pathlib import Path
 from envlab.core.errors import InputError
 from envlab.core.programs import run_program
 
-EXTRAS = ("alfworld", "browser", "mcp", "openenv", "ray", "spreadsheetbench", "swebench", "train")
+EXTRAS = (
+    "alfworld",
+    "bfcl",
+    "browser",
+    "mcp",
+    "openenv",
+    "ray",
+    "spreadsheetbench",
+    "swebench",
+    "train",
+)
 CONSTRAINTS = Path(__file__).parents[2] / "constraints.txt"  # only a checkout has it
 
 

@@ -35,6 +35,7 @@ RETURNS: dict[str, Any] = {
     "about": About,
     "tasks": list[Task],
     "tools": list[Tool],
+    "current_tools": list[Tool],
     "reset": Observation,
     "observe": Observation,
     "step": Transition,

@@ -146,6 +146,7 @@ class About:
     joined: tuple[str, ...] = ()  # lists in the state that upstream, so a `_Rules`, has as one text
     simulated: bool = False  # steps are cheap and touch nothing real, even if not deterministic
     shared_files: bool = False  # the files that it reads count for all tasks, beside fingerprints
+    changing_tools: bool = False  # which tools there are depends on the state: see `current_tools`
 
     @property
     def is_cheap(self) -> bool:

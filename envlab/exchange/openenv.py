@@ -2,6 +2,7 @@
 
 import secrets
 import socket
+from contextlib import ExitStack
 from functools import partial
 from importlib.metadata import version
 from typing import Any
@@ -12,15 +13,18 @@ from fastapi.responses import JSONResponse
 from gymnasium.error import ResetNeeded
 from openenv.core.env_server import Action, Environment, HTTPEnvServer, Observation, State
 from openenv.core.env_server.types import EnvironmentMetadata
-from pydantic import Field, NonNegativeInt
+from pydantic import Field
+from starlette.routing import Route
 
 from envlab.core.errors import EnvlabError, InputError
+from envlab.exchange import mcp_episodes
 from envlab.exchange.guard import Guard, Guarded
-from envlab.exchange.gym import TRAIN, StackEnv
-from envlab.exchange.served import ServedStacks
-from envlab.harness.files import Strict, validate
+from envlab.exchange.gym import StackEnv
+from envlab.exchange.served import Draw, ServedStacks
+from envlab.harness.files import validate
 from envlab.harness.game import step_budget
 from envlab.harness.stack import Stack
+from envlab.tools.offering import Endpoint
 
 NAME = "envlab"
 PING_SECONDS = 20  # a client that has not answered a ping in as long again is gone
@@ -44,14 +48,6 @@ class TextObservation(Observation):
     score: float | None = None
 
 
-class Reset(Strict):
-    seed: NonNegativeInt = Field(default_factory=lambda: secrets.randbits(31))
-    task: str | None = None
-    stack: str | None = None
-    split: str = TRAIN
-    index: NonNegativeInt | None = None
-
-
 class StackEnvironment(Environment[TextAction, TextObservation, State]):
     SUPPORTS_CONCURRENT_SESSIONS = True
 
@@ -59,6 +55,7 @@ class StackEnvironment(Environment[TextAction, TextObservation, State]):
         super().__init__()
         self.served = served
         self._state = State()
+        self._seat = ExitStack()
         self.env = StackEnv([], served.benchmarks, served.step_limit, lambda: None)
 
     def reset(
@@ -67,8 +64,10 @@ class StackEnvironment(Environment[TextAction, TextObservation, State]):
         given = {
             key: value for key, value in {"seed": seed, **options}.items() if value is not None
         }
-        asked = validate(Reset, given, "reset")
-        stack = self._choose(asked)
+        asked = validate(Draw, given, "reset")
+        stack = self.served.choose(asked)
+        self._seat.close()
+        self._seat.enter_context(self.served.seat())
         text, info = self.env.begin(stack, asked.seed)
         self.stack = stack
         self._state = State(episode_id=episode_id or secrets.token_hex(16))
@@ -97,6 +96,7 @@ class StackEnvironment(Environment[TextAction, TextObservation, State]):
 
     def close(self) -> None:
         self.env.close()
+        self._seat.close()
 
     def list_splits(self) -> list[str]:
         return list(self.served.splits)
@@ -119,19 +119,22 @@ class StackEnvironment(Environment[TextAction, TextObservation, State]):
         steps = step_budget(stack, self.served.benchmarks, self.served.step_limit)
         return {"task": stack.task, "stack": stack.hash, "max_steps": steps}
 
-    def _choose(self, asked: Reset) -> Stack:
-        if asked.stack:
-            return self.served.named(asked.stack, asked.split, asked.task)
-        if asked.index is None:
-            return self.served.draw(asked.seed, asked.split, asked.task)
-        return self.served.numbered(asked.split, asked.index)
 
-
-def serve(served: ServedStacks, listener: socket.socket, clients: int, guard: Guard) -> None:
+def serve(served: ServedStacks, listener: socket.socket, guard: Guard) -> None:
     """Answer on a listening socket until the process is interrupted."""
-    app = FastAPI(title=NAME, version="1.0.0", docs_url=None, redoc_url=None)  # they load a CDN
+    manager = mcp_episodes.manager(served)
+    app = FastAPI(
+        title=NAME,
+        version="1.0.0",
+        docs_url=None,  # these two pages load a CDN
+        redoc_url=None,
+        lifespan=lambda app: manager.run(),
+    )
+    app.router.routes.append(
+        Route("/mcp", Endpoint(manager))
+    )  # before OpenEnv's, which has no tools
     environment = partial(StackEnvironment, served)
-    server = HTTPEnvServer(environment, TextAction, TextObservation, clients, env_name=NAME)
+    server = HTTPEnvServer(environment, TextAction, TextObservation, served.clients, env_name=NAME)
     server.register_routes(app)
     app.add_exception_handler(EnvlabError, _answer)
     config = uvicorn.Config(

@@ -1,19 +1,35 @@
 """The stacks that a server offers, each at the strength that its clients' results call for."""
 
 import random
+import secrets
 import threading
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+
+from pydantic import Field, NonNegativeInt
 
 from envlab.core.errors import InputError
 from envlab.core.groups import grouped
 from envlab.core.rate import Rate
-from envlab.exchange.gym import TEST, in_split, matching, split_of
+from envlab.exchange.gym import TEST, TRAIN, in_split, matching, split_of
+from envlab.harness.files import Strict
 from envlab.harness.game import Outcome
 from envlab.harness.stack import Stack
 from envlab.loop.strengths import Strengths
 from envlab.runtime.benchmarks import Benchmarks
+
+
+class Draw(Strict):
+    """Which episode a client asks for."""
+
+    seed: NonNegativeInt = Field(default_factory=lambda: secrets.randbits(31))
+    task: str | None = None
+    stack: str | None = None
+    split: str = TRAIN
+    index: NonNegativeInt | None = None
 
 
 @dataclass
@@ -26,6 +42,8 @@ class ServedStacks:
     step_limit: int | None  # or else the benchmarks' own
     group: int  # episodes at one strength, after which it may change
     bare: float  # the share of draws that play the bare task
+    clients: int  # episodes at once, of all protocols together
+    _seated: int = 0
     _outcomes: dict[str, list[Outcome]] = field(default_factory=lambda: defaultdict(list))
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -33,6 +51,27 @@ class ServedStacks:
     def splits(self) -> dict[str, list[Stack]]:
         """The stacks of training tasks as `train`, and those of held-out ones as `test`."""
         return grouped(self.stacks, lambda stack: split_of(stack, self.benchmarks))
+
+    @contextmanager
+    def seat(self) -> Iterator[None]:
+        """Hold one client's place during the block, or raise `InputError` if none is free."""
+        with self._lock:
+            if self._seated >= self.clients:
+                raise InputError(f"All {self.clients} places are taken. Try again later.")
+            self._seated += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._seated -= 1
+
+    def choose(self, asked: Draw) -> Stack:
+        """Return the stack that a client has named, or one that is drawn."""
+        if asked.stack:
+            return self.named(asked.stack, asked.split, asked.task)
+        if asked.index is None:
+            return self.draw(asked.seed, asked.split, asked.task)
+        return self.numbered(asked.split, asked.index)
 
     def draw(self, seed: int, split: str, task: str | None) -> Stack:
         """Return one of a split's stacks at its current strength, or sometimes its bare task."""

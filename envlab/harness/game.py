@@ -221,6 +221,24 @@ def play(
     return run(Episode(stack, seed), source, in_order(actions), max_steps=max_steps)
 
 
+def tools_before(episode: Episode, source: Source) -> list[list[Tool]]:
+    """Return the tools that there were before each step of an episode, and after the last."""
+    names = [part.benchmark for part in episode.stack.walk()]
+    if not any(source.about(name).changing_tools for name in names):
+        by_task = []
+        for name in names:
+            with source.lease(name) as env:
+                by_task.append(env.tools())
+        steps = range(len(episode.steps) + 1)
+        return [by_task[sum(step <= done for step in episode.handovers)] for done in steps]
+    found: list[list[Tool]] = []
+    replay = Episode(episode.stack, episode.seed)
+    limit = len(episode.steps) + 1
+    observers = [lambda game: found.append(game.tools)]
+    run(replay, source, in_order(episode.sent), max_steps=limit, observers=observers, verify=False)
+    return found + found[-1:] * (limit - len(found))
+
+
 def wins_bare(episode: Episode, source: Source) -> bool:
     """Return whether the actions that ran win with no layer and no cache."""
     for leg in episode.legs:

@@ -116,12 +116,13 @@ class Bare(Layer):
     def __init__(self, env: Environment, stack: Stack) -> None:
         self.env = env
         self.leg = Leg(stack.benchmark, stack.task, stack.seed)
-        self.tools: list[Tool] = env.tools()
+        self.tools: list[Tool] = [] if env.about.changing_tools else env.tools()
         self.staged = 0  # how many of the leg's actions were a Stage's
 
     def reset(self) -> Start:
         self.leg.actions.clear()
         observation = self.env.reset(self.leg.task, self.leg.seed)
+        self.note_tools()
         return Start(observation, observation)
 
     def step(self, action: Action) -> Step:
@@ -131,6 +132,7 @@ class Bare(Layer):
             return Step(action, None, answer, answer, refused=True)
         result = self.env.step(ran)
         self.leg.actions.append(ran)
+        self.note_tools()
         made = result.observation
         outcome = result.refused, result.reward, result.terminated
         return Step(action, ran, made, made, None, *outcome, truncated=result.truncated)
@@ -152,6 +154,11 @@ class Bare(Layer):
     @property
     def active(self) -> "Bare":
         return self
+
+    def note_tools(self) -> None:
+        """Ask for the tools again, if they depend on the state."""
+        if self.env.about.changing_tools:
+            self.tools = self.env.current_tools()
 
     def state(self) -> State:
         """Return what a Contract may read."""

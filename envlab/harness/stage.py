@@ -40,6 +40,7 @@ class StageLayer(Layer):
         # The rollout that took it restores it too, so that all of them start alike.
         end = self.snapshots.get(key, take)
         bare.env.from_state(end.saved)
+        bare.note_tools()
         leg.actions[:] = end.actions
         return end.start
 

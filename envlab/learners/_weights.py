@@ -20,7 +20,7 @@ class WeightLearner(Learner):
 
     def absent_models(self) -> list[str]:
         policy = self.experiment.policy
-        if policy.url or policy.function or pull.unquantised_on_disk(policy.model):
+        if policy.url or not policy.is_model or pull.unquantised_on_disk(policy.model):
             return []
         return [policy.model]
 
@@ -38,6 +38,10 @@ class WeightLearner(Learner):
         policy = self.experiment.policy
         if not all(map(find_spec, ("torch", "transformers", "accelerate"))):
             raise missing_extra("Training", "train")
+        if policy.command:
+            raise InputError(
+                "A program cannot be trained. Its wins can teach a model, as a chat export."
+            )
         if policy.function:
             raise InputError('A function cannot be trained. It can learn with learn.by = "skills".')
         if policy.url:

@@ -81,6 +81,14 @@ class TeacherSettings(PolicySettings):
     patience: int = Field(6, ge=1, le=10_000)  # wasted steps, after which the teacher takes over
     tries: int = Field(4, ge=1, le=1000)  # episodes in which the policy or the model must win
 
+    @model_validator(mode="after")
+    def _is_no_program(self) -> "TeacherSettings":
+        if self.command:
+            raise ValueError(
+                "a program teaches by its wins: export them as a chat, for teacher.logs"
+            )
+        return self
+
 
 class LearnSettings(Strict):
     by: str = Field("skills", min_length=1)  # a learner, or several with a plus between them

@@ -48,8 +48,9 @@ def _of_models(parts: Parts) -> Iterator[Idle]:
     is_shared = parts.proposer.asks_designer and experiment.designer.template == policy.template
     if policy.style in ("transcript", "compact") and not is_shared:
         yield Idle("policy", ["template"], f'style = "{policy.style}" is no chat')
-    if policy.function:
-        yield Idle("policy", [*PROMPT, "lora"], "policy.function plays in place of the model")
+    if not policy.is_model:
+        player = "policy.function" if policy.function else "policy.command"
+        yield Idle("policy", [*PROMPT, "lora"], f"{player} plays in place of the model")
 
 
 def _of_other_parts(parts: Parts) -> Iterator[Idle]:

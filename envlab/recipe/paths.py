@@ -1,6 +1,10 @@
 """The paths in a recipe's data."""
 
+import os
+import shlex
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +32,7 @@ def anchor(data: dict[str, Any], folder: Path) -> dict[str, Any]:
                 continue
         if key not in PYTHON_KEYS or text.endswith(".py"):
             _set(table, key, str(path.resolve()))
+    _replace_in_command(data, partial(_anchored, folder))
     _replace_in_parts(data, lambda text: str((folder / expanded(text)).resolve()))
     return data
 
@@ -37,6 +42,7 @@ def replace(data: dict[str, Any], change: Callable[[str], str]) -> None:
     for table, key, text in _texts(data):
         _set(table, key, change(text))
     _replace_in_parts(data, change)
+    _replace_in_command(data, change)
     for table in _tables(data):
         for key, value in table.get("options", {}).items():
             if isinstance(value, str):
@@ -57,6 +63,24 @@ def name_the_same_parts(key: str, first: Any, second: Any) -> bool:
         return False
     first_names = [Path(name).name for name in _part_names(first)]
     return first_names == [Path(name).name for name in _part_names(second)]
+
+
+def _replace_in_command(data: dict[str, Any], change: Callable[[str], str]) -> None:
+    policy = data.get("policy")
+    if not isinstance(policy, dict):
+        return
+    words = policy.get("command")
+    if isinstance(words, str):
+        with suppress(ValueError):  # the recipe's validation says what is wrong
+            words = shlex.split(words)
+    if isinstance(words, list | tuple):
+        policy["command"] = [change(word) if isinstance(word, str) else word for word in words]
+
+
+def _anchored(folder: Path, word: str) -> str:
+    """A link is not followed, or a virtual environment's Python would become the system's."""
+    path = os.path.abspath(folder / os.path.expanduser(word))  # noqa: PTH100, PTH111
+    return path if os.path.isfile(path) else word  # noqa: PTH113
 
 
 def _part_names(value: Any) -> list[str]:

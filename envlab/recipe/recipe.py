@@ -102,7 +102,9 @@ class Recipe(Experiment):
 
     def roles(self, own_policy: bool = False, rigs: bool = True) -> list[ModelSettings]:
         """Return the models that rigging uses, or else scoring. `own_policy` is a function."""
-        roles: list[ModelSettings] = [] if own_policy or self.policy.function else [self.policy]
+        roles: list[ModelSettings] = (
+            [self.policy] if self.policy.is_model and not own_policy else []
+        )
         return roles + self.parts().roles() if rigs else roles
 
     def benchmarks(self) -> Benchmarks:

@@ -9,7 +9,7 @@ from envlab.llm import files, pull
 from envlab.llm.models import Models
 from envlab.loop.parts import Parts
 from envlab.recipe.recipe import Recipe
-from envlab.rollout import function
+from envlab.rollout import command, function
 from envlab.runtime.benchmarks import Benchmarks
 
 
@@ -38,6 +38,8 @@ def require_tasks(recipe: Recipe, benchmarks: Benchmarks) -> None:
     """Raise `InputError` if the tasks cannot be played, or the policy's file is missing."""
     if recipe.policy.function:
         function.file_of(recipe.policy.function)
+    elif recipe.policy.command:
+        command.require(recipe.policy.command)
     benchmarks.require(map(recipe.bare, recipe.training_tasks(benchmarks)))
 
 
@@ -50,7 +52,7 @@ def require_rigging(parts: Parts, benchmarks: Benchmarks) -> None:
     for file in (file for teacher in parts.teachers for file in teacher.files()):
         if not file.is_file():
             raise InputError(f"The teacher's file {file} does not exist.")
-    parts.criterion.require(1.0 if policy.function else policy.temperature, limit)
+    parts.criterion.require(policy.temperature if policy.is_model else 1.0, limit)
 
 
 def problems(recipe: Recipe, *, rigs: bool = True) -> list[str]:

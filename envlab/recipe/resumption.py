@@ -18,7 +18,7 @@ SELECTION = tuple(f"tasks.{key}" for key in (*Selection.model_fields, "rig"))
 SIZE = (*SELECTION, "rigger.attempts")  # a session may get more of these
 GROWING = (*SIZE, "tasks.seeds", "designer.context", "designer.tokens")
 # These keys only say where something is. Whether that is still the same is told by its content.
-ROLE_KEYS = {"model", "lora", "template", "function", "contract", "url", "logs"}
+ROLE_KEYS = {"model", "lora", "template", "function", "command", "contract", "url", "logs"}
 TEACHING = ("teacher.kinds", "teacher.budget", "teacher.explore")  # part of the teachers' hash
 BENCHMARK_KEYS = {"adapter", "data", "options"}
 
@@ -42,8 +42,8 @@ def settled(db: Database | None, given: Recipe | None) -> Recipe:
         if iterations and not same_benchmark:
             raise refusal(db, ["benchmark.name"])
         return given
-    if not given.policy.function and not given.origin.asks_for("policy.model", "policy.url"):
-        given = _unless_asked(given, stored, ["policy.function"])
+    if given.policy.is_model and not given.origin.asks_for("policy.model", "policy.url"):
+        given = _unless_asked(given, stored, ["policy.function", "policy.command"])
     if first := meta.FIRST_RECIPE.get(db):  # it still resumes the session that has outgrown it
         began = validate(Recipe, first, db.path)
         unchanged = [key for key in SIZE if attrgetter(key)(given) == attrgetter(key)(began)]

@@ -23,7 +23,7 @@ SPREAD = 2  # the time may be this many times shorter or longer
 
 def estimate(recipe: Recipe) -> str:
     """Say how long a score and the rigging should take, or raise `InputError` if nothing tells."""
-    if recipe.policy.function or any(role.url for role in recipe.roles()):
+    if not recipe.policy.is_model or any(role.url for role in recipe.roles()):
         raise InputError("Unknown for a function or a server. A run tells it after the first task.")
     flops = GPU_FLOPS if devices.gpus() else _cpu_flops()
 

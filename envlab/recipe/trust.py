@@ -5,6 +5,7 @@ folder, each Python file, server and key variable that the user has named in a s
 A stored recipe may use only those.
 """
 
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -47,6 +48,8 @@ def reaches(recipe: Tables) -> list[Reach]:
     for role in ("policy", "teacher"):
         if function := recipe[role]["function"]:
             found.append(_file(f"{role}.function", function.rpartition(":")[0]))
+    if command := recipe["policy"]["command"]:
+        found.append(_named(f"runs the command {shlex.join(command)}", "policy.command"))
     found += [_file(key, str(file)) for key, file in paths.part_files(recipe)]
     for role in ("policy", "designer", "teacher"):
         if url := recipe[role]["url"]:

@@ -20,7 +20,7 @@ def set_aside(recipe: Recipe, benchmarks: Benchmarks, held_out: bool) -> list[st
 def no_solutions(recipe: Recipe, benchmarks: Benchmarks, *, rigs: bool = True) -> list[str]:
     """Return a line if the recipe asks for known solutions, and its tasks have none."""
     asks = {
-        "policy.examples": recipe.policy.examples and not recipe.policy.function,
+        "policy.examples": recipe.policy.examples and recipe.policy.is_model,
         "teacher.examples": rigs and recipe.teacher in recipe.roles() and recipe.teacher.examples,
         "rigger.use_solutions": rigs and recipe.rigger.use_solutions,
     }

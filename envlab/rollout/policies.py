@@ -9,7 +9,7 @@ from envlab.rollout.bank import Bank, SkillPolicy
 from envlab.rollout.examples import Examples
 from envlab.rollout.hinted import HintedPolicy
 from envlab.rollout.policy import ModelPolicy, PolicySettings
-from envlab.rollout.turn import FunctionPolicy, Policy
+from envlab.rollout.turn import Policy
 from envlab.runtime.benchmarks import Benchmarks
 from envlab.store import Knowledge
 
@@ -26,7 +26,7 @@ class Policies:
         models: Models,
         benchmarks: Benchmarks,
         rigged: Collection[str],
-        function: FunctionPolicy | None,
+        function: Policy | None,
     ) -> None:
         self.settings = settings
         self.embedder = embedder

@@ -1,14 +1,16 @@
 """A language model as the policy. By default its output is constrained, so that it parses."""
 
 import json
+import shlex
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
+from envlab.core.credentials import without_credentials
 from envlab.core.digests import digest
 from envlab.core.records import REPLY, Action, Tool
 from envlab.harness.parsing import parse
@@ -35,6 +37,17 @@ class PolicySettings(ModelSettings):
     constrained: bool = True  # whether it can write only what the benchmark takes
     parallel: int | None = Field(None, ge=1, le=256)
     function: str | None = Field(None, repr=False)  # FILE.py:NAME, in place of the model
+    command: tuple[str, ...] | None = Field(None, min_length=1, repr=False)  # a program, likewise
+
+    @property
+    def is_model(self) -> bool:
+        """Whether envlab asks a language model itself."""
+        return not (self.function or self.command)
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _as_words(cls, command: Any) -> Any:
+        return without_credentials(shlex.split(command) if isinstance(command, str) else command)
 
     @property
     def short_replies(self) -> bool:
@@ -44,6 +57,8 @@ class PolicySettings(ModelSettings):
     def _consistent(self) -> "PolicySettings":
         if self.function is not None and ":" not in self.function:
             raise ValueError(f"a function is named as FILE.py:NAME, not {self.function}")
+        if self.function and self.command:
+            raise ValueError("function and command do not go together")
         if self.think > self.context // 3:
             raise ValueError("think may take a third of the context at most")
         if self.examples and self.style == "compact":

@@ -5,8 +5,8 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol
 
@@ -20,7 +20,7 @@ from envlab.harness.stage import unfolded
 from envlab.rollout.cores import Cores
 from envlab.rollout.job import Job
 from envlab.rollout.policies import Policies
-from envlab.rollout.turn import Earlier, Turn, goal_of, seed_of
+from envlab.rollout.turn import Earlier, EpisodeScope, Finished, Turn, goal_of, seed_of
 from envlab.store import NOTHING, Knowledge, Rollout
 
 log = logging.getLogger(__name__)
@@ -99,11 +99,14 @@ class ThreadRunner:
                 raise Cancelled
             job.watch(episode)
 
-        def act(game: Game) -> Action:
+        def act(game: Game) -> Action | None:
             watch()
             with self.cores.for_model():
-                turn = turn_of(game, self.source, earlier)
-                action, reply = policy.act(turn, job.cancelled)
+                turn = replace(turn_of(game, self.source, earlier), scope=scope)
+                try:
+                    action, reply = policy.act(turn, job.cancelled)
+                except Finished:
+                    return None
             rollout.replies.append(reply)
             earlier.append(Earlier(turn.admissible, reply.thought))
             return action
@@ -113,14 +116,15 @@ class ThreadRunner:
         rollout = Rollout(episode, policy.hash, policy.model)
         earlier: list[Earlier] = []
         watch()
-        run(
-            episode,
-            self.source,
-            act,
-            max_steps=self.max_steps,
-            observers=observers,
-            working=partial(self.core, episode.stack),
-        )
+        with closing(EpisodeScope()) as scope:
+            run(
+                episode,
+                self.source,
+                act,
+                max_steps=self.max_steps,
+                observers=observers,
+                working=partial(self.core, episode.stack),
+            )
         if trimmed := [reply.trimmed for reply in rollout.replies if reply.trimmed]:
             said = "%s: %d prompts were trimmed, by up to %d tokens. Raise policy.context."
             log.warning(said, episode.stack.task, len(trimmed), max(trimmed))

@@ -3,8 +3,8 @@
 import hashlib
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar, cast
 
 from envlab.core.boundary import Misfit, blaming, checked_action
 from envlab.core.errors import Cancelled, ModelError
@@ -20,6 +20,34 @@ class Earlier:
     admissible: list[Action] | None = None
     thought: str = ""
     said: str = ""  # the text beside a call
+
+
+class Closable(Protocol):
+    def close(self) -> None: ...
+
+
+C = TypeVar("C", bound=Closable)
+
+
+class EpisodeScope:
+    """Holds what a policy keeps from turn to turn, until the episode ends."""
+
+    def __init__(self) -> None:
+        self._held: dict[type, Closable] = {}
+
+    def held(self, kind: type[C], make: Callable[[], C]) -> C:
+        """Return the episode's one thing of a kind, which is made on first use."""
+        if kind not in self._held:
+            self._held[kind] = make()
+        return cast(C, self._held[kind])
+
+    def close(self) -> None:
+        while self._held:
+            self._held.popitem()[1].close()
+
+
+class Finished(Exception):
+    """The policy has nothing more to do, on a benchmark that has no action for saying so."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +67,7 @@ class Turn:
     skills: tuple[Skill, ...] = ()  # the best first
     markov: bool = False  # whether the last observation says all that matters
     earlier: tuple[Earlier, ...] = ()  # one for each step of `history`, or none
+    scope: EpisodeScope = field(default_factory=EpisodeScope, compare=False, repr=False)
 
     @property
     def observation(self) -> str:

@@ -21,6 +21,7 @@ class StartsContainers(Replayed):
     runtime = "container"
     limits = Limits()  # these two are set from the recipe's [benchmark] table
     image_name: str | None = None
+    judges_in_containers = False  # if it does, each task's verifier is checked before it is played
 
     @abstractmethod
     def images(self, tasks: Callable[[], list[str]]) -> list[Image]:
@@ -34,6 +35,7 @@ class StartsContainers(Replayed):
 class Contained(StartsContainers):
     """An episode is the files of `workspace` and the plain data in `memory`."""
 
+    judges_in_containers = True
     # Set here, so that a subclass's constructor need not call this class's.
     _workspace: Shell | None = None
     _snapshot: str | None = None

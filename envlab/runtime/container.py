@@ -4,8 +4,9 @@ import math
 import socket
 import struct
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from docker.types import LogConfig, Mount, Ulimit
@@ -20,24 +21,26 @@ STDOUT = 1
 PERIOD = 100_000  # microseconds over which the CPU quota counts
 
 
+@dataclass(frozen=True)
+class Manner:
+    """How a container differs from the most locked-down one."""
+
+    user: str | None = "0"  # with None, the image's
+    mounts: Mapping[str, Path] = field(default_factory=dict)  # read-only, by their place in it
+    hostname: str | None = None
+    capabilities: Sequence[str] = ()
+    keeps_entrypoint: bool = False
+    beside: str | None = None  # the id of a container whose network and volumes it shares
+
+
 class Container:
-    def __init__(
-        self,
-        image: str,
-        command: list[str],
-        limits: Limits,
-        *,
-        user: str = "0",
-        mounts: Mapping[str, Path] = {},
-        hostname: str | None = None,
-    ) -> None:
+    def __init__(self, image: str, command: list[str], limits: Limits, manner: Manner) -> None:
         self.errors = b""
-        self.hostname = hostname
         try:
             with engine.blamed(), ExitStack() as undo:
                 ownership.take_over()
                 self.client = undo.enter_context(closing(engine.client()))
-                self.id = self._create(image, command, limits, user, mounts)
+                self.id = self._create(image, command, limits, manner)
                 undo.callback(self._remove)
                 streams = {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1}
                 attached = self.client.api.attach_socket(self.id, streams)
@@ -59,8 +62,8 @@ class Container:
             self.socket.settimeout(seconds)
             self.socket.sendall(line)
             while not reply.endswith(b"\n"):
-                stream, size = FRAME.unpack(self._receive(FRAME.size, deadline))
-                payload = self._receive(size, deadline)
+                stream, size = FRAME.unpack(receive(self.socket, FRAME.size, deadline))
+                payload = receive(self.socket, size, deadline)
                 if stream == STDOUT:
                     reply += payload
                 else:
@@ -80,32 +83,18 @@ class Container:
         for held in (self.response, self.socket, self.client):
             held.close()
 
-    def _receive(self, size: int, deadline: float) -> bytes:
-        received = bytearray()
-        self.socket.settimeout(POLL)
-        while len(received) < size:
-            raise_if_cancelled()
-            if time.monotonic() > deadline:
-                raise TimeoutError
-            try:
-                chunk = self.socket.recv(size - len(received))
-            except TimeoutError:
-                continue
-            if not chunk:
-                raise ConnectionError
-            received += chunk
-        return bytes(received)
-
-    def _create(
-        self, image: str, command: list[str], limits: Limits, user: str, mounts: Mapping[str, Path]
-    ) -> str:
+    def _create(self, image: str, command: list[str], limits: Limits, manner: Manner) -> str:
         threads = str(math.ceil(limits.cpus))
         file_size = limits.file_mb * 2**20
+        network = "default" if limits.network else "none"
+        mounts = manner.mounts
         host = self.client.api.create_host_config(
             auto_remove=True,  # its input ends with its owner, and it ends with its input
             cap_drop=["ALL"],
             security_opt=["no-new-privileges"],
-            network_mode="default" if limits.network else "none",
+            network_mode=f"container:{manner.beside}" if manner.beside else network,
+            volumes_from=[manner.beside] if manner.beside else None,
+            cap_add=list(manner.capabilities),
             mem_limit=f"{limits.memory_mb}m",
             memswap_limit=f"{limits.memory_mb}m",
             cpu_period=PERIOD,
@@ -118,9 +107,10 @@ class Container:
         )
         created = self.client.api.create_container(
             image,
-            entrypoint=command,
-            user=user,
-            hostname=self.hostname,
+            command=command if manner.keeps_entrypoint else None,
+            entrypoint=None if manner.keeps_entrypoint else command,
+            user=manner.user,
+            hostname=manner.hostname,
             stdin_open=True,
             environment={"OMP_NUM_THREADS": threads, "OPENBLAS_NUM_THREADS": threads},
             labels=ownership.labels(),
@@ -133,3 +123,21 @@ class Container:
         self.client.api.timeout = ownership.PATIENCE
         with suppress(*engine.FAILURES):
             self.client.api.remove_container(self.id, force=True, v=True)
+
+
+def receive(stream: socket.socket, size: int, deadline: float) -> bytes:
+    """Return so many bytes, or raise `TimeoutError`, `Cancelled` or `ConnectionError`."""
+    received = bytearray()
+    stream.settimeout(POLL)
+    while len(received) < size:
+        raise_if_cancelled()
+        if time.monotonic() > deadline:
+            raise TimeoutError
+        try:
+            chunk = stream.recv(size - len(received))
+        except TimeoutError:
+            continue
+        if not chunk:
+            raise ConnectionError
+        received += chunk
+    return bytes(received)

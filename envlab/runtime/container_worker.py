@@ -8,7 +8,7 @@ from typing import Any
 
 from envlab.core import local_code
 from envlab.core.errors import BenchmarkError
-from envlab.runtime.container import Container
+from envlab.runtime.container import Container, Manner
 from envlab.runtime.images import Image
 from envlab.runtime.settings import BenchmarkSettings
 from envlab.runtime.worker import Served
@@ -54,7 +54,7 @@ class ContainerWorker(Served):
     def _start(self) -> None:
         user = f"{os.getuid()}:{os.getgid()}"  # root without capabilities cannot read private files
         limits = self.benchmark.limits
-        self.container = Container(self.image.name, COMMAND, limits, user=user, mounts=self.mounts)
+        self.container = Container(self.image.name, COMMAND, limits, Manner(user, self.mounts))
         if self._closed.is_set():  # by another thread, meanwhile
             self.close()
             raise BenchmarkError("The benchmark was closed.")

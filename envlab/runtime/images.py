@@ -21,6 +21,7 @@ from envlab.runtime import engine, ownership
 class Image:
     name: str
     dockerfile: Path | None = None  # None: it comes from a registry
+    has_context: bool = False  # whether the Dockerfile may copy the files of its folder
 
     @classmethod
     def built_in(cls, folder: Path) -> Self:
@@ -28,6 +29,22 @@ class Image:
         dockerfile = folder / "Dockerfile"
         tag = hashlib.sha256(dockerfile.read_bytes()).hexdigest()[:12]
         return cls(f"envlab/{folder.name.lower()}:{tag}", dockerfile)
+
+    @classmethod
+    def with_context(cls, folder: Path, name: str) -> Self:
+        """Return the image that is built from a whole folder. Its tag changes with any file."""
+        return cls(f"envlab/{name}:{content_hash(folder)[:12]}", folder / "Dockerfile", True)
+
+
+def content_hash(folder: Path) -> str:
+    """Return the hash of a folder's files, with their paths in it and whether they can be run."""
+    total = hashlib.sha256()
+    for path in sorted(path for path in folder.rglob("*") if path.is_file()):
+        with path.open("rb") as file:
+            content = hashlib.file_digest(file, "sha256").hexdigest()
+        is_program = bool(path.stat().st_mode & 0o100)
+        total.update(repr((path.relative_to(folder).as_posix(), is_program, content)).encode())
+    return total.hexdigest()
 
 
 def missing(images: Iterable[Image]) -> list[Image]:
@@ -63,7 +80,8 @@ def fetch(
                 _follow(client.api.pull(image.name, stream=True, decode=True), image, progress)
                 return
             events = client.api.build(
-                fileobj=io.BytesIO(image.dockerfile.read_bytes()),
+                path=str(image.dockerfile.parent) if image.has_context else None,
+                fileobj=None if image.has_context else io.BytesIO(image.dockerfile.read_bytes()),
                 tag=image.name,
                 buildargs={"BASE": base} if base else {},
                 network_mode=network,

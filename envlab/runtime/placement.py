@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 from envlab.core import loading
 from envlab.runtime import images
-from envlab.runtime.contained import Contained, StartsContainers
+from envlab.runtime.contained import StartsContainers
 from envlab.runtime.container_worker import ContainerWorker, default_image
 from envlab.runtime.images import Image
 from envlab.runtime.proxy import Inline, Proxy
@@ -31,7 +31,7 @@ def start(benchmark: BenchmarkSettings, *, check: bool) -> Proxy:
 def judges_in_containers(env: Proxy) -> bool:
     """Return whether a running adapter's verdicts depend on containers that envlab sets up."""
     if isinstance(env, Inline):
-        return isinstance(env.env, Contained)
+        return isinstance(env.env, StartsContainers) and env.env.judges_in_containers
     return isinstance(env, ContainerWorker)
 
 

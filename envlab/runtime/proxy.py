@@ -28,6 +28,9 @@ class Proxy(Environment):
     def tools(self) -> list[Tool]:
         return cast(list[Tool], self.call("tools"))
 
+    def current_tools(self) -> list[Tool]:
+        return cast(list[Tool], self.call("current_tools"))
+
     def reset(self, task: str, seed: int = 0) -> Observation:
         return cast(Observation, self.call("reset", task, seed))
 

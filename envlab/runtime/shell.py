@@ -10,7 +10,7 @@ from pathlib import Path
 
 from envlab.core.errors import BenchmarkError
 from envlab.runtime import engine
-from envlab.runtime.container import Container
+from envlab.runtime.container import Container, Manner
 from envlab.runtime.settings import Limits
 
 SUPERVISOR = Path(__file__).with_name("supervisor.py").read_text(encoding="utf-8")
@@ -39,7 +39,7 @@ class Shell:
 
     def __init__(self, image: str, limits: Limits) -> None:
         self.limits = limits
-        self.container = Container(image, python(SUPERVISOR), limits, hostname=HOSTNAME)
+        self.container = Container(image, python(SUPERVISOR), limits, Manner(hostname=HOSTNAME))
         if kept(image):
             try:
                 self.check(python(MOUNTS, "unpack"))
@@ -98,18 +98,25 @@ class Shell:
     def _run(self, argv: list[str], data: bytes, seconds: float, keep: int) -> CommandResult:
         request = json.dumps([argv, b64encode(data).decode(), seconds, keep]).encode() + b"\n"
         code, kept, dropped, stopped = json.loads(self.container.ask(request, seconds + SLACK))
-        shown = output = b64decode(kept)
-        if dropped:
-            gap = f"\n[{dropped} bytes left out]\n".encode()
-            shown = output[: keep // 2] + gap + output[keep // 2 :]
-        text = shown.decode(errors="replace")
-        if stopped == "time":
-            text += f"\n[stopped after {seconds:g} s]"
-        elif stopped == "output":
-            text += "\n[stopped: too much output]"
-        elif code == KILLED:
-            text += f"\n[killed, probably at the memory limit of {self.limits.memory_mb} MB]"
-        return CommandResult(code, output, not (dropped or stopped), text)
+        return command_result(code, b64decode(kept), dropped, stopped, seconds, self.limits)
+
+
+def command_result(
+    code: int, output: bytes, dropped: int, stopped: str, seconds: float, limits: Limits
+) -> CommandResult:
+    """`dropped` bytes are missing from the output's middle, and `stopped` says why it ended."""
+    shown = output
+    if dropped:
+        half = len(output) // 2
+        shown = output[:half] + f"\n[{dropped} bytes left out]\n".encode() + output[half:]
+    text = shown.decode(errors="replace")
+    if stopped == "time":
+        text += f"\n[stopped after {seconds:g} s]"
+    elif stopped == "output":
+        text += "\n[stopped: too much output]"
+    elif code == KILLED:
+        text += f"\n[killed, probably at the memory limit of {limits.memory_mb} MB]"
+    return CommandResult(code, output, not (dropped or stopped), text)
 
 
 def python(source: str, *arguments: str) -> list[str]:

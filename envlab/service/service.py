@@ -14,6 +14,7 @@ from envlab.core.errors import EnvlabError
 from envlab.core.records import Tool
 from envlab.core.text import clipped
 from envlab.harness import scene
+from envlab.harness.game import Episode, tools_before
 from envlab.harness.scene import Scene
 from envlab.harness.stack import Stack
 from envlab.loop.review import dependents
@@ -78,8 +79,7 @@ class SessionService:
 
     def tools(self, stack: Stack) -> list[Tool]:
         """Return the tools of a stack's benchmark."""
-        with self.session.benchmarks.lease(stack.benchmark) as env:
-            return env.tools()
+        return tools_before(Episode(stack.bare(), 0), self.session.benchmarks)[0]
 
     def undo(self, candidates: list[int]) -> None:
         """Undo decisions, and stop the work that rested on them."""

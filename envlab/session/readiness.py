@@ -34,7 +34,7 @@ class Readiness:
     @property
     def has_policy(self) -> bool:
         """False for a session that a program's function has played, opened without that."""
-        return not self.function or self.given or bool(self.recipe.policy.function)
+        return not self.function or self.given or not self.recipe.policy.is_model
 
     def to_play(self, session: Path) -> None:
         """Check the policy and the tasks."""

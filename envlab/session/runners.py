@@ -8,12 +8,13 @@ from envlab.llm.models import Models
 from envlab.recipe.origin import RecipeOrigin
 from envlab.recipe.recipe import Recipe
 from envlab.rollout.cluster import RayRunner
+from envlab.rollout.command import CommandPolicy
 from envlab.rollout.cores import Cores
 from envlab.rollout.function import load
 from envlab.rollout.function_identity import name_of
 from envlab.rollout.policies import Policies
 from envlab.rollout.runner import Runner, ThreadRunner
-from envlab.rollout.turn import FunctionPolicy, PolicyFunction
+from envlab.rollout.turn import FunctionPolicy, Policy, PolicyFunction
 from envlab.runtime.benchmarks import Benchmarks
 
 
@@ -29,13 +30,17 @@ def runner(
     `function` acts in place of the model. Where episodes are kept, `hash_of` tells it from others.
     """
     function = function or policy_function(recipe)
-    own = FunctionPolicy(function, hash_of(function)) if function else None
-    rigged = set() if function else {task.id for task in recipe.training_tasks(benchmarks)}
+    own: Policy | None = None
+    if function:
+        own = FunctionPolicy(function, hash_of(function))
+    elif recipe.policy.command:
+        own = CommandPolicy(recipe.policy, models)
+    rigged = set() if own else {task.id for task in recipe.training_tasks(benchmarks)}
     policies = Policies(recipe.policy, recipe.skills.embedder, models, benchmarks, rigged, own)
-    if recipe.cluster and not function:
+    if recipe.cluster and not own:
         limit = benchmarks.about(recipe.benchmark.name).parallel
         return RayRunner(recipe.cluster, policies, partial(_worker_runner, recipe), limit)
-    if function or recipe.policy.url:
+    if own or recipe.policy.url:
         cores = Cores(total := os.cpu_count() or 1, total)
     else:
         from envlab.llm import devices  # loads llama.cpp

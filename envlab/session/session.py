@@ -27,7 +27,7 @@ from envlab.loop.workbench import Workbench
 from envlab.recipe import resumption, trust, writing
 from envlab.recipe.own_parts import OwnParts
 from envlab.recipe.recipe import Recipe
-from envlab.rollout import function_identity
+from envlab.rollout import command, function_identity
 from envlab.rollout.job import Job
 from envlab.rollout.prompt import preamble
 from envlab.rollout.runner import Runner
@@ -286,6 +286,8 @@ class OpenSession:
     @property
     def playing(self) -> Recipe:
         """The recipe with a program's function as its policy, to ask what must be downloaded."""
+        if self.recipe.policy.command:
+            return self.recipe
         policy = self.recipe.policy.model_copy(update={"function": self.function})
         return self.recipe.model_copy(update={"policy": policy})
 
@@ -340,6 +342,8 @@ class OpenSession:
             return function_identity.name_of(self.policy)
         if named := self.recipe.policy.function:
             return named.rpartition(":")[2]
+        if self.recipe.policy.command:
+            return command.name_of(self.recipe.policy.command)
         return player.function if db and (player := store.episodes.player(db)) else None
 
     def _open(self, given: Recipe | None, is_unbegun: bool) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from envlab.core.records import REPLY, About, Action, Tool
-from envlab.harness.game import Episode, Game, in_order, run
+from envlab.harness.game import Episode, Game, in_order, run, tools_before
 from envlab.harness.layer import Source, Step
 from envlab.harness.stack import Stack
 from envlab.harness.values import values_of
@@ -46,8 +46,7 @@ class Reference:
 
     @cached_property
     def tools(self) -> list[Tool]:
-        with self.source.lease(self.task.benchmark) as env:
-            return env.tools()
+        return tools_before(self.win, self.source)[0]
 
     @cached_property
     def goal(self) -> str:

@@ -6,8 +6,10 @@ from pathlib import Path
 import gymnasium
 import pytest
 
-from envlab import Action, InputError
+from envlab import Action, InputError, load_recipe
 from envlab.adapters.gym.adapter import Gym
+from tests.needs import need_module
+from tests.support import ROOT, do
 
 FIELD = """
 import gymnasium
@@ -80,3 +82,38 @@ def test_a_partial_reward_or_one_for_every_step_needs_the_recipes_word(field, re
     with pytest.raises(InputError, match=r"options\.success"):
         wins(field("a", rewards), steps=2)
     assert wins(field("b", rewards, success="terminated and reward > 0"), steps=2)
+
+
+def grid(*changes):
+    need_module("minigrid")
+    return load_recipe(ROOT / "docs/examples/grid.toml", changes).benchmark.options
+
+
+def test_a_wrapped_grid_world_is_read_as_text_and_takes_a_subset_of_its_actions():
+    env = Gym(**grid())
+    assert list(map(str, env.admissible())) == ["left", "right", "forward", "pickup", "toggle"]
+    rows = env.reset("train-0").text.split()
+    assert rows[0] == rows[-1] == "#####" and set("KDG") <= set("".join(rows))
+    assert env.step(do("left")[0]).observation.text.split() != rows
+    assert env.number_of("toggle") == 5
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ("actions={fly=9}", "fly is 9"),
+        ("wrappers=['os:system']", "no subclass of gymnasium.Wrapper"),
+        ("wrappers=[{name='NoSuchWrapper'}]", "NoSuchWrapper"),
+    ],
+)
+def test_a_wrong_action_or_wrapper_is_named(change, said):
+    with pytest.raises(InputError, match=said):
+        Gym(**grid(f"benchmark.options.{change}"))
+
+
+def test_a_wrapper_takes_arguments():
+    limit = {"name": "TimeLimit", "kwargs": {"max_episode_steps": 1}}
+    options = grid()
+    env = Gym(**options | {"wrappers": [*options["wrappers"], limit]})
+    env.reset("train-0")
+    assert env.step(do("left")[0]).truncated

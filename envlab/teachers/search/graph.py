@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from envlab.core.cancellation import raise_if_cancelled
 from envlab.core.environment import Environment
 from envlab.core.errors import fault_of
-from envlab.core.records import REPLY, About, Action, Tool
-from envlab.harness.game import Actor, Episode, Game, in_order, run
+from envlab.core.records import REPLY, About, Action
+from envlab.harness.game import Actor, Episode, Game, in_order, run, tools_before
 from envlab.harness.layer import Source
 from envlab.harness.stack import Stack
 from envlab.rollout.turn import goal_of
@@ -65,8 +65,7 @@ class Graph:
         self.task = task
         self.about = source.about(task.benchmark)
         self.max_steps = max_steps or self.about.max_steps
-        with source.lease(task.benchmark) as env:
-            self.tools: list[Tool] = env.tools()
+        [self.tools] = tools_before(Episode(task, 0), source)
         self.nodes: list[Node] = []
         self.new: list[Node] = []
         self._source = source

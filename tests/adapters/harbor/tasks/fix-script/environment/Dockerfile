@@ -1,0 +1,2 @@
+FROM envlab-test/base
+COPY greet.sh /app/

@@ -1,0 +1,2 @@
+FROM envlab-test/base
+COPY index.html /site/

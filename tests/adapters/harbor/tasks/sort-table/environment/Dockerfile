@@ -1,0 +1,3 @@
+FROM envlab-test/base
+WORKDIR /app
+COPY stock.csv .

@@ -1,0 +1,2 @@
+#!/bin/bash
+sort -t, -k2 -nr stock.csv > sorted.csv
