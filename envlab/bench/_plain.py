@@ -2,11 +2,9 @@
 
 from unittest.mock import patch
 
-from llama_cpp import Llama
-from llama_cpp.llama_grammar import LlamaGrammar
-
 from envlab.bench._baseline import ACTION_TOKENS, UNTRUNCATED, Baseline
 from envlab.llm import devices, files, native
+from envlab.llm.library import llama
 from envlab.llm.model import ModelSettings, Request
 
 
@@ -20,7 +18,7 @@ class Plain(Baseline):
         self.context = settings.context
         # `Llama` has no argument that chooses the kernels.
         with patch("llama_cpp.llama_cpp.llama_model_default_params", native.model_params):
-            self.llama = Llama(
+            self.llama = llama.Llama(
                 str(files.locate(settings.model)),
                 n_ctx=settings.context,
                 n_threads=threads,
@@ -37,7 +35,7 @@ class Plain(Baseline):
         return self._text(prompt, request, max_tokens=request.think, logit_bias=ends)
 
     def action(self, prompt: str, request: Request, grammar: str) -> str:
-        parsed = LlamaGrammar.from_string(grammar, verbose=False)
+        parsed = llama.llama_grammar.LlamaGrammar.from_string(grammar, verbose=False)
         return self._text(prompt, request, max_tokens=ACTION_TOKENS, grammar=parsed, stop="\n")
 
     def close(self) -> None:

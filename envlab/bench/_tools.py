@@ -1,4 +1,4 @@
-"""llama.cpp's own `llama-server` and `llama-bench`, on the libraries that envlab itself loads."""
+"""llama.cpp's own `llama-server` and `llama-bench`."""
 
 import json
 import shutil
@@ -8,12 +8,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import llama_cpp
 from platformdirs import user_cache_path
 
 from envlab.core.errors import InputError
 from envlab.core.programs import run_program
 from envlab.llm import devices, files, llama_source, native
+from envlab.llm.library import llama
 from envlab.llm.model import ModelSettings
 
 PROGRAMS = ("llama-server", "llama-bench")
@@ -36,13 +36,22 @@ class Tools:
         return cls(folder, {})
 
     @classmethod
+    def found(cls, say: Callable[[str], None]) -> "Tools":
+        """Return those on the PATH, or else compile them."""
+        if all(map(shutil.which, PROGRAMS)):
+            folder = Path(str(shutil.which(PROGRAMS[0]))).parent
+            say(f"llama-server and llama-bench are those in {folder}.")
+            return cls.given(folder)
+        return cls.built(say)
+
+    @classmethod
     def built(cls, say: Callable[[str], None]) -> "Tools":
-        """Return those of the pinned source, which are compiled once."""
+        """Return those of the pinned source, which run on envlab's own libraries."""
         folder = user_cache_path("envlab") / f"llama.cpp-{llama_source.VERSION}-tools"
         if not folder.exists():
             say("Compiling llama-server and llama-bench. That takes about 20 CPU-minutes, once.")
             _build(folder)
-        return cls(folder, {LIBRARY_PATH: str(Path(llama_cpp.__file__).with_name("lib"))})
+        return cls(folder, {LIBRARY_PATH: str(Path(llama.__file__).with_name("lib"))})
 
     def token_seconds(self, settings: ModelSettings, depth: int) -> float:
         """Return the best price of a token in a full batch, after `depth` tokens of context."""

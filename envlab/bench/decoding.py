@@ -11,13 +11,12 @@ from pathlib import Path
 from string import ascii_lowercase
 from unittest.mock import patch
 
-import llama_cpp
-
-from envlab.bench import _random_model
 from envlab.core.records import Parameter, Tool
-from envlab.llm import memory
+from envlab.llm import memory, random_model
 from envlab.llm.engine import Engine
+from envlab.llm.library import llama
 from envlab.llm.model import ModelSettings, Request
+from envlab.llm.model_config import ModelConfig
 from envlab.llm.truncation import Truncation
 from envlab.rollout.policy import action_schema
 
@@ -40,7 +39,7 @@ class Native:
     seconds: float = 0.0
     rows: int = 0
 
-    def __call__(self, context: object, batch: llama_cpp.llama_batch) -> int:
+    def __call__(self, context: object, batch: llama.llama_batch) -> int:
         began = time.thread_time()
         code = self.decode(context, batch)
         self.seconds += time.thread_time() - began
@@ -61,11 +60,18 @@ def run(
     """
     figures: dict[str, float] = {}
     with tempfile.TemporaryDirectory() as folder:
-        _random_model.write(path := Path(folder, "random.gguf"), vocabulary, CONTEXT)
+        sizes = ModelConfig(  # only the head costs time
+            num_hidden_layers=1,
+            hidden_size=32,
+            intermediate_size=32,
+            num_attention_heads=1,
+            vocab_size=vocabulary,
+        )
+        path = random_model.write(Path(folder), sizes).gguf
         # With one thread, all of llama.cpp's time is that of the thread which calls it.
         settings = ModelSettings(model=str(path), context=CONTEXT, threads=1, gpu_layers=0)
         planned = memory.plan([settings]).layouts[settings]
-        layout = replace(planned, parallel=sequences, contexts=8)  # as on a GPU
+        layout = replace(planned, parallel=sequences, cells=8 * CONTEXT)  # as on a GPU
         with closing(Engine(settings, layout=layout)) as engine:
             engine.complete(Request("a", schema=FORMS["json"]))  # indexes the vocabulary, once
             for form, schema in FORMS.items():
@@ -84,7 +90,7 @@ def _milliseconds(engine: Engine, like: Request, sequences: int, replies: int) -
         replace(like, prompt=f"{' '.join(words)} {n}", seed=n, max_tokens=REPLY_TOKENS)
         for n in range(sequences * replies)
     ]
-    native = Native(llama_cpp.llama_decode)
+    native = Native(llama.llama_decode)
     began = time.process_time()
     with patch("llama_cpp.llama_decode", native), ThreadPoolExecutor(sequences) as pool:
         list(pool.map(engine.complete, requests))

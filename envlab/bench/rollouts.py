@@ -23,6 +23,8 @@ from envlab.session import runners
 
 THINK = 32
 CONTEXT = 3072
+TRIAL_STEPS = 6  # on which a server's options are chosen
+PLAIN_ROLLOUTS = 2  # it plays one after another, so more would only repeat its figure
 SERVERS = (f"--no-kv-unified {WITHOUT_FLASH}", "--kv-unified -fa on -ub 64")
 
 
@@ -40,7 +42,7 @@ class TimedPlay:
 def run(
     data: Path | None,
     say: Callable[[str], None],
-    games: int = 2,
+    games: int = 1,
     rollouts: int = 8,
     steps: int = 30,
     thinking_steps: int = 2,
@@ -51,7 +53,7 @@ def run(
     """Play the same games in each way. Of the `servers`' options, the fastest count."""
     changes = [f"tasks.limit={games}", f"policy.model={model}", f"policy.context={CONTEXT}"]
     changes += [f"benchmark.data={data}"] if data else []
-    programs = Tools.given(expanded(tools)) if tools else Tools.built(say)
+    programs = Tools.given(expanded(tools)) if tools else Tools.found(say)
     figures: dict[str, float] = {}
     for suffix, think, limit in (("", 0, steps), ("_thinking", THINK, thinking_steps)):
         varied = f"policy.think={think}", f"tasks.max_steps={limit}"
@@ -65,8 +67,8 @@ def run(
 def _compare(
     recipe: Recipe, rollouts: int, tools: Tools, servers: Sequence[str], say: Callable[[str], None]
 ) -> dict[str, float]:
-    def play(name: str, model: Model) -> TimedPlay:
-        played = _play(recipe, rollouts, model)
+    def play(name: str, model: Model, count: int = rollouts) -> TimedPlay:
+        played = _play(recipe, count, model)
         say(f"{name}, {recipe.policy.think} free tokens a step: {played.speed:.2f} steps a second")
         return played
 
@@ -74,11 +76,9 @@ def _compare(
     asked = _noted(engine := Engine(policy))
     ours = play("envlab", engine)
     depths = [depth for added in _distinct(asked) for depth in added]
-    plain = play("create_completion", Plain(policy))
-    server = max(
-        play(f"llama-server {flags}", NativeServer(policy, tools, rollouts, flags)).speed
-        for flags in servers
-    )
+    plain = play("create_completion", Plain(policy), min(rollouts, PLAIN_ROLLOUTS))
+    flags = _fastest(recipe, rollouts, tools, servers)
+    server = play(f"llama-server {flags}", NativeServer(policy, tools, rollouts, flags)).speed
     figures = {
         "steps_per_s": ours.speed,
         "plain_steps_per_s": plain.speed,
@@ -96,6 +96,19 @@ def _compare(
             "depth": depth,
         }
     return figures
+
+
+def _fastest(recipe: Recipe, rollouts: int, tools: Tools, servers: Sequence[str]) -> str:
+    """Return the server's options that play the first steps fastest."""
+
+    def speed(flags: str) -> float:
+        return _play(short, rollouts, NativeServer(recipe.policy, tools, rollouts, flags)).speed
+
+    steps = min(TRIAL_STEPS, recipe.tasks.max_steps or TRIAL_STEPS)
+    short = recipe.model_copy(
+        update={"tasks": recipe.tasks.model_copy(update={"max_steps": steps})}
+    )
+    return max(servers, key=speed) if len(servers) > 1 else servers[0]
 
 
 def _noted(engine: Engine) -> set[tuple[int, ...]]:

@@ -1,11 +1,14 @@
-"""Imitation on a teacher's episodes, beside a plain transformers and PEFT loop in the same run."""
+"""Imitation on a teacher's episodes, beside TRL's `SFTTrainer` and a plain PEFT loop."""
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+from envlab.core.errors import InputError
 from envlab.learners._weights import WeightLearner
 from envlab.learners.imitation.traces import labelled_traces
 from envlab.llm.reply import Trace
@@ -25,7 +28,11 @@ IGNORED = -100  # transformers' label for a token that bears no loss
 def run(
     data: Path | None, say: Callable[[str], None], tasks: int = 12, recipe: str = "alfworld-teach"
 ) -> dict[str, float]:
-    """Make each task's update both ways in turn, with the same LoRA, precision and threads."""
+    """Make one update for each task in each way, with the same LoRA, precision and threads."""
+    if not find_spec("trl"):
+        raise InputError("This bench compares with TRL. Run `pip install trl`.")
+    from envlab.bench import _trl
+
     changes = [f"tasks.limit={tasks}", *([f"benchmark.data={data}"] if data else [])]
     with (
         TemporaryDirectory() as folder,
@@ -40,29 +47,43 @@ def run(
             [trace for number in episodes for trace in labelled_traces(arms.bench.sampler, number)]
             for episodes in arms.curriculum(Arm.HARNESSED).labelled.values()
         ]
-    from envlab.lora import supervised
-
-    ours = learner.lora(session.models, None)
-    theirs = _peft_model(ours, session.recipe.train.rank)
+    batches = [batches[0], *batches]  # the first one warms up
+    rank = session.recipe.train.rank
     rate = session.recipe.imitation.learning_rate
-    optimizers = ours.orthogonal_optimizer(rate), _adamw(theirs, rate)
-    seconds = [0.0, 0.0]
-    for number, traces in enumerate([batches[0], *batches]):
-        say(f"Update {number} of {len(batches)}")
-        began = time.monotonic()
-        supervised.imitate(ours.model, traces)
-        ours.step(optimizers[0])
-        between = time.monotonic()
-        _plain_update(theirs, optimizers[1], traces)
-        if number:  # the first one warms up
-            seconds = [seconds[0] + between - began, seconds[1] + time.monotonic() - between]
-    steps = sum(map(len, batches))
+    with learner.lora(session.models, None) as ours:
+        say("envlab")
+        seconds = _timed(batches, partial(_our_update, ours, ours.orthogonal_optimizer(rate)))
+        say("A plain loop")
+        theirs = _peft_model(ours, rank)
+        plain = _timed(batches, partial(_plain_update, theirs, _adamw(theirs, rate)))
+        sequences = [_sequences(traces) for traces in batches]
+        trl = _trl.least_seconds(
+            partial(_peft_model, ours, rank), ours.base.folder, sequences, rate, say
+        )
+    steps = sum(map(len, batches[1:]))
     return {
         "labelled_steps": steps,
-        "steps_per_s": steps / seconds[0],
-        "plain_steps_per_s": steps / seconds[1],
-        "speedup": seconds[1] / seconds[0],
+        "steps_per_s": steps / seconds,
+        "plain_steps_per_s": steps / plain,
+        "trl_steps_per_s": steps / trl,
+        "speedup": plain / seconds,
+        "speedup_trl": trl / seconds,
     }
+
+
+def _timed(batches: list[list[Trace]], update: Callable[[list[Trace]], None]) -> float:
+    update(batches[0])
+    began = time.monotonic()
+    for traces in batches[1:]:
+        update(traces)
+    return time.monotonic() - began
+
+
+def _our_update(ours: "LoraModel", optimizer: "torch.optim.Optimizer", traces: list[Trace]) -> None:
+    from envlab.lora import supervised
+
+    supervised.imitate(ours.model, traces)
+    ours.step(optimizer)
 
 
 def _peft_model(ours: "LoraModel", rank: int) -> Any:

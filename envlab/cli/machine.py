@@ -3,6 +3,7 @@
 import inspect
 import pkgutil
 from importlib import import_module
+from itertools import chain
 from typing import Annotated
 
 import typer
@@ -10,6 +11,7 @@ import typer
 from envlab.cli.common import Changes, Data, Json, progress_bar, recipe_of, say, show, table
 from envlab.core import extras, log
 from envlab.core.errors import InputError
+from envlab.core.text import printable
 
 models = typer.Typer(
     help="List the presets and your own GGUFs, or download a model.", rich_markup_mode=None
@@ -68,26 +70,48 @@ def doctor(
         typer.Argument(metavar="[RECIPE]", help="Check this recipe, and plan its memory."),
     ] = None,
     model: Annotated[str, typer.Option(help="The model to try.")] = "smollm2-360m",
+    card: Annotated[
+        float | None,
+        typer.Option(metavar="GB", min=1, max=4096, help="Plan the recipe for such a card."),
+    ] = None,
+    run: Annotated[
+        bool, typer.Option("--run", help="Play and train a random model, with no download.")
+    ] = False,
     data: Data = None,
     changes: Changes = None,
     as_json: Json = False,
 ) -> None:
     """Check this machine, and say how to get what is missing."""
+    from envlab.recipe import doctor
     from envlab.recipe.checkup import Checkup
-    from envlab.recipe.doctor import examine, examine_recipe
-    from envlab.session import recent
+    from envlab.session import recent, trial_run
 
-    if recipe:
-        found = list(examine_recipe(recipe_of(recipe, data, changes)))
-    elif changes:
-        raise InputError("--set goes with a recipe: envlab doctor RECIPE --set KEY=VALUE.")
+    if run and recipe:
+        raise InputError("--run tries the machine with a model of its own. Leave the recipe out.")
+    if not recipe and (card or changes):
+        option = f"--card {card:g}" if card else "--set KEY=VALUE"
+        raise InputError(f"{option.split()[0]} goes with a recipe: envlab doctor RECIPE {option}.")
+    if run:
+        checks = trial_run.trial_run()
+    elif recipe and card:
+        checks = doctor.examine_card(recipe_of(recipe, data, changes), card)
+    elif recipe:
+        checks = doctor.examine_recipe(recipe_of(recipe, data, changes))
     else:
-        found = list(examine(model, str(data) if data else None))
-    latest = "".join(f" The latest is {log.path_of(path)}." for path in recent.sessions()[:1])
-    found.append(Checkup("log", True, False, f"FILE.duckdb.log, beside each session.{latest}"))
-    lines = [f"{'ok' if f.ok else 'missing':8}{f.name:18}{f.detail}" for f in found]
-    ok = all(finding.ok for finding in found if finding.required)
-    show({"ok": ok, "checks": found}, as_json, "\n".join(lines), ok=ok)
+        checks = doctor.examine(model, str(data) if data else None)
+    if not (run or card):
+        latest = "".join(f" The latest is {log.path_of(path)}." for path in recent.sessions()[:1])
+        where = Checkup("log", True, False, f"FILE.duckdb.log, beside each session.{latest}")
+        checks = chain(checks, [where])
+    found = []
+    for check in checks:  # each is printed at once, so that a crash leaves those before it
+        found.append(check)
+        if not as_json:
+            state = "ok" if check.ok else "failed" if run and check.required else "missing"
+            print(printable(f"{state:8}{check.name:18}{check.detail}"), flush=True)
+    ok = all(check.ok for check in found if check.required)
+    verdict = "All that is needed works." if ok else "Something that is needed does not work."
+    show({"ok": ok, "checks": found}, as_json, verdict, ok=ok)
 
 
 def bench(name: str, data: Data = None, changes: Changes = None, as_json: Json = False) -> None:

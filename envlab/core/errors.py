@@ -11,6 +11,10 @@ class InputError(EnvlabError):
     """Something that the user gave or lacks. The message names the cause and the cure."""
 
 
+class OutOfMemory(InputError):
+    """A model or its training does not fit, even at the least size that envlab can choose."""
+
+
 class ToolError(Exception):
     """A tool refuses a call. The agent reads the message, and goes on."""
 

@@ -3,13 +3,13 @@
 import ctypes
 import os
 import platform
-import shutil
 from dataclasses import dataclass
 
-import llama_cpp
 import psutil
 
+from envlab.core import cuda
 from envlab.llm import native
+from envlab.llm.library import llama
 
 # ggml's types of GPU
 DISCRETE = 1
@@ -26,7 +26,7 @@ class Device:
 def devices() -> list[Device]:
     """Return the devices that this build of llama.cpp sees."""
     native.start()
-    ggml = llama_cpp.llama_cpp._lib  # resolves the symbols of the ggml libraries that it links
+    ggml = llama.llama_cpp._lib  # resolves the symbols of the ggml libraries that it links
     ggml.ggml_backend_dev_get.restype = ctypes.c_void_p
     ggml.ggml_backend_dev_description.restype = ctypes.c_char_p
     found = []
@@ -52,11 +52,17 @@ def free_memory() -> int:
 
 
 def unused_gpu() -> str | None:
-    """Return a warning, if the machine has a GPU that this build cannot use."""
-    apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")
-    if (apple or shutil.which("nvidia-smi")) and not gpus():
-        return "a GPU sits unused: llama.cpp was built without it (`make gpu` builds it again)"
-    return None
+    """Return the cause and the cure, if the machine has a GPU that this build cannot use."""
+    card = cuda.card()
+    is_mac = (platform.system(), platform.machine()) == ("Darwin", "arm64")
+    if gpus() or not (card or is_mac):
+        return None
+    if card:
+        return (
+            f"llama.cpp does not see the {card.name}: it was built without CUDA, or for a newer "
+            f"one than {card.newest_cuda}. `make gpu` installs a build that fits"
+        )
+    return "llama.cpp was built without Metal. `make gpu` builds it again"
 
 
 def cores() -> int:

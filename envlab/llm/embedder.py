@@ -1,13 +1,14 @@
 """Text as unit vectors, from a GGUF embedding model."""
 
+import atexit
 import threading
 from functools import lru_cache
 from pathlib import Path
 
-import llama_cpp as llama
 import numpy as np
 
 from envlab.core.errors import InputError, ModelError
+from envlab.llm.library import llama
 from envlab.llm.model import Vector
 from envlab.llm.native import Weights, last_error
 
@@ -33,6 +34,7 @@ class Embedder:
             self.close()
             raise InputError(f"{path.name} is not an embedding model. Change skills.embedder.")
         self.embed = lru_cache(20_000)(self._embed)
+        atexit.register(self.close)
 
     def _embed(self, text: str) -> Vector:
         data = text[: 16 * TOKENS].encode(errors="replace")
@@ -50,6 +52,7 @@ class Embedder:
             return np.asarray(vector / np.linalg.norm(vector), np.float32)
 
     def close(self) -> None:
+        atexit.unregister(self.close)
         with self._lock:
             llama.llama_free(self.context)
             self.weights.close()

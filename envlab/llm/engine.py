@@ -1,18 +1,20 @@
 """A GGUF model in this process. One thread batches the requests of all callers."""
 
+import atexit
 import hashlib
 import queue
 import threading
 import time
 from array import array
 from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
 from cachetools import LRUCache
 
-from envlab.core.errors import Cancelled, InputError, ModelError
+from envlab.core.errors import Cancelled, InputError, OutOfMemory
 from envlab.llm import devices, files, memory, peft_folder
 from envlab.llm.decoding import Ask, Decoder, Decoding
 from envlab.llm.memory import Layout
@@ -21,10 +23,11 @@ from envlab.llm.model import ModelSettings, Request
 from envlab.llm.native import Context, Full, Logits, Weights, release_threads
 from envlab.llm.prefixes import Prefixes, Wanted
 from envlab.llm.reply import Chat, Reply
+from envlab.llm.room import Room
 from envlab.llm.template import TemplateSource
 from envlab.llm.vocabulary import Vocabulary
 
-NO_MEMORY = "A context of {} tokens does not fit in memory. Lower `context`."
+USUAL_REPLY = 64  # tokens, for which a rollout waits. A longer one may push another out
 BRANCHES = 50_000
 ROW_BYTES = 64 * 2**20
 REMEMBERED_ROWS = 4  # of a reply. Later ones are seldom asked for again, and a copy takes time
@@ -57,6 +60,7 @@ class Engine:
     native: Context
     context: int
     parallel: int
+    room: Room
 
     def __init__(
         self, settings: ModelSettings, twin: "Engine | None" = None, layout: Layout | None = None
@@ -69,9 +73,9 @@ class Engine:
         if twin:
             self.weights = twin.weights
             if not self._open_context(layout, threads):
-                raise ModelError(NO_MEMORY.format(layout.context))
+                raise _out_of_memory(settings, layout)
         else:
-            self._load(files.locate(settings.model), layout, threads)
+            self._load(settings, layout, threads)
         template = replacement or self.weights.template
         if twin and twin.vocabulary.source == template:
             self.vocabulary = twin.vocabulary
@@ -84,11 +88,9 @@ class Engine:
             except InputError:
                 self._free()
                 raise
-        self.prefixes = Prefixes(self.native, self.context)
+        self.prefixes = Prefixes(self.native, self.context, self.room.needed)
         layers = f"{self.weights.offloaded}/{self.weights.layers} layers"
         self.device = f"GPU, {layers}" if self.weights.offloaded else f"CPU, {threads} threads"
-        if devices.unused_gpu():
-            self.device += " (GPU unused!)"
         self._count = lru_cache(4096)(lambda text: len(self.vocabulary.tokenize(text)))
         # Apart, since a few whole rows of logits would push out thousands of branches.
         self._branches: LRUCache[bytes, Logits] = LRUCache(BRANCHES)
@@ -98,6 +100,7 @@ class Engine:
         self._lock = threading.Lock()
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
+        atexit.register(self.close)  # Metal aborts a process that ends with a model loaded
 
     @property
     def tokens(self) -> int:
@@ -130,8 +133,12 @@ class Engine:
             if not self._open:
                 raise Cancelled
             decoding = Decoding(self.vocabulary, request, self.context)
-            self._inbox.put(item := Pending(decoding.run(), decoding.settled, request.begins))
-        text = item.result.result()
+        with self._seated(request, decoding):
+            with self._lock:
+                if not self._open:
+                    raise Cancelled
+                self._inbox.put(item := Pending(decoding.run(), decoding.settled, request.begins))
+            text = item.result.result()
         return Reply(
             text=text,
             raw=decoding.raw,
@@ -149,9 +156,17 @@ class Engine:
             if not self._open:
                 return
             self._open = False
+        atexit.unregister(self.close)
+        self.room.close()
         self._inbox.put(None)
         self._thread.join()
         self._free()
+
+    def _seated(self, request: Request, decoding: Decoding) -> AbstractContextManager[None]:
+        if not request.seat:
+            return nullcontext()
+        reply = request.think + min(request.max_tokens, USUAL_REPLY)
+        return self.room.taken(request.seat, decoding.tokens, decoding.settled, reply)
 
     def _chat(self, request: Request, text: str, thought: str) -> Chat:
         conventions = self.vocabulary.format.conventions(with_tools=bool(request.tools))
@@ -163,32 +178,33 @@ class Engine:
         if self.owns_weights:
             self.weights.close()
 
-    def _load(self, path: Path, layout: Layout, threads: int) -> None:
-        """Load as planned. If memory is short after all, give up cache, and then GPU layers."""
-        while True:
-            try:
-                self.weights = Weights(path, layout.gpu_layers)
-            except InputError:
-                if not layout.gpu_layers:
-                    raise
-            else:
-                if self._open_context(layout, threads):
-                    return
-                self.weights.close()
-                if not layout.gpu_layers:
-                    raise ModelError(NO_MEMORY.format(layout.context))
-            layout = replace(layout, gpu_layers=layout.gpu_layers * 3 // 4)
+    def _load(self, settings: ModelSettings, layout: Layout, threads: int) -> None:
+        """Load as planned. No layer runs on the CPU beside a GPU, unless the user has said so."""
+        path = files.locate(settings.model)
+        if settings.gpu_layers != 0 and (unused := devices.unused_gpu()):
+            raise InputError(f"{unused}. To use the CPU instead, set policy.gpu_layers=0.")
+        try:
+            self.weights = Weights(path, layout.gpu_layers)
+        except InputError:
+            if layout.gpu_layers:  # the plan has read its header, so the file is not at fault
+                raise _out_of_memory(settings, layout) from None
+            raise
+        if not self._open_context(layout, threads):
+            self.weights.close()
+            raise _out_of_memory(settings, layout)
 
     def _open_context(self, layout: Layout, threads: int) -> bool:
+        """If memory is short after all, give up cache."""
         try:
             self.native = Context(
                 self.weights, layout.cells, layout.sequences, threads, separate=layout.separate
             )
         except Full:
-            smaller = layout.smaller() if layout.contexts > 1 else None
-            return bool(smaller and self._open_context(smaller, threads))
+            less = layout.with_less_cache()
+            return bool(less and self._open_context(less, threads))
         self.context = layout.context
         self.parallel = layout.parallel
+        self.room = Room(layout.cells, layout.context)
         return True
 
     def _serve(self) -> None:
@@ -241,3 +257,15 @@ class Engine:
         except Exception as error:  # raised again in the caller's thread
             item.result.set_exception(error)
         return not item.result.done()
+
+
+def _out_of_memory(settings: ModelSettings, layout: Layout) -> OutOfMemory:
+    said = f"{settings.model} with a context of {layout.context} does not fit"
+    if not layout.gpu_layers:
+        return OutOfMemory(f"{said} in memory. Lower `context`, or take a smaller model.")
+    free = devices.free_memory()
+    layers = min(layout.gpu_layers - 1, memory.layers_that_fit(layout, free))
+    return OutOfMemory(
+        f"{said} in the GPU's {free / 2**30:.1f} free GB. Close other programs on it, lower "
+        f"`context`, or set `gpu_layers = {layers}` to run the other layers slowly on the CPU."
+    )

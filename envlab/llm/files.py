@@ -20,6 +20,7 @@ from envlab.core.errors import InputError
 from envlab.core.paths import expanded
 from envlab.harness.files import Strict, read_text, suggest, validate
 from envlab.llm import drafts, filenames, hub, model_folder
+from envlab.llm.model_config import ModelConfig
 
 HUB_NAME = re.compile(r"([\w-][\w.-]*/[\w-][\w.-]*)(?:/([\w./-]+\.gguf)|:(\w[\w.-]*))?")
 Quant = Literal["BF16", "F16", "Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q4_0"]
@@ -34,6 +35,8 @@ class Preset(Strict):
     quant: Quant = "Q8_0"
     safetensors: str | None = None  # the repository that a ready GGUF was made from
     description: str = ""
+    gigabytes: float = 0  # of its GGUF. With `config`, it can be planned before its download
+    config: ModelConfig | None = None
 
     @property
     def folder(self) -> Path:

@@ -1,38 +1,39 @@
 """A plan, made before anything is loaded, of how models and their caches fit in memory."""
 
-import json
-from collections.abc import Callable, Sequence
-from contextlib import closing
-from dataclasses import asdict, dataclass, replace
-from functools import partial
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from envlab.core.errors import InputError
-from envlab.llm import devices, files, native
+from envlab.llm import devices
+from envlab.llm.costs import Costs, costs_of
 from envlab.llm.model import ModelSettings
 
 USABLE = 0.92  # of the free memory. The driver and other programs need the rest
 ROOMY_RAM = 0.5  # of it, for more than the least cache. Benchmarks and containers need RAM too
 LATER_ROLE = 4  # the first role plays many episodes at once, so the others give up cache sooner
-SAMPLE_CELLS = 4096
-CPU_CONTEXTS = 4
+CONTEXTS = 4  # in a cache, if there is room
+DEPTH = 1100  # tokens that a rollout holds on average, as measured on ALFWorld
+ROOMY_DEPTH = 2048  # and those that a GPU's cache has for each, if there is room
+CELL_BLOCK = 256  # llama.cpp rounds a cache up to these
+MOST_SEQUENCES = 256  # that llama.cpp takes
+CARD_OVERHEAD = 2**29  # bytes that the driver takes for a process
 LONG_CONTEXT = 2048  # in a shorter one, attention is a small part of the work
 SEPARATE_BYTES = 2**31  # the most that the rollouts' separate caches may take together
 
 
 @dataclass(frozen=True)
-class Costs:
-    """A model's needs in bytes, from llama.cpp's own simulation of loading it."""
+class Memory:
+    """Where models are loaded."""
 
-    weights: int
-    layers: int
-    trained_context: int
-    rewindable: bool
-    recurrent: bool
-    cell: float  # one token in the cache
-    sequence: float  # one recurrent state
-    compute: float  # buffers, without what grows with the cache
-    compute_a_cell: float
+    free: int  # bytes
+    gpu: bool
+
+    @classmethod
+    def here(cls) -> "Memory":
+        return cls(devices.free_memory(), bool(devices.gpus()))
+
+    @classmethod
+    def of_card(cls, gigabytes: float) -> "Memory":
+        return cls(int(gigabytes * 2**30) - CARD_OVERHEAD, gpu=True)
 
 
 @dataclass(frozen=True)
@@ -41,23 +42,28 @@ class Layout:
 
     costs: Costs
     context: int
-    contexts: int  # in the cache
-    parallel: int  # rollouts that the cache can serve without computing them again
+    cells: int  # tokens in the cache
+    parallel: int  # rollouts in flight. Those for which the cache has no room wait
     gpu_layers: int
-    separate: bool = False  # whether each sequence has one of the contexts to itself
+    states: int  # recurrent ones for each rollout: its turn's, its reply's, and its thought's
+    separate: bool = False  # whether each sequence has a context to itself
 
     @property
-    def cells(self) -> int:
-        return self.contexts * self.context
+    def at_once(self) -> int:
+        """The rollouts of the usual depth that have room, while one may fill its context."""
+        return min(self.parallel, 1 + (self.cells - self.context) // min(DEPTH, self.context))
 
     @property
     def sequences(self) -> int:
-        """With checkpoints, a rollout holds its reply, its turn, and some earlier turns."""
+        """Only a recurrent model's take memory. Others keep spare ones, to go back to."""
         if self.separate:
-            return self.contexts
+            return self.cells // self.context
+        if self.costs.recurrent:
+            return min(MOST_SEQUENCES, self.states * self.parallel + 4)
         if not self.costs.rewindable:
-            return 5 * self.parallel + 4
-        return max(12, 4 * self.parallel if self.gpu_layers else self.parallel + 4)
+            return min(MOST_SEQUENCES, 5 * self.parallel + 4)
+        spare = 3 * self.parallel if self.gpu_layers else 4
+        return min(MOST_SEQUENCES, max(12, self.parallel + spare))
 
     @property
     def weights(self) -> float:
@@ -74,14 +80,18 @@ class Layout:
     def _share(self) -> float:
         return self.gpu_layers / self.costs.layers if self.gpu_layers else 1
 
-    def smaller(self) -> "Layout | None":
-        """Return the next smaller layout: a shared cache, half of it, and then fewer GPU layers."""
+    def with_less_cache(self) -> "Layout | None":
+        """Return it with a shared cache, or with an eighth less of that, down to one context."""
         if self.separate:
-            return replace(self, contexts=CPU_CONTEXTS, separate=False)
-        if self.contexts > 1:
-            return replace(self, contexts=self.contexts // 2, parallel=self.contexts // 2)
-        fewer = self.gpu_layers - max(1, self.costs.layers // 16)
-        return replace(self, gpu_layers=max(0, fewer)) if self.gpu_layers else None
+            return replace(self, cells=CONTEXTS * self.context, separate=False)
+        if self.cells == self.context:
+            return None
+        cells = max(self.context, self.cells * 7 // 8 // CELL_BLOCK * CELL_BLOCK)
+        less = replace(self, cells=cells)
+        return replace(less, parallel=less.at_once) if self.costs.recurrent else less
+
+    def with_fewer_layers(self) -> "Layout | None":
+        return replace(self, gpu_layers=self.gpu_layers - 1) if self.gpu_layers > 1 else None
 
 
 @dataclass(frozen=True)
@@ -103,49 +113,50 @@ class Plan:
         return self.needed <= USABLE * self.free
 
 
-def plan(roles: Sequence[ModelSettings]) -> Plan:
-    """Give up cache first, then let the models take turns, and only then move layers to the CPU."""
-    gpu = bool(devices.gpus())
-    free = devices.free_memory()
-    largest = {role: _largest(role, gpu) for role in roles if not role.url}
-    shrunk = _shrunk(largest, gpu, free, lambda layout: layout.contexts > 1)
-    together = Plan(shrunk, False, free, gpu)
+def plan(roles: Sequence[ModelSettings], memory: Memory | None = None) -> Plan:
+    """Give up cache first, and then let the models take turns."""
+    memory = memory or Memory.here()
+    largest = {role: _largest(role, memory.gpu) for role in roles if not role.url}
+    together = Plan(_shrunk(largest, memory), False, memory.free, memory.gpu)
     if together.fits:
         return together
     alone: dict[ModelSettings, Layout] = {}
     for role, layout in largest.items():
-        alone |= _shrunk({role: layout}, gpu, free, lambda layout: True)
-    return Plan(alone, len(alone) > 1, free, gpu)
+        alone |= _shrunk({role: layout}, memory)
+    return Plan(alone, len(alone) > 1, memory.free, memory.gpu)
 
 
-def costs(path: Path) -> Costs:
-    """Return what a model needs. It is read from the file's header, once."""
-    what = f"costs {native.VERSION} {[gpu.name for gpu in devices.gpus()]}"
-    return Costs(**json.loads(files.remembered(what, path, partial(_simulate, path))))
+def layers_that_fit(layout: Layout, free: int) -> int:
+    """Return the `gpu_layers` with which a layout fits on the GPUs."""
+    fewer: Layout | None = layout
+    while fewer and fewer.weights + fewer.cache > USABLE * free:
+        fewer = fewer.with_fewer_layers()
+    return fewer.gpu_layers if fewer else 0
 
 
 def _largest(role: ModelSettings, gpu: bool) -> Layout:
-    own = costs(files.locate(role.model))
-    layers = min(own.layers, own.layers if role.gpu_layers is None else role.gpu_layers) * gpu
-    parallel = 32 if layers and not own.recurrent else 8  # a CPU gains nothing from more
-    contexts = 8 if layers else CPU_CONTEXTS
-    shared = Layout(own, min(role.context, own.trained_context), contexts, parallel, layers)
+    on_gpu = gpu and role.gpu_layers != 0
+    costs = costs_of(role.model, on_gpu)
+    layers = min(costs.layers, role.gpu_layers or costs.layers) if on_gpu else 0
+    context = min(role.context, costs.trained_context)
+    parallel = role.asked_at_once or (32 if on_gpu else 8)  # a CPU gains nothing from more
+    cells = CONTEXTS * context
+    if on_gpu:
+        cells = max(cells, context + (parallel - 1) * min(context, ROOMY_DEPTH))
+    shared = Layout(costs, context, cells, parallel, layers, states=2 if role.short_replies else 3)
     # A CPU reads long prompts faster with a cache for each rollout, but writes long replies slower.
-    separate = replace(shared, contexts=parallel + 2, separate=True)
-    faster = not layers and role.short_replies and shared.context >= LONG_CONTEXT
-    return separate if faster and own.rewindable and separate.cache <= SEPARATE_BYTES else shared
+    separate = replace(shared, cells=(parallel + 2) * context, separate=True)
+    is_faster = not on_gpu and role.short_replies and context >= LONG_CONTEXT
+    is_small = separate.cache <= SEPARATE_BYTES and separate.sequences <= MOST_SEQUENCES
+    return separate if is_faster and costs.rewindable and is_small else shared
 
 
-def _shrunk(
-    layouts: dict[ModelSettings, Layout], gpu: bool, free: int, may: Callable[[Layout], bool]
-) -> dict[ModelSettings, Layout]:
-    """Shrink the largest cache until all fit, or until none may shrink."""
+def _shrunk(layouts: dict[ModelSettings, Layout], memory: Memory) -> dict[ModelSettings, Layout]:
+    """Shrink the largest cache until all fit, or until none can shrink."""
     layouts = dict(layouts)
     first = next(iter(layouts), None)
-    while _needed(layouts, gpu) > (USABLE if gpu else ROOMY_RAM) * free:
-        options = {
-            r: less for r, layout in layouts.items() if may(layout) and (less := layout.smaller())
-        }
+    while _needed(layouts, memory.gpu) > (USABLE if memory.gpu else ROOMY_RAM) * memory.free:
+        options = {role: less for role, own in layouts.items() if (less := own.with_less_cache())}
         if not options:
             break
         role = max(options, key=lambda r: layouts[r].cache * (1 if r is first else LATER_ROLE))
@@ -158,30 +169,3 @@ def _needed(layouts: dict[ModelSettings, Layout], gpu: bool) -> float:
     counted = {role: layout for role, layout in layouts.items() if layout.gpu_layers or not gpu}
     weights = {role.model: layout.weights for role, layout in counted.items()}
     return sum(weights.values()) + sum(layout.cache for layout in counted.values())
-
-
-def _simulate(path: Path) -> str:
-    def sizes(cells: int, sequences: int) -> native.Sizes:
-        try:
-            with closing(native.Context(weights, cells, sequences, 1)) as context:
-                return context.sizes
-        except native.Full as error:
-            raise InputError(f"llama.cpp cannot run {path} as a language model. {error}") from None
-
-    with closing(native.Weights(path, native.ALL_LAYERS, simulated=True)) as weights:
-        small = sizes(SAMPLE_CELLS, 8)
-        long = sizes(9 * SAMPLE_CELLS, 8)
-        wide = sizes(SAMPLE_CELLS, 16)
-    growth = max(0, long.compute - small.compute) / (8 * SAMPLE_CELLS)
-    found = Costs(
-        files.size(path),
-        weights.layers,
-        weights.trained_context,
-        weights.rewindable,
-        weights.recurrent,
-        cell=(long.cache - small.cache) / (8 * SAMPLE_CELLS),
-        sequence=(wide.cache - small.cache) / 8,
-        compute=max(0, small.compute - growth * SAMPLE_CELLS),
-        compute_a_cell=growth,
-    )
-    return json.dumps(asdict(found))

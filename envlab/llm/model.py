@@ -15,6 +15,7 @@ from envlab.core.records import Action, Tool
 from envlab.harness.files import Strict
 from envlab.llm.messages import Message, message, retold
 from envlab.llm.reply import Reply
+from envlab.llm.room import Seat
 from envlab.llm.server_url import ServerUrl
 from envlab.llm.truncation import Truncation
 
@@ -32,7 +33,7 @@ class ModelSettings(Strict):
     template: str | None = None  # a Jinja file, in place of the model's chat template
     context: int = Field(4096, ge=256)
     threads: int | None = Field(None, ge=1)
-    gpu_layers: int | None = Field(None, ge=0)  # by default, all that fit
+    gpu_layers: int | None = Field(None, ge=0)  # by default, all
     url: ServerUrl | None = None
     api_key_env: str | None = None
     timeout: float = Field(300, gt=0)
@@ -48,6 +49,11 @@ class ModelSettings(Strict):
     def short_replies(self) -> bool:
         """Whether the role reads far more tokens than it writes."""
         return False
+
+    @property
+    def asked_at_once(self) -> int | None:
+        """The requests in flight, if the user has chosen their number."""
+        return None
 
     @model_validator(mode="after")
     def _files_are_local(self) -> Self:
@@ -94,6 +100,7 @@ class Request:
     dictated: str | None = None  # the reply, when only its trace is wanted
     on_text: Callable[[str], None] | None = None  # sees the reply as it grows; may raise Cancelled
     cancelled: threading.Event = field(default_factory=threading.Event)  # ends a wait for a server
+    seat: Seat | None = None  # of its rollout, which waits while the cache has no room
 
     def answered(self, text: str, thought: str) -> list[Message]:
         """Return the chat with a reply at its end, as a later turn repeats it."""

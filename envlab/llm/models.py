@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from envlab.core.digests import digest_bytes
-from envlab.core.errors import Cancelled, ModelError
+from envlab.core.errors import Cancelled, OutOfMemory
 from envlab.harness.files import read_text
 from envlab.llm import files
 from envlab.llm.model import Model, ModelSettings, Vector
@@ -75,7 +75,7 @@ class Models:
                     self._unload()
                 try:
                     self.loaded[role] = self._load(role)
-                except ModelError:  # out of memory after all, so take turns from now on
+                except OutOfMemory:  # so take turns from now on
                     if not self.loaded:
                         raise
                     self._ran_short = True

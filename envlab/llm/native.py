@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-import llama_cpp as llama
 import numpy as np
 from numpy.typing import NDArray
 
 from envlab.core.errors import InputError, ModelError
+from envlab.llm.library import llama
 from envlab.llm.template import TemplateSource
 from envlab.llm.truncation import Truncation
 
@@ -73,6 +73,12 @@ def start() -> None:
 def last_error() -> str:
     """Return llama.cpp's first error since a model or a context was last made."""
     return _errors[0][:300] if _errors else ""
+
+
+def features() -> str:
+    """Return what llama.cpp was built with, in its own words."""
+    start()
+    return str(llama.llama_print_system_info().decode().strip(" |"))
 
 
 def _has_feature(name: str) -> bool:
@@ -161,7 +167,8 @@ class Weights:
         if not model:
             raise InputError(f"llama.cpp cannot load {path}; it may be cut short. {last_error()}")
         self.model = model
-        self.layers = llama.llama_model_n_layer(model) + 1  # the output layer counts as one
+        # As llama.cpp counts them: with the output, and any block that predicts further tokens.
+        self.layers = llama.llama_model_n_layer(model) + llama.llama_model_n_layer_nextn(model) + 1
         self.offloaded = int(_reported["offloaded"]) if llama.llama_supports_gpu_offload() else 0
         self.trained_context = llama.llama_model_n_ctx_train(model)
         self.recurrent = llama.llama_model_is_recurrent(model) or llama.llama_model_is_hybrid(model)
@@ -197,14 +204,21 @@ class Context:
     """Sequences share the cells of a common prefix, or with `separate` each has its own cells."""
 
     def __init__(
-        self, weights: Weights, cells: int, sequences: int, threads: int, *, separate: bool = False
+        self,
+        weights: Weights,
+        cells: int,
+        sequences: int,
+        threads: int,
+        *,
+        separate: bool = False,
+        slice_size: int | None = None,
     ) -> None:
         _errors.clear()
         _reported.clear()
         params = llama.llama_context_default_params()
         params.n_ctx = cells
         params.n_seq_max = sequences
-        params.n_ubatch = BATCH if weights.offloaded else CPU_SLICE
+        params.n_ubatch = slice_size or (BATCH if weights.offloaded else CPU_SLICE)
         # While it plans a later slice, llama.cpp frees cells of a window that an earlier one needs.
         params.n_batch = params.n_ubatch if weights.window else BATCH
         params.n_threads = params.n_threads_batch = threads

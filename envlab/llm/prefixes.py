@@ -4,7 +4,7 @@ A recurrent state cannot be wound back, and a sliding window gives its old cells
 models some sequences are checkpoints: they are never extended, only copied.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import count
@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from envlab.core.errors import ModelError
 from envlab.llm.native import Context, Full, Logits, Run
+from envlab.llm.room import Tokens, common_length
 
-Tokens = NDArray[np.int32]
 LEAST_SHARED = 16  # tokens that a checkpoint at a fork must save
 
 
@@ -37,10 +37,17 @@ class Wanted:
 
 
 class Prefixes:
-    """Remembers what each of a context's sequences holds, and drops the least recently used."""
+    """Remembers what each of a context's sequences holds, and drops the least recently used.
 
-    def __init__(self, context: Context, length: int) -> None:
+    `needed` gives the tokens that rollouts will go on from. Their sequences are dropped last.
+    """
+
+    def __init__(
+        self, context: Context, length: int, needed: Callable[[], list[Tokens]] = list
+    ) -> None:
         self.context = context
+        self._needed = needed
+        self._is_refreshed = False  # in this batch
         self.held = np.full((context.sequences, length + 1), -1, np.int32)
         self.lengths = np.zeros(context.sequences, np.int64)
         self.used = np.zeros(context.sequences, np.int64)
@@ -54,6 +61,8 @@ class Prefixes:
         """Compute one batch, and return the logits after each list, or None to ask again."""
         budget = self.context.width
         width = len(wanted)
+        self._is_refreshed = False
+        evictions = self.context.sequences  # a new plan can make again the copy that was evicted
         while budget:
             runs, kept = self._plan(wanted[:width], budget)
             try:
@@ -61,8 +70,10 @@ class Prefixes:
             except Full:
                 for run in runs.values():
                     self._cut(run.sequence, run.position)
-                if self._evict({run.sequence for run in runs.values()}):
+                if evictions and self._evict({run.sequence for run in runs.values()}):
+                    evictions -= 1
                     continue
+                evictions = self.context.sequences
                 # Those in flight do not fit together, so the oldest go first.
                 width, budget = (len(runs) // 2, budget) if len(runs) > 1 else (1, budget // 2)
             except ModelError:
@@ -160,7 +171,7 @@ class Prefixes:
             return {}
         forks = [
             int(common.max()),
-            *(_shared(array, other) for other in batch if other is not array),
+            *(common_length(array[:-1], other[:-1]) for other in batch if other is not array),
         ]
         last = prompt.settled or len(array) - 1
         stops = {}
@@ -175,7 +186,7 @@ class Prefixes:
             target = source
         else:
             spared = busy | ({source} if known else set())
-            target = next(int(s) for s in self.used.argsort() if s not in spared)
+            target = next(s for s in self._by_need(for_cells=False) if s not in spared)
             self._cut(target, 0)
             if known:
                 self.context.share(source, target, known)
@@ -201,11 +212,22 @@ class Prefixes:
         self.computed += len(run.tokens)
 
     def _evict(self, spared: set[int]) -> bool:
-        for sequence in map(int, self.used.argsort()):
+        for sequence in self._by_need(for_cells=True):
             if self.lengths[sequence] and sequence not in spared:
                 self._cut(sequence, 0)
                 return True
         return False
+
+    def _by_need(self, *, for_cells: bool) -> list[int]:
+        """Return the sequences, first those that are least missed."""
+        if not self._is_refreshed and (for_cells or self.lengths.all()):
+            self._is_refreshed = True
+            for tokens in self._needed():
+                array = np.append(tokens[: self.held.shape[1] - 1], -2)  # no sequence holds that
+                source, known = self._longest(self._common(array))
+                if known:
+                    self.used[source] = next(self.clock)
+        return [int(sequence) for sequence in self.used.argsort()]
 
     def _cut(self, sequence: int, keep: int) -> None:
         if not self.context.cut(sequence, keep):
@@ -215,10 +237,3 @@ class Prefixes:
         if not keep:
             self.used[sequence] = 0
             self.kept[sequence] = Kept.NO
-
-
-def _shared(one: Tokens, other: Tokens) -> int:
-    """Return the length of the common prefix, without the last token of either."""
-    length = min(len(one), len(other)) - 1
-    differing = np.flatnonzero(one[:length] != other[:length])
-    return int(differing[0]) if len(differing) else length

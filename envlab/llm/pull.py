@@ -4,10 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import get_args
 
+from pydantic import ValidationError
+
 from envlab.core.environment import Progress
 from envlab.core.errors import InputError
 from envlab.llm import drafts, filenames, files, hub, llama_converter, model_folder
 from envlab.llm.files import Folder, Preset, Quant
+from envlab.llm.model_config import ModelConfig
 
 # envlab's own converter takes these, so that the demo runs without torch.
 WITHOUT_TORCH = (
@@ -65,6 +68,23 @@ def unquantised(name: str, progress: Progress) -> Unquantised:
     if not (whole := found.converted(quant)).exists():
         _convert(found, folder, quant, progress)
     return Unquantised(folder, whole)
+
+
+def config(name: str, progress: Progress) -> ModelConfig | None:
+    """Return the sizes in a model's `config.json`, which is all that this downloads."""
+    found = files.source(name)
+    if isinstance(found, Folder):
+        file = found.safetensors / "config.json"
+    elif isinstance(found, Preset) and found.trained_from:
+        if "config.json" not in hub.listing(found.trained_from):
+            return None
+        file = hub.download(found.trained_from, "config.json", progress)
+    else:
+        return None
+    try:
+        return ModelConfig.model_validate(model_folder.read_object(file))
+    except ValidationError:  # it names its sizes otherwise
+        return None
 
 
 def unquantised_on_disk(name: str) -> bool:

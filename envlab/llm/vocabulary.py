@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
-import llama_cpp as llama
 import numpy as np
 from llguidance import LLMatcher, LLTokenizer
 from llguidance.llamacpp import lltokenizer_from_vocab
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 from envlab.core.records import Action, Tool
 from envlab.llm.calls import Calls
 from envlab.llm.chat_format import ChatFormat
+from envlab.llm.library import llama
 from envlab.llm.model import Prompt
 from envlab.llm.native import Weights
 from envlab.llm.sampling import TokenMask

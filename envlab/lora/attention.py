@@ -1,4 +1,7 @@
-"""Attention over a tree of tokens. On a CPU, torch's own is slow with a mask: it skips nothing."""
+"""Attention over a tree of tokens.
+
+With a mask, torch's own skips nothing on a CPU, and on a Mac it keeps all scores in float32.
+"""
 
 from functools import lru_cache
 from typing import Any
@@ -27,7 +30,7 @@ def attend(
     **others: Any,
 ) -> Any:
     """Attend in blocks of tokens, each to the ancestors of its own."""
-    if mask is None or query.device.type != "cpu":
+    if mask is None or query.device.type == "cuda":
         sdpa = AttentionInterface()["sdpa"]  # type: ignore[no-untyped-call]
         return sdpa(module, query, key, value, mask, scaling=scaling, **others)
     query = torch.unflatten(query[0] * scaling, 0, (key.shape[1], -1))  # by the keys' heads
@@ -39,6 +42,11 @@ def attend(
         mixed = weights.flatten(1, 2) @ value[0].index_select(1, seen)
         found.append(torch.unflatten(mixed, 1, (-1, len(bias))))
     return torch.cat(found, dim=2).flatten(0, 1).transpose(0, 1)[None], None
+
+
+def forget() -> None:
+    """Let go of the last pass's mask, which lies on the device."""
+    _blocks.cache_clear()
 
 
 @lru_cache(1)  # every layer of a pass has the same mask

@@ -9,18 +9,18 @@ from torch.nn.functional import linear
 from torch.utils.checkpoint import checkpoint
 
 from envlab.llm.reply import Choice, Trace
-from envlab.lora.footprint import ROWS
+from envlab.lora.footprint import FULL_PASS, ROWS, PassSize
 from envlab.lora.tree import trees
 
 
 def log_probabilities(
-    model: Any, traces: Sequence[Trace], temperature: float
+    model: Any, traces: Sequence[Trace], temperature: float, size: PassSize = FULL_PASS
 ) -> Iterator[torch.Tensor]:
     """Yield one for each choice of each trace, under a transformers causal model.
 
     They come a pass at a time. Take each pass's gradient before the next, to free its memory.
     """
-    for tree in trees(model, traces):
+    for tree in trees(model, traces, size):
         hidden = tree.hidden(model)
         scores = []
         for start in range(0, len(tree.choices), ROWS):

@@ -1,11 +1,12 @@
 """The policy's model in torch, with the LoRA that is being trained."""
 
-import gc
+import logging
 import shutil
-from collections.abc import Iterator, Sequence
+import traceback
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -13,22 +14,48 @@ import transformers
 from numpy.typing import NDArray
 from safetensors.numpy import load_file, save_file
 
-from envlab.core.errors import InputError
+from envlab.core.errors import InputError, OutOfMemory
 from envlab.llm import devices, lora, native, placement
 from envlab.llm.pull import Unquantised
 from envlab.llm.reply import Trace
-from envlab.lora import allocator, attention, footprint, hardware
+from envlab.lora import allocator, attention
+from envlab.lora.footprint import PASS_SIZES, Footprint, Shape
+from envlab.lora.hardware import SPREAD, Hardware, is_out_of_memory
 from envlab.lora.layer import SCALE, LoraLinear
 from envlab.lora.likelihood import logits
 from envlab.lora.settings import LoraSettings
 from envlab.lora.tree import trees
 from envlab.rollout.policy import PolicySettings
 
+T = TypeVar("T")
+log = logging.getLogger(__name__)
 MUON_RATE = 3  # makes its steps about as long as Adam's are at the start of a run
+CURE = "Close other programs, lower policy.context or train.layers, or take a smaller model."
+
+
+@contextmanager
+def training(
+    weights: Unquantised, policy: PolicySettings, settings: LoraSettings, seed: int
+) -> Iterator["LoraModel"]:
+    """Load a model for the block. However that ends, all that torch took is given back."""
+    hardware = Hardware.here(allows_cpu=policy.gpu_layers == 0)
+    model = None
+    try:
+        model = LoraModel(weights, policy, settings, seed, hardware)
+        yield model
+    except BaseException as error:
+        _clear_frames(error)
+        if is_out_of_memory(error):
+            raise OutOfMemory(f"Training ran out of memory, even in small passes. {CURE}") from None
+        raise
+    finally:
+        if model:
+            model.close()
+        hardware.release()
 
 
 class LoraModel:
-    """The frozen weights are in `dtype`: by default, bfloat16 where the hardware computes in it."""
+    """The frozen weights are in the hardware's type, and the LoRA in float32."""
 
     def __init__(
         self,
@@ -36,7 +63,7 @@ class LoraModel:
         policy: PolicySettings,
         settings: LoraSettings,
         seed: int,
-        dtype: torch.dtype | None = None,
+        hardware: Hardware,
     ) -> None:
         transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
@@ -45,12 +72,13 @@ class LoraModel:
         self.base = weights
         self.temperature = policy.temperature
         self.alpha = SCALE * settings.rank
-        dtype = dtype or hardware.best_dtype()
-        shape = footprint.Shape.of(weights.gguf)
-        self.device = hardware.device_map(
-            footprint.needed(shape, settings, policy.context, dtype.itemsize)
-        )
-        self.model = _load(weights.folder, dtype, self.device)
+        self.hardware = hardware
+        size = hardware.dtype.itemsize
+        footprint = Footprint(Shape.of(weights.gguf), settings, size, hardware.attends_in_blocks)
+        self.device = hardware.device_for(footprint.needed(policy.context))
+        self.pass_size = footprint.largest_pass(policy.context, hardware.free_on(self.device))
+        self.model = _load(weights.folder, hardware.dtype, self.device)
+        self._optimizers: list[torch.optim.Optimizer] = []
         self.places = _places(self.model, settings.layers, weights.gguf)
         self.model.requires_grad_(False)
         self.layers = {}
@@ -71,40 +99,58 @@ class LoraModel:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Leave the cores and the card to llama.cpp. A model spread over several cards stays."""
+        """Leave the cores and the devices to llama.cpp. After an error, the model stays away."""
         native.release_threads()
-        if not self.device.startswith("cuda"):
-            yield
-            return
-        self.model.to("cpu")
-        torch.cuda.empty_cache()
-        try:
-            yield
-        finally:
-            self.model.to(self.device)
+        homes = [(tensor, tensor.device) for tensor in self._held_tensors()]
+        for tensor, _ in homes:
+            _move(tensor, torch.device("cpu"))
+        self._release()
+        yield
+        for tensor, home in homes:
+            _move(tensor, home)
+        allocator.keep_freed_memory()
 
     def close(self) -> None:
-        """Give the threads and the memory back. torch would keep a card's for itself."""
+        """Give the threads and the memory back."""
         native.release_threads()
+        for optimizer in self._optimizers:
+            optimizer.state.clear()
+            optimizer.param_groups.clear()
         del self.layers, self.model
-        gc.collect()
-        allocator.return_freed_memory()
-        torch.cuda.empty_cache()
+        self._release()
+
+    def fitted(self, add_gradients: Callable[[], T]) -> T:
+        """Return what a function returns. If memory runs out, call it anew with smaller passes."""
+        for smaller in PASS_SIZES[PASS_SIZES.index(self.pass_size) + 1 :]:
+            try:
+                return add_gradients()
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+            log.warning("Training ran out of memory, and goes on in smaller passes.")
+            self.pass_size = smaller
+            self.model.zero_grad()
+            self._release()
+        return add_gradients()
 
     def optimizer(self, learning_rate: float) -> torch.optim.Optimizer:
         """Return a new optimizer of the LoRA."""
         trained = list(self._parameters().values())
-        return torch.optim.AdamW(trained, learning_rate, weight_decay=0, fused=True)
+        adam = torch.optim.AdamW(trained, learning_rate, weight_decay=0, fused=True)
+        self._optimizers.append(adam)
+        return adam
 
     def orthogonal_optimizer(self, learning_rate: float) -> torch.optim.Optimizer:
         """Return a new Muon. It takes as long a step for a rare decision as for a call's form."""
-        return torch.optim.Muon(
+        muon = torch.optim.Muon(
             list(self._parameters().values()),
             lr=MUON_RATE * learning_rate,
             weight_decay=0,
             momentum=0.7,  # with more, the odds of a decision only swing to and fro
             adjust_lr_fn="match_rms_adamw",
         )
+        self._optimizers.append(muon)
+        return muon
 
     def step(self, optimizer: torch.optim.Optimizer) -> None:
         """Apply the gradients, clipped, and reset them."""
@@ -135,10 +181,21 @@ class LoraModel:
         for layer in self.layers.values():
             layer.enabled = False
         try:
-            return torch.cat([tree.hidden(self.model) for tree in trees(self.model, traces)])
+            passes = trees(self.model, traces, self.pass_size)
+            return torch.cat([tree.hidden(self.model) for tree in passes])
         finally:
             for layer in self.layers.values():
                 layer.enabled = True
+
+    def _held_tensors(self) -> list[torch.Tensor]:
+        """Return all that stays on a device between two updates."""
+        states = [state for own in self._optimizers for state in own.state.values()]
+        moments = [tensor for state in states for tensor in state.values()]
+        return [*self.model.parameters(), *self.model.buffers(), *moments]
+
+    def _release(self) -> None:
+        attention.forget()
+        self.hardware.release()
 
     @torch.no_grad()
     def _set(self, tensors: lora.Tensors) -> None:
@@ -154,6 +211,17 @@ class LoraModel:
             found[lora.peft_name(module, "A")] = layer.lora_A
             found[lora.peft_name(module, "B")] = layer.lora_B
         return found
+
+
+def _move(tensor: torch.Tensor, device: torch.device) -> None:
+    tensor.data = tensor.data.to(device)
+
+
+def _clear_frames(error: BaseException | None) -> None:
+    """A traceback keeps the variables of each frame, and with them the model and its graph."""
+    while error:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
 
 
 def _places(model: Any, layers: int | None, gguf: Path) -> dict[str, placement.Place]:
@@ -193,6 +261,8 @@ def _load(folder: Path, dtype: torch.dtype, device: str) -> Any:
     except (ValueError, OSError) as error:
         said = str(error).strip().partition("\n")[0]
         raise InputError(f"envlab cannot train this model. transformers says: {said}") from error
+    if device == SPREAD and any(own.device.type != "cuda" for own in model.parameters()):
+        raise OutOfMemory(f"The cards together cannot hold the model for training. {CURE}")
     with torch.no_grad():
         tokens = torch.arange(100, 104)
         given = {"input_ids": tokens[None].to(model.device), "use_cache": False}

@@ -7,17 +7,17 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from envlab.llm.reply import Trace
-from envlab.lora.footprint import ROWS
+from envlab.lora.footprint import FULL_PASS, ROWS, PassSize
 from envlab.lora.likelihood import logits
 from envlab.lora.tree import trees
 
 KNOWN = 0.005  # a token with less loss than this gets no gradient
 
 
-def imitate(model: Any, traces: Sequence[Trace]) -> list[float]:
+def imitate(model: Any, traces: Sequence[Trace], size: PassSize = FULL_PASS) -> list[float]:
     """Add the gradient of the traces' loss, and return each trace's loss."""
     losses = []
-    for tree in trees(model, traces):
+    for tree in trees(model, traces, size):
         hidden = tree.hidden(model)
         states = hidden.detach()
         tokens = torch.tensor([choice.token for choice in tree.choices], device=states.device)
@@ -35,10 +35,16 @@ def imitate(model: Any, traces: Sequence[Trace]) -> list[float]:
     return [sum(next(following) for _ in trace.choices) for trace in traces]
 
 
-def rehearse(model: Any, traces: Sequence[Trace], original: torch.Tensor, weight: float) -> None:
+def rehearse(
+    model: Any,
+    traces: Sequence[Trace],
+    original: torch.Tensor,
+    weight: float,
+    size: PassSize = FULL_PASS,
+) -> None:
     """Add the gradient that draws each token's distribution to that of the `original` states."""
     done = 0
-    for tree in trees(model, traces):
+    for tree in trees(model, traces, size):
         hidden = tree.hidden(model)
         states = hidden.detach().requires_grad_()
         for rows in torch.split(torch.arange(len(states)), ROWS):

@@ -9,7 +9,7 @@ import torch
 
 from envlab.llm.reply import Choice, Trace
 from envlab.lora import attention
-from envlab.lora.footprint import KEPT, PACK, SLACK
+from envlab.lora.footprint import FULL_PASS, PassSize
 
 
 @dataclass
@@ -17,6 +17,7 @@ class Tree:
     """Traces as one sequence, in which each token attends to its ancestors alone."""
 
     branches: bool  # whether the model allows more than one line
+    size: PassSize
     tokens: list[int] = field(default_factory=list)
     parents: list[int] = field(default_factory=list)
     nodes: dict[tuple[int, int], int] = field(default_factory=dict)
@@ -33,7 +34,7 @@ class Tree:
             shared += 1
         if not self.branches:
             return shared in (length, len(self.tokens))
-        return len(self.tokens) + length - shared <= max(PACK, SLACK * length)
+        return shared == length or len(self.tokens) + length - shared <= self.size.limit(length)
 
     def add(self, trace: Trace) -> None:
         path = [-1]
@@ -49,7 +50,7 @@ class Tree:
     def hidden(self, model: Any) -> torch.Tensor:
         """Return the model's last hidden state before each choice."""
         config = model.config.get_text_config()
-        if len(self.tokens) * config.num_hidden_layers * config.hidden_size > KEPT:
+        if len(self.tokens) * config.num_hidden_layers * config.hidden_size > self.size.kept:
             model.activation_checkpointing_enable({"use_reentrant": False})
         else:
             model.activation_checkpointing_disable()
@@ -69,16 +70,16 @@ class Tree:
         return torch.from_numpy(sees)
 
 
-def trees(model: Any, traces: Sequence[Trace]) -> Iterator[Tree]:
+def trees(model: Any, traces: Sequence[Trace], size: PassSize = FULL_PASS) -> Iterator[Tree]:
     """Yield the passes that hold these traces' choices, in their order."""
     branches = attention.takes_trees(model.config)
-    tree = Tree(branches)
+    tree = Tree(branches, size)
     for trace in traces:
         if not trace.choices:
             continue
         if not tree.takes(trace):
             yield tree
-            tree = Tree(branches)
+            tree = Tree(branches, size)
         tree.add(trace)
     if tree.tokens:
         yield tree

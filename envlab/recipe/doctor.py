@@ -3,12 +3,15 @@
 import platform
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib.util import find_spec
 
+from envlab.core import cuda
 from envlab.core.errors import EnvlabError, InputError
 from envlab.core.text import counted
 from envlab.harness.sandbox import Sandbox
 from envlab.harness.stack import Stack
 from envlab.llm import devices, files
+from envlab.llm.memory import Memory
 from envlab.llm.native import ALL_LAYERS, Weights
 from envlab.recipe import planning, requirements, timing, warnings
 from envlab.recipe.checkup import Checkup
@@ -24,6 +27,8 @@ def examine(model: str, data: str | None) -> Iterator[Checkup]:
     yield Checkup("python", True, True, f"{platform.python_version()} on {platform.machine()}")
     yield _try("sandbox", _sandbox, required=True)
     yield _try("compute", _compute)
+    if find_spec("torch") and (cuda.card() or devices.gpus()):
+        yield _try("torch", _torch)
     yield _try("model", partial(_model, model))
     docker, said = engine.diagnose()
     yield Checkup("docker", docker, False, said)
@@ -43,6 +48,12 @@ def examine_recipe(recipe: Recipe) -> Iterator[Checkup]:
             for line in warnings.no_solutions(recipe, benchmarks):
                 yield Checkup("solutions", False, False, line)
     yield from costs(recipe)
+
+
+def examine_card(recipe: Recipe, gigabytes: float) -> Iterator[Checkup]:
+    """Yield the plan of a recipe's memory on a card that this machine need not have."""
+    yield Checkup("compute", True, False, f"a card of {gigabytes:g} GB, on paper")
+    yield from planning.findings(recipe, Memory.of_card(gigabytes))
 
 
 def costs(recipe: Recipe) -> Iterator[Checkup]:
@@ -71,9 +82,16 @@ def _sandbox() -> str:
 
 def _compute() -> str:
     if warning := devices.unused_gpu():
-        raise InputError(warning)
+        raise InputError(f"{warning}.")
     gpus = [f"{gpu.name}, {gpu.free / 2**30:.0f} GB free" for gpu in devices.gpus()]
     return "; ".join(gpus) or f"CPU, {devices.cores()} cores; no GPU"
+
+
+def _torch() -> str:
+    from envlab.lora.hardware import Hardware
+
+    hardware = Hardware.here(allows_cpu=False)
+    return f"trains on {hardware.kind}, in {str(hardware.dtype).removeprefix('torch.')}"
 
 
 def _model(name: str) -> str:

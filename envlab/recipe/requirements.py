@@ -26,12 +26,12 @@ def absent_models(recipe: Recipe, *, learning: bool = False, rigs: bool = True) 
 def fetch_models(
     recipe: Recipe, progress: Progress, *, learning: bool = False, rigs: bool = True
 ) -> None:
-    """Download the absent models."""
-    for name in absent_models(recipe, rigs=rigs):
-        pull.pull(name, progress)
+    """Download the absent models. Learners go first, since they refuse what cannot be trained."""
     if learning:
         for learner in recipe.parts().learners:
             learner.fetch(progress)
+    for name in absent_models(recipe, rigs=rigs):
+        pull.pull(name, progress)
 
 
 def require_tasks(recipe: Recipe, benchmarks: Benchmarks) -> None:

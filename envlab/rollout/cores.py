@@ -31,17 +31,35 @@ class Cores:
             yield
 
     @contextmanager
+    def away_from_model(self) -> Iterator[None]:
+        """Leave `for_model` during a wait, so that the simulators get their shift."""
+        if not self.in_shifts:
+            yield
+            return
+        self._leave("model", "simulators")
+        try:
+            yield
+        finally:
+            self._join("model", "simulators")
+
+    @contextmanager
     def _shift(self, side: str, other: str) -> Iterator[None]:
+        self._join(side, other)
+        try:
+            yield
+        finally:
+            self._leave(side, other)
+
+    def _join(self, side: str, other: str) -> None:
         with self._changed:
             self._present[side] += 1
             if not self._present[other]:
                 self._on_duty = side
             self._changed.wait_for(lambda: self._on_duty == side)
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._present[side] -= 1
-                if not self._present[side]:
-                    self._on_duty = other
-                    self._changed.notify_all()
+
+    def _leave(self, side: str, other: str) -> None:
+        with self._changed:
+            self._present[side] -= 1
+            if not self._present[side]:
+                self._on_duty = other
+                self._changed.notify_all()

@@ -53,6 +53,10 @@ class PolicySettings(ModelSettings):
     def short_replies(self) -> bool:
         return not self.think
 
+    @property
+    def asked_at_once(self) -> int | None:
+        return self.parallel
+
     @model_validator(mode="after")
     def _consistent(self) -> "PolicySettings":
         if self.function is not None and ":" not in self.function:
@@ -86,7 +90,9 @@ class ModelPolicy:
 
     def act(self, turn: Turn, cancelled: threading.Event) -> tuple[Action, Reply]:
         form = self._form(turn)
-        changes = partial(replace, cancelled=cancelled, keeps_chat=form != "transcript")
+        changes = partial(
+            replace, cancelled=cancelled, seat=turn.scope.seat, keeps_chat=form != "transcript"
+        )
         reply = self._ask(turn, changes)
         choices = self._choices(turn)
         if reply.text in choices:

@@ -17,6 +17,7 @@ from envlab.harness.game import Episode, Game, Observer, deterministic, run
 from envlab.harness.layer import Source
 from envlab.harness.stack import Stack
 from envlab.harness.stage import unfolded
+from envlab.llm.room import Seat
 from envlab.rollout.cores import Cores
 from envlab.rollout.job import Job
 from envlab.rollout.policies import Policies
@@ -116,7 +117,7 @@ class ThreadRunner:
         rollout = Rollout(episode, policy.hash, policy.model)
         earlier: list[Earlier] = []
         watch()
-        with closing(EpisodeScope()) as scope:
+        with closing(EpisodeScope(Seat(self.cores.away_from_model))) as scope:
             run(
                 episode,
                 self.source,

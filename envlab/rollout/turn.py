@@ -10,6 +10,7 @@ from envlab.core.boundary import Misfit, blaming, checked_action
 from envlab.core.errors import Cancelled, ModelError
 from envlab.core.records import About, Action, Tool
 from envlab.llm.reply import Reply
+from envlab.llm.room import Seat
 from envlab.store import Skill
 
 
@@ -32,7 +33,8 @@ C = TypeVar("C", bound=Closable)
 class EpisodeScope:
     """Holds what a policy keeps from turn to turn, until the episode ends."""
 
-    def __init__(self) -> None:
+    def __init__(self, seat: Seat | None = None) -> None:
+        self.seat = seat  # in a model's cache
         self._held: dict[type, Closable] = {}
 
     def held(self, kind: type[C], make: Callable[[], C]) -> C:
@@ -42,6 +44,8 @@ class EpisodeScope:
         return cast(C, self._held[kind])
 
     def close(self) -> None:
+        if self.seat:
+            self.seat.close()
         while self._held:
             self._held.popitem()[1].close()
 

@@ -52,9 +52,12 @@ def adapted(weights, tmp_path_factory):
     """With a LoRA that is far from zero, saved as `adapted.file`."""
     import torch
 
+    from envlab.lora.hardware import Hardware
     from envlab.lora.model import LoraModel
 
-    adapted = LoraModel(weights, PolicySettings(model=MODEL), TrainSettings(), 0, torch.float32)
+    adapted = LoraModel(
+        weights, PolicySettings(model=MODEL), TrainSettings(), 0, Hardware("cpu", torch.float32)
+    )
     adapted.model.cpu()
     for name, parameter in adapted.model.named_parameters():
         if "lora_B" in name:
@@ -150,12 +153,12 @@ def labels(weights):
 
 
 def test_long_batches_are_split_and_give_the_same_gradient(weights, adapted, monkeypatch):
-    from envlab.lora import supervised, tree
+    from envlab.lora import supervised
+    from envlab.lora.footprint import PASS_SIZES
 
     imitate = partial(supervised.imitate, adapted.model, labels(weights))
     whole = gradient_of(adapted, imitate)
-    for name in ("PACK", "SLACK", "KEPT"):
-        monkeypatch.setattr(tree, name, 1)
+    imitate = partial(imitate, PASS_SIZES[-1])
     assert (gradient_of(adapted, imitate) - whole).norm() < 0.001 * whole.norm()
     monkeypatch.setattr(supervised, "KNOWN", 1000)
     assert gradient_of(adapted, imitate) is None
@@ -291,11 +294,11 @@ def test_a_lora_does_not_go_with_a_server():
 def test_a_paused_model_keeps_no_workers_that_would_slow_llama_cpp(weights):
     import torch
 
-    from envlab.lora.model import LoraModel
+    from envlab.lora.model import training
 
     need(native._has_feature("OPENMP"), "llama.cpp was built without OpenMP")
-    model = LoraModel(weights, PolicySettings(model=MODEL, threads=2), TrainSettings(), 0)
-    torch.ones(10**6).exp()
-    working = thread_ids()
-    with closing(model), model.paused():
-        until(lambda: working - thread_ids(), seconds=5)
+    with training(weights, PolicySettings(model=MODEL, threads=2), TrainSettings(), 0) as model:
+        torch.ones(10**6).exp()
+        working = thread_ids()
+        with model.paused():
+            until(lambda: working - thread_ids(), seconds=5)

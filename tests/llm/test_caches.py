@@ -13,8 +13,9 @@ from envlab.bench.rollouts import _distinct, _noted
 from envlab.llm import native
 from envlab.llm.models import Models
 from envlab.llm.prefixes import Prefixes, Wanted
+from envlab.llm.room import Seat
 from envlab.rollout.policy import ModelPolicy, PolicySettings
-from envlab.rollout.turn import Earlier
+from envlab.rollout.turn import Earlier, EpisodeScope
 from tests import tiny
 
 TOLERANCE = 0.05  # of a logit. Those of two prompts differ by more than 1
@@ -110,7 +111,7 @@ def test_episodes_compute_little_more_than_their_distinct_tokens(file, style, th
     tools = [Tool("do", "Act.", (Parameter("text"),))]
 
     def play(task, seed):
-        history, earlier = [], []
+        history, earlier, scope = [], [], EpisodeScope(Seat())
         first = f"Task {task}. " + " ".join(f"You see shelf {task * 9 + n}." for n in range(20))
         for step in range(6):
             menu = [Action("do", {"text": f"{verb} {step}"}) for verb in ("go", "open", "take")]
@@ -118,10 +119,12 @@ def test_episodes_compute_little_more_than_their_distinct_tokens(file, style, th
                 *("b", "t", "Find the key. " * 20, first, [*history], tools, menu),
                 seed=100 * seed + step,
                 earlier=tuple(earlier),
+                scope=scope,
             )
             action, reply = policy.act(turn, Event())
             history.append((action, f"After {action} you see nothing new in this room. " * 3))
             earlier.append(Earlier(menu, reply.thought))
+        scope.close()
 
     with closing(Models(settings)) as models:
         policy, engine = ModelPolicy(settings, models, lambda *task: ()), models.get(settings)

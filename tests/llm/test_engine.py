@@ -235,14 +235,7 @@ def test_the_cache_shrinks_until_it_fits(engine, monkeypatch):
     monkeypatch.setattr(native.Context, "__init__", scarce)
     with closing(Engine(SMALL, engine)) as twin:
         assert twin.complete(Request(ROOM, CHOICES)).text in CHOICES
-        assert twin.parallel == 1 < engine.parallel
-    assert opened[-2:] == [1024, 512]
-
-
-def test_a_gpu_that_the_build_cannot_use_is_reported(monkeypatch):
-    monkeypatch.setattr(devices, "gpus", list)
-    monkeypatch.setattr(devices.shutil, "which", lambda name: name)
-    assert "unused" in devices.unused_gpu()
+    assert opened[-3:] == [1024, 768, 512]
 
 
 @pytest.mark.parametrize(("built", "used"), [(b"AVX2 = 1 | ", True), (b"AMX_INT8 = 1 | ", False)])

@@ -8,30 +8,23 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path, PurePosixPath
 
-import gguf
-import numpy as np
 import pytest
 
 from envlab import InputError, load_recipe
-from envlab.learners.grpo.settings import TrainSettings
 from envlab.llm import (
-    devices,
     discovery,
     filenames,
     files,
     hub,
     llama_source,
-    memory,
     native,
     pull,
 )
 from envlab.llm.engine import Engine
 from envlab.llm.lora import fingerprint
 from envlab.llm.model import ModelSettings, Request
-from envlab.lora import footprint
-from envlab.rollout.policy import PolicySettings
 from tests import tiny
-from tests.needs import need, need_model
+from tests.needs import need
 from tests.support import ROOT, envlab
 
 GB = 2**30
@@ -185,96 +178,6 @@ async def test_the_start_screen_offers_them(home):
         recipe.policy.model == recipe.designer.model == str(home / ".lmstudio/models/o/r/[c].gguf")
     )
     assert recipe.designer.context == recipe.policy.context
-
-
-@pytest.mark.parametrize("kind", [ModelSettings, PolicySettings])
-@pytest.mark.parametrize("family", tiny.FAMILIES)
-def test_the_planned_cache_is_what_llama_cpp_then_takes(family, kind):
-    role = kind(model=str(tiny.gguf(family)), context=3000, threads=1)
-    with closing(Engine(role)) as engine:
-        taken = engine.native.sizes.cache + engine.native.sizes.compute
-    assert memory.plan([role]).layouts[role].cache == pytest.approx(taken, rel=0.25)
-
-
-@pytest.fixture(scope="module")
-def qwen3_8b(tmp_path_factory):
-    """The header of Qwen3-8B in Q4_K, over a file of holes."""
-    path, width, inner, size = tmp_path_factory.mktemp("paper") / "8b.gguf", 4096, 12288, 151_936
-    writer = gguf.GGUFWriter(path, "qwen3")
-    sizes = {"block_count": 36, "context_length": 40960, "embedding_length": width}
-    sizes |= {"feed_forward_length": inner, "head_count": 32, "head_count_kv": 8}
-    sizes |= {"layer_norm_rms_eps": 1e-6, "vocab_size": size, "tokenizer_model": "none"}
-    for name, value in sizes.items():
-        getattr(writer, f"add_{name}")(value)
-    layer = {"attn_q": (width, width), "attn_k": (1024, width), "attn_v": (1024, width)}
-    layer |= {"attn_output": (width, width), "attn_norm": (width,), "ffn_norm": (width,)}
-    layer |= {"ffn_gate": (inner, width), "ffn_up": (inner, width), "ffn_down": (width, inner)}
-    layer |= {"attn_q_norm": (128,), "attn_k_norm": (128,)}
-    shapes = {"token_embd": (size, width), "output": (size, width), "output_norm": (width,)}
-    shapes |= {f"blk.{n}.{name}": shape for n in range(36) for name, shape in layer.items()}
-    total, kinds = 0, gguf.GGMLQuantizationType
-    for name, shape in shapes.items():
-        kind, each = (kinds.Q4_K, 144 / 256) if len(shape) > 1 else (kinds.F32, 4)
-        total += (length := int(np.prod(shape) * each))
-        writer.add_tensor_info(f"{name}.weight", shape, np.dtype(np.float32), length, kind)
-    writer.write_header_to_file(), writer.write_kv_data_to_file(), writer.write_ti_data_to_file()
-    writer.close()
-    with path.open("r+b") as file:
-        file.truncate(path.stat().st_size + 32 + total)
-    return path
-
-
-def on_a_card(monkeypatch, gigabytes, *roles):
-    monkeypatch.setattr(devices, "gpus", lambda: [devices.Device("card", 1, int(gigabytes * GB))])
-    return memory.plan(roles)
-
-
-def test_a_cache_for_each_rollout_is_for_long_prompts_on_a_cpu(whole, qwen3_8b, monkeypatch):
-    def layout(model=whole, kind=PolicySettings, **settings):
-        role = kind(model=str(model), **settings)
-        return memory.plan([role]).layouts[role]
-
-    monkeypatch.setattr(devices, "gpus", list)
-    separate = layout()
-    assert (separate.separate, separate.contexts, separate.sequences) == (True, 10, 10)
-    assert separate.smaller() == layout(think=8) == layout(kind=ModelSettings)
-    others = layout(context=1500), layout(qwen3_8b), layout(tiny.gguf("gemma")), layout(think=8)
-    assert [(one.separate, one.contexts) for one in others] == [(False, 4)] * 4
-    monkeypatch.setattr(devices, "gpus", lambda: [devices.Device("card", 1, 24 * GB)])
-    assert not layout().separate
-
-
-def test_cache_goes_first_then_the_models_take_turns_and_only_then_layers(qwen3_8b, monkeypatch):
-    Path("other.gguf").symlink_to(qwen3_8b)
-    policy, designer = (ModelSettings(model=str(m), context=8192) for m in (qwen3_8b, "other.gguf"))
-
-    def planned(gigabytes):
-        plan = on_a_card(monkeypatch, gigabytes, policy, designer)
-        one, other = plan.layouts.values()
-        assert plan.fits
-        return one.contexts, one.parallel, other.contexts, plan.swaps, one.gpu_layers == 37
-
-    assert memory.costs(qwen3_8b).cell == 36 * 2 * 1024 * 2
-    assert planned(48) == (8, 32, 8, False, True)
-    assert planned(24) == (8, 32, 2, False, True)
-    assert planned(16) == (4, 4, 1, False, True)
-    assert planned(8) == (2, 2, 2, True, True)
-    assert planned(4) == (1, 1, 1, True, False)
-
-
-def test_training_qwen3_8b_fits_a_24_gb_card_on_paper(qwen3_8b):
-    shape = footprint.Shape.of(qwen3_8b)
-    assert round(shape.parameters / 1e9, 2) == 8.19
-    assert (
-        16 * GB < footprint.needed(shape, TrainSettings(rank=16), 4096, 2) < memory.USABLE * 24 * GB
-    )
-
-
-def test_doctor_prints_a_recipes_plan():
-    model = f"--set=policy.model={need_model('smollm2-135m')}"
-    checks = {c["name"]: c for c in envlab("doctor", "demo", model, "--json")["checks"]}
-    assert "4 × 1500 tokens" in checks["policy"]["detail"] and checks["memory"]["ok"]
-    assert "pull o/r:Q4_0" in envlab("doctor", "demo", "--set=designer.model=o/r:Q4_0", code=1)
 
 
 def test_make_gpu_finds_a_toolkit_off_the_path_or_stops():

@@ -26,13 +26,13 @@ TEXT = "Row 3, column 2. left: ice, down: wall, right: goal, up: hole.\n" * 3
 @pytest.fixture(scope="module", params=["granite-350m", *tiny.FAMILIES])
 def adapted(request, tmp_path_factory):
     """With a LoRA that is far from zero, saved as `adapted.file`."""
+    from envlab.lora.hardware import Hardware
     from envlab.lora.model import LoraModel
 
     name = request.param
     model = str(tiny.folder(name)) if name in tiny.FAMILIES else need_model(name)
     weights, policy = pull.unquantised(model, tiny.quietly), PolicySettings(threads=1)
-    adapted = LoraModel(weights, policy, TrainSettings(), 0, torch.float32)
-    adapted.model.cpu()
+    adapted = LoraModel(weights, policy, TrainSettings(), 0, Hardware("cpu", torch.float32))
     for name, parameter in adapted.model.named_parameters():
         if "lora_B" in name:
             torch.nn.init.normal_(parameter, std=0.05 if request.param in tiny.FAMILIES else 0.01)
@@ -125,20 +125,4 @@ def test_a_layer_keeps_no_more_for_the_gradient_than_the_plan_allows():
     with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
         model.get_decoder()(torch.zeros(1, 64, dtype=torch.long), use_cache=False)
     kept = sum(size for address, size in saved.items() if address not in weights) / 64 / 4
-    assert 0.7 < kept / footprint.Shape(0, 4, 512, 1536, 8).layer_bytes(2) <= 1
-
-
-@pytest.mark.parametrize(
-    ("free", "needs", "chosen"),
-    [
-        ([10, 24], 20, "cuda:1"),
-        ([24, 24], 20, "cuda:0"),
-        ([16, 16], 20, "auto"),
-        ([8], 20, "cuda:0"),
-    ],
-)
-def test_one_card_trains_unless_none_can_alone(monkeypatch, free, needs, chosen):
-    from envlab.lora import hardware
-
-    monkeypatch.setattr(hardware, "free_on_gpus", lambda: free)
-    assert hardware.device_map(needs) == chosen
+    assert 0.7 < kept / footprint.Shape(0, 4, 512, 1536, 8, 4).layer_bytes(2) <= 1

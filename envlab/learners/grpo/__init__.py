@@ -1,6 +1,5 @@
 """GRPO: the policy plays groups of episodes, and is moved towards the better ones of each."""
 
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -60,7 +59,7 @@ class Grpo(WeightLearner):
             store.gradients.forget(sampler.db, folder.name)
             done = 0
         folder.mkdir(parents=True, exist_ok=True)
-        with closing(self.lora(lesson.bench.models, lesson.before.lora)) as lora:
+        with self.lora(lesson.bench.models, lesson.before.lora) as lora:
             trainer = Trainer(folder, lesson, lora, sampler, self.settings, self.by_step)
             try:
                 trainer.train(done, steps)

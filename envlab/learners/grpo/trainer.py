@@ -96,6 +96,12 @@ def update(
     lora: LoraModel, optimizer: torch.optim.Optimizer, groups: list[Group], by_step: bool
 ) -> tuple[float, int]:
     """Take one step. Return the mean loss of the chosen tokens, and how many groups had any."""
+    found = lora.fitted(lambda: _add_gradients(lora, groups, by_step))
+    lora.step(optimizer)
+    return found
+
+
+def _add_gradients(lora: LoraModel, groups: list[Group], by_step: bool) -> tuple[float, int]:
     groups = [[rollout for rollout in group if not rollout.episode.error] for group in groups]
     every_trace = [trace for group in groups for rollout in group for trace in _traces(rollout)]
     tokens = sum(len(trace.choices) for trace in every_trace)
@@ -112,14 +118,13 @@ def update(
             for choice in trace.choices
         )
         traces = [trace for trace, _ in weighted]
-        for now in log_probabilities(lora.model, traces, lora.temperature):
+        for now in log_probabilities(lora.model, traces, lora.temperature, lora.pass_size):
             sampled, advantage = torch.tensor(list(islice(choices, len(now))), device=now.device).T
             ratio = (now - sampled).exp()  # corrects for llama.cpp's rounding
             gain = torch.minimum(ratio * advantage, ratio.clamp(1 - CLIP, 1 + CLIP) * advantage)
             loss = -gain.sum() / tokens
             loss.backward()  # type: ignore[no-untyped-call]
             total += loss.item()
-    lora.step(optimizer)
     return total, useful
 
 

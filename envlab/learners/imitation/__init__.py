@@ -1,7 +1,6 @@
 """Imitation: many small supervised updates on labelled episodes."""
 
 import random
-from contextlib import closing
 from pathlib import Path
 
 from pydantic import Field
@@ -92,7 +91,7 @@ class Imitation(WeightLearner):
         episodes = {episode for batch in updates for episode in batch}
         traces = {episode: labelled_traces(untaught, episode) for episode in episodes}
         rehearsals = self._rehearsals(lesson, len(updates))
-        with closing(self.lora(models, sampler.knowledge.lora)) as lora:
+        with self.lora(models, sampler.knowledge.lora) as lora:
             Fitting(
                 db=sampler.db,
                 job=sampler.job,

@@ -71,11 +71,7 @@ class Fitting:
         traces = (trace for episode in self.batches[step - 1] for trace in self.traces[episode])
         # The state at which a teacher takes over has a label in both of their episodes.
         labels = list({tuple(trace.tokens): trace for trace in traces}.values())
-        losses = supervised.imitate(self.lora.model, labels)
-        if rehearsed := self.rehearsals[step - 1]:
-            original = self.lora.original_states([own.original for own in rehearsed])
-            shown = [own.shown for own in rehearsed]
-            supervised.rehearse(self.lora.model, shown, original, REHEARSAL_WEIGHT)
+        losses = self.lora.fitted(lambda: self._add_gradients(labels, self.rehearsals[step - 1]))
         self.lora.step(optimizer)
         tokens = sum(len(trace.choices) for trace in labels)
         return Update(
@@ -84,6 +80,15 @@ class Fitting:
             loss=sum(losses) / max(1, tokens),
             seconds=time.monotonic() - began,
         )
+
+    def _add_gradients(self, labels: list[Trace], rehearsed: list[Rehearsed]) -> list[float]:
+        lora = self.lora
+        losses = supervised.imitate(lora.model, labels, lora.pass_size)
+        if rehearsed:
+            original = lora.original_states([own.original for own in rehearsed])
+            shown = [own.shown for own in rehearsed]
+            supervised.rehearse(lora.model, shown, original, REHEARSAL_WEIGHT, lora.pass_size)
+        return losses
 
     def _save(self, optimizer: torch.optim.Optimizer, updates: list[Update]) -> None:
         with self.lora.checkpoint(self._checkpoint(updates[-1].step), optimizer):
