@@ -19,7 +19,7 @@ export CMAKE_BUILD_PARALLEL_LEVEL
 INSTALL := CMAKE_ARGS="$(BUILD) $$CMAKE_ARGS" $(BIN)/python install/base.py \
     --wheels='$(WHEELS)' --nvcc='$(NVCC)' --cuda='$(CUDA)'
 
-.PHONY: run teach test install lint gpu screenshots
+.PHONY: run teach test install lint gpu reference screenshots
 
 run: MODEL := smollm2-360m
 run: .venv/.base
@@ -44,6 +44,9 @@ lint: .venv/.all
 gpu: | $(BIN)/pip
 	$(if $(CARD)$(CUDA)$(METAL),,$(error $(NO_GPU)))
 	$(INSTALL) --gpu
+
+reference: .venv/.base
+	$(BIN)/python docs/reference.py
 
 screenshots: .venv/.train
 	$(BIN)/python docs/screenshots.py

@@ -53,21 +53,24 @@ class User:
 
 
 @asynccontextmanager
-async def opened(client, size=NARROW):
+async def opened(client, size=NARROW, page="2"):
+    """Turn to the Rigger, or with no `page` stay where the session opens."""
     async with Lab(client).run_test(size=size, notifications=True) as pilot:
         user = User(pilot)
-        await user.sees("Objective" if client else "Open a session")
+        await user.sees("Next:" if client else "Open a session")
+        if client and page:
+            await user.press(page, "Objective")
         yield user
 
 
 @asynccontextmanager
-async def lab(session, size=NARROW):
+async def lab(session, size=NARROW, page="2"):
     """The lab on a session with a scripted policy, whose owner is this process."""
     scheduler = Scheduler(session)
     threading.Thread(target=scheduler.serve, daemon=True).start()
     client = Client(session.path)
     client.close = scheduler.cancel
     with session, channel.serving(session.path, SessionService(scheduler)):
-        async with opened(client, size) as user:
+        async with opened(client, size, page) as user:
             yield user
         until(lambda: not session.jobs.active)

@@ -1,17 +1,16 @@
 """The manual, held to the program."""
 
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 import typer
-from pydantic import BaseModel
 
 from envlab.cli.app import app
-from envlab.harness.files import validate
-from envlab.recipe.recipe import Recipe
+from envlab.cli.groups import GROUPS
 from envlab.views.glossary import TERMS
 from tests.support import ROOT, envlab, lake_session
 
@@ -62,11 +61,14 @@ def test_links_lead_to_files_and_headings(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], link
 
 
-def test_every_recipe_key_is_documented():
-    page, recipe = (ROOT / "docs/recipes.md").read_text(), {"benchmark": {"name": "taxi"}}
-    tables = [part for _, part in validate(Recipe, recipe, "") if isinstance(part, BaseModel)]
-    keys = {key for table in tables for key in type(table).model_fields}
-    assert len(keys) > 40 and not [key for key in keys if f"`{key}`" not in page]
+def test_the_reference_is_what_the_code_says():
+    written = runpy.run_path(str(ROOT / "docs/reference.py"))["page"]()
+    assert written == (ROOT / "docs/reference.md").read_text(), "Run `make reference`."
+
+
+def test_the_help_lists_every_command_once():
+    listed = [name for commands in GROUPS.values() for name in commands]
+    assert sorted(listed) == sorted(typer.main.get_command(app).commands)
 
 
 def test_every_documented_column_exists():

@@ -21,14 +21,15 @@ from envlab.cli import (
     sites,
     stacks,
 )
-from envlab.cli.common import say
+from envlab.cli.groups import GroupedCommands
+from envlab.cli.progress import ProgressHandler, say
 from envlab.core import disk, extras, log
 from envlab.core.errors import EnvlabError, InputError
 
 Verbose = Annotated[bool, typer.Option("--verbose", help="With any command: log to stderr too.")]
 app = typer.Typer(
-    help="Find what a local model is bad at, and wrap a benchmark so that it teaches that. "
-    "With no command, opens the lab.",
+    cls=GroupedCommands,
+    help="Find what breaks a local model, and teach it. With no command, opens the lab.",
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -42,6 +43,7 @@ for command in (
     scores.compare,
     sessions.run,
     review.review,
+    learning.harden,
     learning.train,
     learning.evolve,
     sessions.sql,
@@ -70,7 +72,7 @@ def lab(context: typer.Context, verbose: Verbose = False) -> None:
     if verbose:
         log.to_stderr()
     else:
-        log.show_progress()
+        log.show_progress(ProgressHandler())
     if context.invoked_subcommand is None:
         sessions.open_lab()
 
@@ -99,6 +101,8 @@ def _message(error: Exception) -> str | None:
             f"The disk is full, or a quota is reached: {failed_write.rstrip('.')}. "
             "Finished work is kept. Make room, and run the same command again."
         )
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     if isinstance(error, EnvlabError | OSError):
         return str(error)
     return None

@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
-from envlab.cli.common import Changes, Data, Json, benchmark_recipe, progress_bar, say, show, table
+from envlab.cli import following
+from envlab.cli.common import Changes, Data, Json, benchmark_recipe, progress_bar, show, table
+from envlab.cli.progress import progress
 from envlab.cli.searching import Explore, search_wins
 from envlab.core.errors import BenchmarkError, InputError
 from envlab.core.paths import expanded
@@ -72,8 +74,7 @@ def verify(
             except BenchmarkError as error:
                 messages = [f"The adapter failed: {error}"]
             problems += [{"task": task, "message": message} for message in messages]
-            if (number + 1) % max(1, len(chosen) // 10) == 0:
-                say(f"{number + 1} of {len(chosen)}")
+            progress(f"{number + 1} of {len(chosen)} tasks checked")
 
         def wins(task: Task, actions: list[Action]) -> bool:
             try:
@@ -106,7 +107,9 @@ def verify(
         text.format(**result),
     ]
     found = {**result, "problems": problems, "set_aside": aside, "similar": similar}
-    show(found, as_json, "\n".join(lines), ok=not problems)
+    is_recipe = name.endswith(".toml") and not problems
+    command = following.command("score", name) if is_recipe else ""
+    show(found, as_json, "\n".join(lines), ok=not problems, following=command)
 
 
 @data.callback(invoke_without_command=True)
@@ -129,9 +132,15 @@ def pull(name: Name, data: Data = None, as_json: Json = False) -> None:
 
     folder: Path = expanded(data or data_home(name))
     adapter = loading.load(BenchmarkSettings(name=name).address())
-    with progress_bar() as progress:
+    with progress_bar() as report:
         try:
-            adapter.pull(folder, progress)
+            adapter.pull(folder, report)
         except OSError as error:
             raise InputError(f"Could not download {name}: {error}") from error
-    show({"benchmark": name, "folder": str(folder)}, as_json, f"{name} is in {folder}")
+    place = ["--data", str(folder)] if data else []
+    show(
+        {"benchmark": name, "folder": str(folder)},
+        as_json,
+        f"{name} is in {folder}",
+        following=following.command("verify", name, *place),
+    )

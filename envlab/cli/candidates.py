@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from envlab.cli.common import bare_recipe, recipe_of, say, show, stored_recipe_of
+from envlab.cli.common import bare_recipe, recipe_of, show, stored_recipe_of
+from envlab.cli.progress import say
 from envlab.core.errors import InputError
 from envlab.core.text import counted
 

@@ -1,16 +1,15 @@
 """Options and output that the commands share."""
 
 import json
-import re
-import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from envlab.cli.progress import erase, say
 from envlab.core.errors import InputError
 from envlab.core.streams import reserve_stdout
 from envlab.core.text import cell, printable
@@ -58,33 +57,16 @@ def seconds_left(hours: float | None) -> float | None:
     return hours and max(0, 3600 * hours - (time.monotonic() - STARTED))
 
 
-def say(text: str) -> None:
-    """Print progress on stderr, where it never mixes with the result."""
-    print(printable(text), file=sys.stderr, flush=True)
-
-
 def say_warning(text: str) -> None:
     """Print a warning on stderr."""
     say(f"Warning: {text}")
 
 
-def counting() -> Callable[[str], None]:
-    """Return a `say` that leaves out a line which only counts on, within seconds of the last."""
-    last = ""
-    due = 0.0
-
-    def listen(text: str) -> None:
-        nonlocal last, due
-        if (words := re.sub(r"\d+|\(.*?\)", "", text)) != last or time.monotonic() > due:
-            last = words
-            due = time.monotonic() + 5
-            say(text)
-
-    return listen
-
-
-def show(value: Any, as_json: bool, text: str, *, ok: bool = True) -> None:
-    """Print the result. If it is not `ok`, the answer is no."""
+def show(value: Any, as_json: bool, text: str, *, ok: bool = True, following: str = "") -> None:
+    """Print the result, and the command that comes next. If it is not `ok`, the answer is no."""
+    erase()
+    if following:
+        text += f"\n\nNext: {following}"
     if as_json:  # JSON has no NaN, which a benchmark's data may hold
         finite = json.loads(json.dumps(value, default=vars), parse_constant=lambda _: None)
         print(json.dumps(finite), file=reserve_stdout(), flush=True)
@@ -173,6 +155,7 @@ def progress_bar() -> Iterator["Progress"]:
 
     def report(what: str, done: int, total: int) -> None:
         if what not in tasks:
+            erase()
             bar.start()
             tasks[what] = bar.add_task(printable(what), total=None)
         bar.update(tasks[what], completed=done, total=total if total > 0 else None)

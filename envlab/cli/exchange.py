@@ -1,11 +1,13 @@
 """Files in and out of a session: `import` and `export`."""
 
+import shlex
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from envlab.cli import following
 from envlab.cli.candidates import NOT_RIGGED, WantedImport, import_candidates
 from envlab.cli.common import Changes, Data, Json, bare_recipe, show
 from envlab.core.errors import InputError
@@ -71,7 +73,12 @@ def import_file(
     lines = [f"Warning ({problem.code}): {problem.message}" for problem in contents.problems]
     said = "New in {db}: stacks {stacks}, episodes {episodes}, skills {skills}. Known: {known}."
     result = {"db": str(path), **counts, "problems": contents.problems}
-    show(result, as_json, "\n".join([*lines, said.format(**result)]))
+    show(
+        result,
+        as_json,
+        "\n".join([*lines, said.format(**result)]),
+        following=following.command("open", path),
+    )
 
 
 def export(
@@ -87,7 +94,7 @@ def export(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Write a session's report, stacks, skills or episodes, also while a run is going."""
+    """Write a session's model, report, stacks, skills or episodes, also while a run is going."""
     from envlab.exchange import exporting
     from envlab.service.client import Client
 
@@ -96,4 +103,8 @@ def export(
     format = exporting.format_of(out, format)
     written = exporting.export(Client(session).read, session, out, format)
     result = {"out": str(out), "format": format, "count": written.count, "notes": written.notes}
-    show(result, as_json, written.said(out, format), ok=written.count > 0)
+    serving = shlex.join(["llama-server", "-m", str(out / "model.gguf"), "--jinja"])
+    text = written.said(out, format)
+    show(
+        result, as_json, text, ok=written.count > 0, following=serving if format == "model" else ""
+    )

@@ -1,6 +1,6 @@
-"""Commands that go on from rigging: `eval`, `evolve` and `train`."""
+"""Commands that go on from rigging: `eval`, `evolve`, `harden` and `train`."""
 
-import shlex
+import json
 from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
@@ -8,21 +8,25 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from envlab.cli import following
 from envlab.cli.common import (
     Changes,
     Data,
     Hours,
     Json,
     Policy,
+    is_session,
     progress_bar,
-    say,
     show,
+    stored_recipe_of,
     titled,
     with_policy,
 )
+from envlab.cli.progress import say
 from envlab.cli.sessions import TARGET, Approve, Db, finish, locate, opened, timed, unattended
 from envlab.cli.teacher import Teacher, with_teacher
 from envlab.core.errors import EnvlabError, InputError
+from envlab.core.paths import expanded
 from envlab.core.text import counted
 
 if TYPE_CHECKING:
@@ -57,9 +61,10 @@ def evaluate(
     hours: Hours = None,
     as_json: Json = False,
 ) -> None:
-    """Finish rigging, let each arm learn, and compare the arms on held-out tasks."""
+    """Teach: finish rigging, let each arm learn, and compare the arms on held-out tasks."""
     changes = with_teacher(with_policy(changes, policy), teacher)
-    _compare(target, db, lambda recipe: recipe.learn.rounds, approve, data, changes, hours, as_json)
+    located = locate(target, db, data, changes, learning=True)
+    _compare(located, lambda recipe: recipe.learn.rounds, approve, hours, as_json)
 
 
 def evolve(
@@ -80,25 +85,46 @@ def evolve(
     as_json: Json = False,
 ) -> None:
     """Rounds of rig, learn and evaluate, each against the policy as it has become."""
-    _compare(
-        target,
-        db,
-        lambda recipe: rounds or max(3, recipe.learn.rounds),
-        approve,
-        data,
-        with_teacher(with_policy(changes, policy), teacher),
-        hours,
-        as_json,
-    )
+    changes = with_teacher(with_policy(changes, policy), teacher)
+    located = locate(target, db, data, changes, learning=True)
+    _compare(located, lambda recipe: rounds or max(3, recipe.learn.rounds), approve, hours, as_json)
+
+
+def harden(
+    session: Annotated[Path, typer.Argument(metavar="FILE.duckdb")],
+    db: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The new session. By default FILE-hardened.duckdb."),
+    ] = None,
+    rounds: Annotated[int, typer.Option(min=1, max=100, help="In all, those done included.")] = 4,
+    approve: Who = None,
+    data: Data = None,
+    changes: Changes = None,
+    teacher: Teacher = None,
+    hours: Hours = None,
+    as_json: Json = False,
+) -> None:
+    """Teach a session's model to recover from the conditions that break it, in a new session."""
+    from envlab.service.client import Client
+    from envlab.store import loras
+
+    session = expanded(session)
+    path = expanded(db) if db else session.with_stem(f"{session.stem}-hardened")
+    if not is_session(session):
+        raise InputError("harden takes the file of a session, which `score` or `eval` has written.")
+    if path.resolve() == session.resolve():
+        raise InputError("--db names a new session, so that this one keeps its figures.")
+    hardening = ["designer.kind=stress"]
+    if trained := Client(session).read(loras.result):
+        hardening.append(f"policy.lora={json.dumps(str(trained.lora), ensure_ascii=False)}")
+    recipe = stored_recipe_of(session, data, [*hardening, *with_teacher(changes, teacher)])
+    _compare((path, recipe), lambda recipe: rounds, approve, hours, as_json)
 
 
 def _compare(
-    target: str,
-    db: Path | None,
+    located: "tuple[Path, Recipe | None]",
     rounds: "Callable[[Recipe], int]",
     approve: Approve | None,
-    data: Path | None,
-    changes: list[str] | None,
     hours: float | None,
     as_json: bool,
 ) -> None:
@@ -117,8 +143,7 @@ def _compare(
             requirements.fetch_models(session.playing, progress, learning=True)
         learning.prepare_rounds(session, rounds(session.recipe))
 
-    path, recipe = locate(target, db, data, changes, learning=True)
-    with opened(path, recipe, prepare=prepare) as session, unattended(session) as scheduler:
+    with opened(*located, prepare=prepare) as session, unattended(session) as scheduler:
         scheduler.evolve(rounds(session.recipe))
         with timed(scheduler, hours):
             _finish(scheduler, approve)
@@ -132,8 +157,9 @@ def _compare(
     text.append("\n".join(tables.sentences(found)))
     if not found.arms:
         text.append("No round was learned and scored in that time.")
-    following = _next_command(session.path, has_model)
-    text.append(f"Next: {following}")
+    command = following.command("export", session.path, "report.html")
+    if has_model:
+        command = following.take_model(session.path)
     if errors := sum(point.errors for point in found.curves):
         said = (
             f"{counted(errors, 'held-out episode')} ended in an error, so the results have holes."
@@ -145,16 +171,9 @@ def _compare(
         **found.model_dump(),
         "stress": [own.model_dump() for own in stressed if own.round == found.round],
         "stopped": scheduler.is_out_of_time,
-        "next": following,
+        "next": command,
     }
-    show(result, as_json, "\n\n".join(filter(None, text)), ok=ok)
-
-
-def _next_command(session: Path, has_model: bool) -> str:
-    near = session.relative_to(Path.cwd()) if session.is_relative_to(Path.cwd()) else session
-    if has_model:
-        return shlex.join(["envlab", "export", str(near), "model", "--format", "model"])
-    return shlex.join(["envlab", "open", str(near)])
+    show(result, as_json, "\n\n".join(filter(None, text)), ok=ok, following=command)
 
 
 def train(
@@ -195,15 +214,14 @@ def train(
             lora = str(unfinished.lora)
     text = "No update was made in that time."
     if lora:
-        text = f"{lora}\nName it in a recipe, under [policy], as lora. Or take the model:\n"
-        text += _next_command(session.path, has_model=True)
+        text = f"{lora}\nName it in a recipe, under [policy], as lora. Or take the model."
     result = {
         "adapter": lora,
         "db": str(session.path),
         "steps": training.plan.steps,
         "stopped": scheduler.is_out_of_time,
     }
-    show(result, as_json, text)
+    show(result, as_json, text, following=following.take_model(session.path) if lora else "")
 
 
 def _leave_reviews(session: "OpenSession", approve: Approve | None) -> None:

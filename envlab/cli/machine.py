@@ -8,7 +8,8 @@ from typing import Annotated
 
 import typer
 
-from envlab.cli.common import Changes, Data, Json, progress_bar, recipe_of, say, show, table
+from envlab.cli.common import Changes, Data, Json, progress_bar, recipe_of, show, table
+from envlab.cli.progress import say
 from envlab.core import extras, log
 from envlab.core.errors import InputError
 from envlab.core.text import printable

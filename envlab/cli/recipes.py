@@ -56,5 +56,10 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json =
 
     names = project.write(expanded(folder))
     following = f"cd {shlex.quote(str(expanded(folder)))} && envlab score recipe.toml --held-out"
-    text = f"Wrote {', '.join(names)} to {folder}.\nNext: {following}"
-    show({"folder": str(folder), "files": names, "next": following}, as_json, text)
+    text = f"Wrote {', '.join(names)} to {folder}."
+    show(
+        {"folder": str(folder), "files": names, "next": following},
+        as_json,
+        text,
+        following=following,
+    )

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from envlab.cli import following
 from envlab.cli.common import Json, show, table
 from envlab.core.errors import InputError
 from envlab.core.text import counted
@@ -73,7 +74,15 @@ def review(
             for candidate in found
         ]
         full = [formatting.card_text(client.read(store.cards.get, c.id)) for c in found if cards]
-        show(rows, as_json, "\n\n".join(full) or table(rows))
+        waits = any(candidate.waiting for candidate in found)
+        command = following.command("review", file, *(words or ()), "--approve") if waits else ""
+        show(rows, as_json, "\n\n".join(full) or table(rows), following=command)
         return
     said = f"{counted(len(ids), 'card')} {done}." if ids else f"No card that fits can be {done}."
-    show({done: ids}, as_json, said, ok=bool(ids))
+    waits = bool(client.read(store.candidates.waiting))
+    command = (
+        following.command("review", file, "state:waiting")
+        if waits
+        else following.command("eval", file)
+    )
+    show({done: ids}, as_json, said, ok=bool(ids), following=command)

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from envlab.cli import following
 from envlab.cli.common import Changes, Data, Hours, Json, Policy, show, titled, with_policy
 from envlab.cli.sessions import TARGET, Db, locate, opened, timed, unattended
 from envlab.cli.stress import show_stress
@@ -31,6 +32,7 @@ def score(
 ) -> None:
     """Play the bare tasks, and give the policy's success and its weaknesses."""
     from envlab.scoring.measuring import measurement
+    from envlab.store.overview import PASSING
     from envlab.views import scores
 
     located = locate(target, db, data, with_policy(changes, policy), rigs=False)
@@ -46,9 +48,14 @@ def score(
             scheduler.play_score()
         found = measurement(session.db, held_out)
     text = [scores.headline(found), *titled(scores.sections(found))]
-    text.append(f"See the episodes with: envlab open {session.path}, then 8")
+    text.append(f"The episodes are in the lab: {following.command('open', session.path)}")
+    # The recipe's own name lets later edits of its file count.
+    again = session.path if db or data or changes or policy else target
+    command = following.command("eval", again)
+    if (found.success or 0) >= PASSING:
+        command = following.command("score", again, "--stress")
     result = {"db": str(session.path), **found.model_dump()}
-    show(result, as_json, "\n\n".join(text), ok=not found.errors)
+    show(result, as_json, "\n\n".join(text), ok=not found.errors, following=command)
 
 
 def compare(

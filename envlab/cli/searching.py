@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from envlab.cli.common import counting
+from envlab.cli.progress import progress
 from envlab.core.errors import InputError
 from envlab.core.groups import grouped
 
@@ -33,7 +33,7 @@ def search_wins(
     known = [benchmarks.task(name, task) for task in tasks]
     quests = [Quest(recipe.bare(task)) for task in known if not task.held_out]
     searcher = Searcher(benchmarks, recipe.teacher.budget, recipe.tasks.max_steps)
-    searcher.search(quests, 1, Job(listener=counting()))
+    searcher.search(quests, 1, Job(listener=progress))
 
     def counts(quests: list[Quest]) -> dict[str, int]:
         return {

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from envlab.cli import following
 from envlab.cli.common import (
     OUT_OF_TIME,
     Changes,
@@ -19,11 +20,9 @@ from envlab.cli.common import (
     Hours,
     Json,
     Policy,
-    counting,
     is_session,
     progress_bar,
     recipe_of,
-    say,
     say_warning,
     seconds_left,
     show,
@@ -32,6 +31,7 @@ from envlab.cli.common import (
     with_policy,
 )
 from envlab.cli.permissions import granted
+from envlab.cli.progress import progress, say
 from envlab.cli.teacher import Teacher, with_teacher
 from envlab.core.errors import InputError
 from envlab.core.paths import expanded
@@ -111,9 +111,11 @@ def run(
     text = (
         "{done} of {iterations} iterations done, {episodes} episodes ({errors} errors). "
         "Candidates: {candidates} written, {accepted} accepted, {approved} approved, "
-        "{waiting} waiting for review.\nSee them with: envlab open {db}"
+        "{waiting} waiting for review."
     ).format(**summary)
-    show(summary, as_json, text, ok=not summary["failed"])
+    is_ready = summary["approved"] and not (summary["waiting"] or summary["failed"])
+    command = following.command("eval" if is_ready else "open", session.path)
+    show(summary, as_json, text, ok=not summary["failed"], following=command)
 
 
 def sql(file: Path, query: str, as_json: Json = False) -> None:
@@ -175,7 +177,7 @@ def unattended(session: "OpenSession", only_reads: bool = False) -> "Iterator[Sc
     from envlab.store import meta
 
     recent.remember(session.path)
-    scheduler = Scheduler(session, Pace.RUN, counting())
+    scheduler = Scheduler(session, Pace.RUN, progress)
     try:
         with serving(session.path, SessionService(scheduler), only_reads=only_reads):
             yield scheduler
@@ -202,13 +204,11 @@ def timed(scheduler: "Scheduler", hours: float | None) -> Iterator[None]:
 
 
 def finish(scheduler: "Scheduler", approve: Approve) -> None:
-    """Work until nothing is left that needs no person, and print a line for each phase."""
+    """Work until nothing is left that needs no person, and say what each task has come to."""
     from envlab import store
     from envlab.loop.review import auto
     from envlab.loop.round import review
-    from envlab.views.formatting import progress
-
-    counter = counting()
+    from envlab.views import formatting
 
     def report(iteration: "Iteration") -> None:
         if iteration.phase.automatic and scheduler.session.jobs.active and not iteration.error:
@@ -217,11 +217,15 @@ def finish(scheduler: "Scheduler", approve: Approve) -> None:
         diagnosis = store.designer.diagnosis(db, iteration.id)
         candidates = store.candidates.of_iteration(db, iteration.id)
         name = f"{iteration.control} {iteration.task}" if iteration.control else iteration.task
-        say(f"{name}: {iteration.error or progress(iteration, diagnosis, candidates)}")
-        if not iteration.phase.automatic:
-            counts = store.overview.summary(db)
-            left = remaining(counts.ready, scheduler.seconds_a_task())
-            counter(f"{counts.iterations - counts.ready} of {counts.iterations} rigged ({left})")
+        news = f"{name}: {iteration.error or formatting.progress(iteration, diagnosis, candidates)}"
+        # A teacher's hundreds of tasks share a few cards, so only a task's own card gets a line.
+        if iteration.error or (candidates and candidates[-1].verdict and not candidates[-1].card):
+            say(news)
+        counts = store.overview.summary(db)
+        left = remaining(counts.ready, scheduler.seconds_a_task())
+        progress(
+            f"{counts.iterations - counts.ready} of {counts.iterations} rigged ({left}) {news}"
+        )
 
     try:
         scheduler.finish({Approve.ask: _ask, Approve.auto: auto}.get(approve), report)

@@ -5,7 +5,8 @@ from typing import Annotated, cast
 
 import typer
 
-from envlab.cli.common import Changes, Data, Json, recipe_of, say, show, table
+from envlab.cli.common import Changes, Data, Json, recipe_of, show, table
+from envlab.cli.progress import say
 from envlab.core.errors import InputError
 
 

@@ -17,10 +17,10 @@ from envlab.cli.common import (
     benchmark_recipe,
     progress_bar,
     recipe_of,
-    say,
     show,
     with_policy,
 )
+from envlab.cli.progress import say
 from envlab.core.errors import ComponentError, InputError
 from envlab.core.text import counted
 

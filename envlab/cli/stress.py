@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from envlab.cli import following
 from envlab.cli.common import show, table
 from envlab.cli.sessions import opened, timed, unattended
 
@@ -38,6 +39,7 @@ def show_stress(
     text = [stress.headline(found)]
     if found.stress:
         text.append(table(stress.rows(found)))
-        text.append(f"See the episodes with: envlab open {session.path}, then 8")
+        text.append(f"The episodes are in the lab: {following.command('open', session.path)}")
+    command = following.command("harden" if found.stress else "eval", session.path)
     result = {"db": str(session.path), **found.model_dump(mode="json")}
-    show(result, as_json, "\n\n".join(text), ok=bool(found.stress))
+    show(result, as_json, "\n\n".join(text), ok=bool(found.stress), following=command)

@@ -1,7 +1,6 @@
 """Where envlab's `logging` records go: a file beside the session, and on request stderr."""
 
 import logging
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -25,11 +24,6 @@ class Formatter(logging.Formatter):
 class QuietFileHandler(logging.FileHandler):
     def handleError(self, record: logging.LogRecord) -> None:
         """Drop the record: a log that cannot be written must not stop a run."""
-
-
-class ProgressHandler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        print(printable(record.getMessage()), file=sys.stderr, flush=True)
 
 
 def path_of(session: Path) -> Path:
@@ -63,9 +57,9 @@ def to_stderr() -> None:
     _add(logging.StreamHandler())
 
 
-def show_progress() -> None:
-    """Print the records of `PROGRESS` from now on, as plain lines."""
-    PROGRESS.handlers = [ProgressHandler()]
+def show_progress(handler: logging.Handler) -> None:
+    """Give the records of `PROGRESS` to a handler from now on."""
+    PROGRESS.handlers = [handler]
     PROGRESS.setLevel(logging.INFO)
 
 

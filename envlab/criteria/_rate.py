@@ -15,14 +15,15 @@ from envlab.store import Closure, Verdict
 HOPELESS = 0.2  # a chance that a rule accepts a stack that is on target
 PHRASES = {
     Verdict.ACCEPT: "meets",
-    Verdict.TOO_HARD: "too hard for",
-    Verdict.TOO_EASY: "too easy for",
+    Verdict.TOO_HARD: "too seldom to show",
+    Verdict.TOO_EASY: "too often to show",
     Verdict.UNDECIDED: "too close to call for",
 }
 
 
 class RolloutSettings(Strict):
-    max_rollouts: int = Field(24, ge=4, le=1000)  # for one verdict; under `aimed`, with each hint
+    max_rollouts: int = Field(24, ge=4, le=1000)
+    """The rollouts for one verdict. Under `aimed`, so many are played with each hint."""
 
 
 class RateCriterion(Criterion):

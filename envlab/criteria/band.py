@@ -10,6 +10,7 @@ from envlab.criteria._stopping import StoppingRule
 
 class BandSettings(RolloutSettings):
     band: tuple[float, float] = (0.2, 0.8)
+    """The lowest and the highest success, for the objective `band`."""
 
     @field_validator("band")
     @classmethod

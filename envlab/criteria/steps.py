@@ -15,6 +15,7 @@ OFTEN = 0.6
 
 class StepsSettings(RolloutSettings):
     steps: tuple[int, int] | None = None
+    """The fewest and the most steps of a win, for the objective `steps`."""
 
     @field_validator("steps")
     @classmethod

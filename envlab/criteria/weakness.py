@@ -10,6 +10,7 @@ from envlab.loop.task_run import Evidence, TaskRun
 
 class WeaknessSettings(BandSettings):
     weakness: str | None = Field(None, max_length=500)
+    """A weakness in your own words, for the objective `weakness`."""
 
 
 class NamedWeakness(Band):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from envlab import store
+from envlab.core.groups import grouped
 from envlab.store import Card, EpisodeSummary, Reader
 from envlab.store.browsing import EpisodeOutline
 from envlab.views import card_episodes, formatting, queue
@@ -27,12 +28,23 @@ class Story:
 
 
 def stories(read: Reader) -> list[Story]:
-    """Return the first approved cards."""
-    approved = queue.arranged(read(store.candidates.for_review), "state:approved", queue.Order.TASK)
+    """Return approved cards, the largest first. A weakness is told once, in its first round."""
+    cards = queue.arranged(read(store.candidates.for_review), "state:approved", queue.Order.TASK)
+    first_of_each = grouped(
+        sorted(cards, key=lambda own: own.round), lambda own: own.card or own.id
+    )
+    chosen = sorted((own[0] for own in first_of_each.values()), key=lambda own: -own.candidates)
     return [
         _story(read, read(store.cards.get, candidate.id), queue.title(candidate))
-        for candidate in approved[:TOLD]
+        for candidate in chosen[:TOLD]
     ]
+
+
+def cited(read: Reader, label: str, episode: int, step: int = 0) -> Shown:
+    """Return an episode that a table names."""
+    first = read(store.episodes.first_observation, episode)
+    outline = read(store.browsing.outline, episode)
+    return Shown(label, outline, formatting.abridged(first, 300), step)
 
 
 def _story(read: Reader, card: Card, title: str) -> Story:
@@ -65,7 +77,7 @@ def _story(read: Reader, card: Card, title: str) -> Story:
 
 
 def _facts(card: Card) -> dict[str, str]:
-    facts = {}
+    facts = formatting.mistake(card)
     if card.diagnosis:
         facts["Weakness"] = f"{formatting.spaced(card.diagnosis.weakness)}. {card.diagnosis.fact}"
     if card.stages:

@@ -75,11 +75,21 @@ def _fetching(repo: str, what: str) -> Iterator[None]:
 
 def _explained(repo: str, error: Exception) -> str:
     """The hub's errors begin with a status code, and give the reason further down."""
-    from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+    import httpx2
+    from huggingface_hub.errors import (
+        GatedRepoError,
+        LocalEntryNotFoundError,
+        RemoteEntryNotFoundError,
+        RepositoryNotFoundError,
+    )
 
     log_in = "log in with `hf auth login`, or set $HF_TOKEN."
     if isinstance(error, GatedRepoError):
         return f"it is gated. Ask for access on the hub's page of {repo}, and {log_in}"
     if isinstance(error, RepositoryNotFoundError):
         return f"the hub shows no such repository. Check its name. If it is private, {log_in}"
+    if isinstance(error, RemoteEntryNotFoundError):
+        return "the repository has no such file."
+    if isinstance(error, LocalEntryNotFoundError | httpx2.TransportError):
+        return "the hub cannot be reached, or does not serve it. Check the network, and try again."
     return " ".join(str(error).split())[:500] or type(error).__name__

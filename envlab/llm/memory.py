@@ -13,6 +13,7 @@ LATER_ROLE = 4  # the first role plays many episodes at once, so the others give
 CONTEXTS = 4  # in a cache, if there is room
 DEPTH = 1100  # tokens that a rollout holds on average, as measured on ALFWorld
 ROOMY_DEPTH = 2048  # and those that a GPU's cache has for each, if there is room
+STATES = 3  # recurrent ones of a rollout: at its last turn, at this one, and in its reply
 CELL_BLOCK = 256  # llama.cpp rounds a cache up to these
 MOST_SEQUENCES = 256  # that llama.cpp takes
 CARD_OVERHEAD = 2**29  # bytes that the driver takes for a process
@@ -45,7 +46,6 @@ class Layout:
     cells: int  # tokens in the cache
     parallel: int  # rollouts in flight. Those for which the cache has no room wait
     gpu_layers: int
-    states: int  # recurrent ones for each rollout: its turn's, its reply's, and its thought's
     separate: bool = False  # whether each sequence has a context to itself
 
     @property
@@ -59,7 +59,7 @@ class Layout:
         if self.separate:
             return self.cells // self.context
         if self.costs.recurrent:
-            return min(MOST_SEQUENCES, self.states * self.parallel + 4)
+            return min(MOST_SEQUENCES, STATES * self.parallel + 4)
         if not self.costs.rewindable:
             return min(MOST_SEQUENCES, 5 * self.parallel + 4)
         spare = 3 * self.parallel if self.gpu_layers else 4
@@ -143,7 +143,7 @@ def _largest(role: ModelSettings, gpu: bool) -> Layout:
     cells = CONTEXTS * context
     if on_gpu:
         cells = max(cells, context + (parallel - 1) * min(context, ROOMY_DEPTH))
-    shared = Layout(costs, context, cells, parallel, layers, states=2 if role.short_replies else 3)
+    shared = Layout(costs, context, cells, parallel, layers)
     # A CPU reads long prompts faster with a cache for each rollout, but writes long replies slower.
     separate = replace(shared, cells=(parallel + 2) * context, separate=True)
     is_faster = not on_gpu and role.short_replies and context >= LONG_CONTEXT

@@ -28,18 +28,30 @@ REFITS = 4
 
 
 class ModelSettings(Strict):
-    model: str = "smollm2-360m"  # a preset, a hub name or a .gguf; with `url`, the server's name
-    lora: str | None = None  # a GGUF made for that model
-    template: str | None = None  # a Jinja file, in place of the model's chat template
+    model: str = "smollm2-360m"
+    """A preset, a hub name, a `.gguf` file or a folder. With `url`, the server's name for it."""
+    lora: str | None = None
+    """A LoRA for that model, as a GGUF or as PEFT's folder."""
+    template: str | None = None
+    """A `.jinja` file that replaces the model's chat template."""
     context: int = Field(4096, ge=256)
+    """The tokens of one prompt and its reply."""
     threads: int | None = Field(None, ge=1)
-    gpu_layers: int | None = Field(None, ge=0)  # by default, all
+    """The CPU threads. By default, they are chosen for the machine."""
+    gpu_layers: int | None = Field(None, ge=0)
+    """The layers on the GPU. By default all, and 0 chooses the CPU."""
     url: ServerUrl | None = None
+    """The address of a server that runs the model."""
     api_key_env: str | None = None
+    """The environment variable that holds that server's key."""
     timeout: float = Field(300, gt=0)
-    top_k: int | None = Field(None, ge=0)  # these three by default as the model's maker set them
+    """The seconds that a server's answer, or a program's next call, may take."""
+    top_k: int | None = Field(None, ge=0)
+    """Samples among so many tokens. By default, as the model's maker has set it."""
     top_p: float | None = Field(None, gt=0, le=1)
+    """Samples among tokens of this total probability, with the same default."""
     min_p: float | None = Field(None, ge=0, le=1)
+    """Leaves out tokens below this share of the likeliest, with the same default."""
 
     @property
     def truncation(self) -> Truncation:

@@ -23,12 +23,18 @@ TaskId = Annotated[str, Field(coerce_numbers_to_str=True)]  # some benchmarks nu
 class Selection(Strict):
     held_out: ClassVar[bool]
     table: ClassVar[str]
-    split: str | None = None  # by default, every split of its side
+    split: str | None = None
+    """Takes only the tasks of this split."""
     ids: tuple[TaskId, ...] = ()
+    """Takes only these tasks."""
     kinds: tuple[str, ...] = ()
+    """Takes only the tasks of these kinds."""
     exclude: tuple[TaskId, ...] = ()
-    limit: int | None = Field(None, ge=1)  # spread evenly over the kinds
-    sample: bool = False  # whether `limit` takes them in a seeded order, not in the benchmark's
+    """Leaves out these ids, before `limit` counts."""
+    limit: int | None = Field(None, ge=1)
+    """Takes only so many tasks, dealt evenly over the kinds."""
+    sample: bool = False
+    """Whether `limit` draws its tasks by `seed`. A larger sample holds the smaller."""
 
     def choose(self, benchmarks: Benchmarks, name: str, seed: int) -> list[Task]:
         """Return the selected tasks of a benchmark, or raise `InputError` if there are none."""
@@ -91,21 +97,33 @@ class Tasks(Selection):
     held_out = False
     table = "tasks"
     max_steps: int | None = Field(None, ge=1, le=10_000)
-    per_round: int | None = Field(None, ge=1)  # by default, all
-    seeds: int = Field(3, ge=1, le=1000)  # episodes of each task in a score
-    rig: bool = True  # without it, only imported candidates are judged
+    """The step limit of an episode. By default the benchmark's, and for a Chain the sum."""
+    per_round: int | None = Field(None, ge=1)
+    """With a teacher, how many of the tasks one round takes. By default, all."""
+    seeds: int = Field(3, ge=1, le=1000)
+    """The episodes of each task in a score."""
+    rig: bool = True
+    """If false, only imported candidates are judged."""
 
 
 class Eval(Selection):
     held_out = True
     table = "eval"
-    seeds: int = Field(3, ge=1, le=1000)  # episodes of each arm on each task
-    max_steps: int | None = Field(None, ge=1, le=10_000)  # by default, that of `[tasks]`
-    every: int = Field(1, ge=1)  # rounds between scores. The last round is always scored
-    unconstrained: bool = True  # whether the trained model is also scored as it plays elsewhere
-    stress: bool | None = None  # whether the arms are stressed too. By default, the proposer says
-    questions: int = Field(QUESTIONS, ge=0, le=QUESTIONS)  # general ones, that it is asked
+    seeds: int = Field(3, ge=1, le=1000)
+    """The episodes of each arm on each task."""
+    max_steps: int | None = Field(None, ge=1, le=10_000)
+    """The step limit of a held-out episode. By default, that of `[tasks]`."""
+    every: int = Field(1, ge=1)
+    """The rounds between two scores. The last round is always scored."""
+    unconstrained: bool = True
+    """Whether the trained model is also scored with no constraint on its tokens."""
+    stress: bool | None = None
+    """Whether each arm is stressed after the last round. By default, only when hardening."""
+    questions: int = Field(QUESTIONS, ge=0, le=QUESTIONS)
+    """How many general questions the trained model is asked."""
     arms: tuple[ArmName, ...] = Field(("none", "original", "harnessed"), min_length=1)
+    """Some of `none`, `original`, `harnessed`, `mixed`, `solutions`, `backplay`, `random`,
+    `unstaged`."""
 
     @property
     def named(self) -> list[Arm]:

@@ -49,22 +49,33 @@ Options = Annotated[dict[str, Any], AfterValidator(OptionTable)]
 
 
 class RiggerSettings(Strict):
-    objective: str = "band"  # the criterion
+    objective: str = "band"
+    """`band`, `aimed`, `easier`, `harder`, `steps`, `weakness`, `teacher` or `FILE.py:Class`."""
     options: Options = OptionTable()
+    """The keys of a criterion of your own."""
     attempts: int = Field(5, ge=1, le=100)
-    rounds: int = Field(1, ge=1, le=10)  # how many approvals may build on each other
+    """The candidates that may be tried on one task."""
+    rounds: int = Field(1, ge=1, le=10)
+    """How many approvals may build on each other. The views call that `depth`."""
     use_solutions: bool = False
+    """Whether the benchmark's known solutions and its solver may be used."""
     parallel_tasks: int | None = Field(None, ge=1, le=64)
+    """The tasks that are rigged at once. By default, that follows `policy.parallel`."""
 
 
 class DesignerSettings(ModelSettings):
     """The proposer, and the model that it may ask."""
 
     kind: str = "model"
+    """`model`, `agent`, `teacher`, `stress`, `backplay`, `random` or `FILE.py:Class`."""
     options: Options = OptionTable()
+    """The keys of a proposer of your own."""
     context: int = Field(4096, ge=1024)
+    """The tokens of one prompt and its reply."""
     temperature: float = Field(0.7, ge=0, le=5)
+    """The temperature of the designer's sampling."""
     think: int = Field(0, ge=0)
+    """The free tokens before each of its answers."""
 
     @model_validator(mode="after")
     def _leaves_room(self) -> "DesignerSettings":
@@ -77,9 +88,13 @@ class TeacherSettings(PolicySettings):
     """The teachers. The keys that this shares with `[policy]` describe a model that teaches."""
 
     kinds: tuple[str, ...] = Field(WITH_SOLUTIONS, min_length=1)
+    """The teachers that are asked, in order. By default, the other keys decide."""
     options: Options = OptionTable()
-    patience: int = Field(6, ge=1, le=10_000)  # wasted steps, after which the teacher takes over
-    tries: int = Field(4, ge=1, le=1000)  # episodes in which the policy or the model must win
+    """The keys of a teacher of your own."""
+    patience: int = Field(6, ge=1, le=10_000)
+    """The wasted steps after which a teacher takes over."""
+    tries: int = Field(4, ge=1, le=1000)
+    """The episodes in which the policy or a teacher's model must find a win."""
 
     @model_validator(mode="after")
     def _is_no_program(self) -> "TeacherSettings":
@@ -91,13 +106,20 @@ class TeacherSettings(PolicySettings):
 
 
 class LearnSettings(Strict):
-    by: str = Field("skills", min_length=1)  # a learner, or several with a plus between them
+    by: str = Field("skills", min_length=1)
+    """`skills`, `imitation`, `grpo` or `FILE.py:Class`. `imitation+grpo` uses two in turn."""
     options: Options = OptionTable()
-    rollouts: int = Field(8, ge=0, le=100_000)  # a task and round, on top of the rigger's
-    chains: int = Field(0, ge=0, le=1000)  # pairs of training tasks, mixed in
-    rounds: int = Field(1, ge=1, le=100)  # that `eval` runs
-    bare: float = Field(0, ge=0, lt=1)  # the share of a rigged arm's lesson that is bare tasks
-    adaptive: bool = False  # whether each stack's strength follows the policy in training
+    """The keys of a learner of your own."""
+    rollouts: int = Field(8, ge=0, le=100_000)
+    """The episodes of practice for each task and round. Imitation alone takes none."""
+    chains: int = Field(0, ge=0, le=1000)
+    """How many Chains of two stacks are added to a rigged arm's lesson."""
+    rounds: int = Field(1, ge=1, le=100)
+    """The rounds that `eval` runs."""
+    bare: float = Field(0, ge=0, lt=1)
+    """The share of a rigged arm's lesson that is bare tasks."""
+    adaptive: bool = False
+    """Whether each stack's strength follows the policy during GRPO."""
 
     @property
     def learners(self) -> list[str]:
@@ -105,15 +127,19 @@ class LearnSettings(Strict):
 
 
 class StressSettings(Strict):
-    rollouts: int = Field(400, ge=40, le=100_000)  # for one table
-    kinds: tuple[KindName, ...] | None = None  # by default, all
+    rollouts: int = Field(400, ge=40, le=100_000)
+    """The budget of one stress table."""
+    kinds: tuple[KindName, ...] | None = None
+    """The kinds of condition that it tries. By default, all."""
 
 
 class Experiment(Strict):
     """What is to be played, rigged, learned and scored."""
 
     description: str = ""
+    """What the Start screen and the report say of the recipe."""
     seed: int = 0
+    """The root of every other seed."""
     benchmark: BenchmarkSettings
     chained: tuple[BenchmarkSettings, ...] = ()  # other benchmarks that a Chain may lead into
     tasks: Tasks = Tasks()

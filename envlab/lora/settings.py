@@ -7,4 +7,6 @@ from envlab.harness.files import Strict
 
 class LoraSettings(Strict):
     rank: int = Field(8, ge=1, le=256)
-    layers: int | None = Field(None, ge=1)  # the top ones that get a LoRA; or all
+    """The rank of the LoRA, for either learner."""
+    layers: int | None = Field(None, ge=1)
+    """How many of the top layers get a LoRA. By default, all."""

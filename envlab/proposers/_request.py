@@ -26,6 +26,7 @@ class WaySettings(Strict):
     ways: tuple[WayName, ...] = Field(
         ("prefix", "explore", "library", "python", "reuse"), min_length=1
     )
+    """The ways in which a designer model may write a component."""
 
 
 @dataclass

@@ -17,7 +17,8 @@ from envlab.store.candidates import Proposal
 
 
 class RandomSettings(Strict):
-    contract: str | None = Field(None, pattern=r"\.py$")  # in place of the library's
+    contract: str | None = Field(None, pattern=r"\.py$")
+    """A Contract's `.py` file, which `random` proposes in place of the library's."""
 
 
 class RandomContract(Proposer):

@@ -34,7 +34,8 @@ LEAST_WEIGHT = 0.05  # so that a condition which was mastered is still met now a
 
 
 class StressDesignerSettings(Strict):
-    conditions: tuple[KindName, ...] | None = None  # the kinds that are taught. By default, all
+    conditions: tuple[KindName, ...] | None = None
+    """The kinds of condition that `stress` teaches. By default, all."""
 
 
 class UnderStress(Proposer):

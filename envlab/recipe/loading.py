@@ -3,6 +3,7 @@
 import copy
 import tomllib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,17 @@ def recipes() -> dict[str, Path]:
     """Return the recipes' files by name: the built-in ones, and those in `sessions/`."""
     folders = (Path(str(files("envlab.sessions"))), Path("sessions"))
     return {path.stem: path for folder in folders for path in sorted(folder.glob("*.toml"))}
+
+
+def own_recipes() -> list[str]:
+    """Return the names of the user's recipes, in the working folder and just under it."""
+    built_in = Path(str(files("envlab.sessions"))).resolve()
+    found = []
+    for path in [*sorted(Path().glob("*.toml")), *sorted(Path().glob("[!.]*/*.toml"))]:
+        with suppress(InputError):
+            if path.parent.resolve() != built_in and "[benchmark]" in read_text(path):
+                found.append(path.stem if path.parent == Path("sessions") else str(path))
+    return found
 
 
 def load_recipe(name: str | Path, changes: Sequence[str] = ()) -> Recipe:

@@ -26,9 +26,12 @@ RETRIES = 3  # of a rollout whose worker died
 
 
 class ClusterSettings(Strict):
-    address: str  # of a running Ray cluster, or "local" to start one
+    address: str
+    """The address of a running Ray cluster, or `local` to start one."""
     workers: int = Field(2, ge=1)
-    gpus: float = Field(0, ge=0)  # for each worker
+    """The workers that each keep the policy loaded."""
+    gpus: float = Field(0, ge=0)
+    """The GPUs of each worker."""
 
 
 class RayWorker:

@@ -30,14 +30,23 @@ SAMPLED |= {"top_k", "top_p", "min_p", "constrained"}
 
 class PolicySettings(ModelSettings):
     style: Literal["chat", "tools", "transcript", "compact"] = "chat"
+    """The form of the prompt: `chat`, `tools`, `transcript` or `compact`."""
     examples: int = Field(0, ge=0, le=8)
+    """How many known solutions of other training tasks the prompt shows."""
     temperature: float = Field(0.7, ge=0, le=5)
+    """The temperature of sampling."""
     think: int = Field(0, ge=0)
-    max_tokens: int = Field(512, ge=16)  # of an action written as JSON
-    constrained: bool = True  # whether it can write only what the benchmark takes
+    """The free tokens before each action."""
+    max_tokens: int = Field(512, ge=16)
+    """The tokens of an action that is not listed. A quarter of the context is the most."""
+    constrained: bool = True
+    """Whether the model can write only what the benchmark takes."""
     parallel: int | None = Field(None, ge=1, le=256)
-    function: str | None = Field(None, repr=False)  # FILE.py:NAME, in place of the model
-    command: tuple[str, ...] | None = Field(None, min_length=1, repr=False)  # a program, likewise
+    """The rollouts in flight. By default, the memory plan or the server says."""
+    function: str | None = Field(None, repr=False)
+    """A function in place of the model, as `FILE.py:NAME`."""
+    command: tuple[str, ...] | None = Field(None, min_length=1, repr=False)
+    """A program in place of the model, as a list of words."""
 
     @property
     def is_model(self) -> bool:

@@ -18,21 +18,34 @@ class Limits(Strict):
     """What a container may use."""
 
     memory_mb: int = Field(default=4096, ge=64)
+    """The memory of a container, which has no swap."""
     cpus: float = Field(default=2, ge=0.01)
+    """Its CPU time, in cores."""
     processes: int = Field(default=512, ge=16)
-    file_mb: int = Field(default=2048, ge=1)  # the size of any one file
+    """Its processes and threads."""
+    file_mb: int = Field(default=2048, ge=1)
+    """The size of any one file. Total disk use is not limited."""
     network: bool = False
-    seconds: float = Field(default=60, gt=0)  # for one of the policy's commands
-    output: int = Field(default=8000, ge=100)  # bytes of a command's output that the policy sees
+    """Whether it joins Docker's default network."""
+    seconds: float = Field(default=60, gt=0)
+    """The time for one of the policy's commands."""
+    output: int = Field(default=8000, ge=100)
+    """The bytes of a command's output that the policy sees, from its start and its end."""
 
 
 class BenchmarkSettings(Strict):
     name: str
-    adapter: str | None = None  # an installed adapter or a Python file, if not `name` itself
+    """An installed benchmark, or an adapter's `.py` file."""
+    adapter: str | None = None
+    """The adapter, where `name` is a name of your own."""
     data: str | None = None
+    """Its data folder. By default, what `envlab data pull` has fetched."""
     runtime: Runtime | None = None
+    """`inline`, `worker` or `container`. By default, the adapter chooses."""
     options: dict[str, Any] = Field(default_factory=dict)
-    image: str | None = None  # in place of the adapter's own; `{task}` stands for the task's id
+    """The arguments of the adapter's constructor."""
+    image: str | None = None
+    """A Docker image in place of the adapter's own. `{task}` stands for the task's id."""
     limits: Limits = Limits()
 
     @model_validator(mode="before")

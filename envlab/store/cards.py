@@ -5,7 +5,7 @@ from collections import Counter
 from envlab.core.rate import Rate
 from envlab.core.text import clipped
 from envlab.harness.stack import Stack, Stage
-from envlab.store import candidates, designer, episodes, meta, stacks
+from envlab.store import candidates, designer, episodes, stacks
 from envlab.store.candidates import Candidate, Trial
 from envlab.store.database import Database, Record
 from envlab.store.designer import Diagnosis
@@ -35,7 +35,8 @@ class MistakeSample(Record):
     step: int
     before: str  # the observation
     action: str
-    label: str
+    label: str | None  # None where no teacher has watched
+    after: str  # what it was shown then
 
 
 class Stages(Record):
@@ -58,7 +59,7 @@ class Card(Candidate):
     diagnosis: Diagnosis | None
     before: Rate  # on the base
     baseline: list[episodes.EpisodeSummary]
-    instructions: str  # the benchmark's
+    mistake: MistakeSample | None  # the first step that the diagnosis cites
     opening: str  # the first observation of the base, and then of the candidate, if it was played
     start: str
     fired: dict[str, int]
@@ -80,7 +81,6 @@ def get(db: Database, number: int) -> Card:
     ]
     before = episodes.baseline(db, candidate.iteration)
     after = episodes.of_candidate(db, number, candidate.stack)
-    briefing = meta.BRIEFING.get(db)
     return Card(
         **{**dict(candidate), "trials": trials},
         stages=_stages(db, candidate) if candidate.card and _is_taught(after) else None,
@@ -88,7 +88,7 @@ def get(db: Database, number: int) -> Card:
         diagnosis=designer.diagnosis(db, candidate.iteration),
         before=Rate.of(episode.outcome for episode in before),
         baseline=before,
-        instructions=briefing.plain if briefing else "",
+        mistake=next(iter(_mistakes(db, [candidate.iteration])), None),
         opening=_first_observation(db, before),
         start=_first_observation(db, after),
         fired=fired(db, candidate),
@@ -118,6 +118,22 @@ def _first_observation(db: Database, played: list[episodes.EpisodeSummary]) -> s
     return str(clipped(episodes.first_observation(db, played[0].id))) if played else ""
 
 
+def _mistakes(db: Database, iterations: list[int]) -> list[MistakeSample]:
+    found = []
+    cites = """SELECT (cites->0->>0)::INTEGER AS episode, (cites->0->>1)::INTEGER AS step
+               FROM diagnosis WHERE list_contains(?::INTEGER[], iteration) AND episode IS NOT NULL
+               ORDER BY iteration"""
+    sql = """SELECT e.task, s.episode, s.n AS step, s.action[:1000] AS action, l.action AS label,
+                    coalesce(b.shown, e.start->'shown'->>'text')[-1000:] AS before,
+                    s.shown[:1000] AS after
+             FROM (FROM step WHERE episode = $1 AND n = $2) s JOIN episode e ON e.id = $1
+             LEFT JOIN label l ON l.episode = $1 AND l.n = $2
+             LEFT JOIN (FROM step WHERE episode = $1 AND n = $2 - 1) b ON true"""
+    for cite in db.rows(cites, iterations):
+        found += db.records(MistakeSample, sql, cite["episode"], cite["step"])
+    return found
+
+
 def _stages(db: Database, first: Candidate) -> Stages:
     every = candidates.on_card(db, first.id)
     iterations = [candidate.iteration for candidate in every]
@@ -129,13 +145,6 @@ def _stages(db: Database, first: Candidate) -> Stages:
                    AND {STANDING} AND round = ? AND control IS NOT DISTINCT FROM ?)""",
         *(iterations, first.round, first.control),
     )
-    samples = """SELECT e.task, s.episode, s.n AS step, s.action, l.action AS label,
-                        coalesce(b.shown, e.start->'shown'->>'text') AS before
-                 FROM diagnosis d JOIN episode e ON e.id = (d.cites->0->>0)::INTEGER
-                 JOIN step s ON (s.episode, s.n) = (e.id, (d.cites->0->>1)::INTEGER)
-                 JOIN label l ON (l.episode, l.n) = (s.episode, s.n)
-                 LEFT JOIN step b ON (b.episode, b.n) = (s.episode, s.n - 1)
-                 WHERE list_contains(?::INTEGER[], d.iteration) ORDER BY d.iteration"""
     conditions = f"""SELECT notes->>'condition' AS name FROM diagnosis
                      WHERE list_contains(?::INTEGER[], iteration) AND name IS NOT NULL
                      GROUP BY name ORDER BY count(*) DESC, name LIMIT {SAMPLES}"""
@@ -150,8 +159,6 @@ def _stages(db: Database, first: Candidate) -> Stages:
         conditions=db.values(conditions, iterations),
         shortest=min(lengths, default=0),
         longest=max(lengths, default=0),
-        samples=db.records(
-            MistakeSample, samples, iterations[:: max(1, len(every) // SAMPLES)][:SAMPLES]
-        ),
+        samples=_mistakes(db, iterations[:: max(1, len(every) // SAMPLES)][:SAMPLES]),
         **counts,
     )

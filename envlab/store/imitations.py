@@ -49,3 +49,10 @@ def current(db: Database) -> list[ImitationRun]:
               FROM imitation WHERE run IN ({current_runs("imitation", "created")})
               AND arm IS NOT NULL GROUP BY ALL ORDER BY arm, round"""
     return db.records(ImitationRun, sql)
+
+
+def seconds_by_arm(db: Database) -> dict[Arm, float]:
+    """Return how long each arm's updates have taken."""
+    sql = """SELECT arm, sum(seconds) AS seconds FROM imitation
+             WHERE arm IS NOT NULL AND NOT outdated GROUP BY arm"""
+    return {Arm(row["arm"]): row["seconds"] for row in db.rows(sql)}

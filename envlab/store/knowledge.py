@@ -12,11 +12,17 @@ class SkillSettings(Strict):
     """A recipe's `[skills]` table."""
 
     forms: tuple[Form, ...] = Field(("example", "note"), min_length=1)
+    """What is mined: `example`, `note` or both."""
     embedder: str = "minilm"
+    """The model that embeds texts, to retrieve skills."""
     retrieval: Literal["cosine", "mmr"] = "mmr"
+    """`cosine` takes the nearest skills, and `mmr` also wants them to differ."""
     top: int = Field(3, ge=1, le=32)
+    """How many skills an episode gets."""
     tokens: int = Field(1000, ge=16)
-    adapt: bool = False  # whether an example is retold with the task's own words
+    """The length of those skills in all."""
+    adapt: bool = False
+    """Whether an example is retold with the task's own subjects."""
 
 
 class Knowledge(Strict):

@@ -8,6 +8,7 @@ from envlab.store.database import Database, Record
 from envlab.store.iterations import STANDING, Iteration
 
 STRIP = 32  # outcomes of one task that a screen shows
+PASSING = 0.8  # success, from which a policy has little left to learn from the bare tasks
 BASELINES = f"""SELECT i.id, count(*) FILTER (outcome = 'won') AS wins,
                       count(*) FILTER (outcome <> 'error') AS n,
                       list(outcome ORDER BY episode.id)[:{STRIP}] AS outcomes
@@ -37,6 +38,16 @@ class Summary(Record):
     trimmed: int  # prompts
     failed: list[Failure]
     warnings: list[str]
+
+
+class Milestones(Record):
+    """How far a session has come."""
+
+    passes: bool  # its policy's own score is `PASSING`
+    stressed: bool
+    trained: bool
+    arms_scored: bool
+    skills: int
 
 
 class IterationRates(Iteration):
@@ -76,6 +87,18 @@ def summary(db: Database) -> Summary:
     stopped = "FROM iteration WHERE error IS NOT NULL AND NOT outdated ORDER BY id"
     failed = db.records(Failure, stopped)
     return Summary(db=str(db.path), failed=failed, warnings=warnings(db), **counts)
+
+
+def milestones(db: Database) -> Milestones:
+    """Return how far the session has come."""
+    sql = f"""SELECT (SELECT coalesce(avg((outcome = 'won')::INTEGER), 0) FROM measurements
+                      WHERE outcome <> 'error') >= {PASSING} AS passes,
+                     EXISTS (FROM stress) AS stressed,
+                     EXISTS (FROM imitation WHERE NOT outdated)
+                         OR EXISTS (FROM gradient WHERE NOT outdated) AS trained,
+                     EXISTS (FROM scores) AS arms_scored,
+                     (SELECT count(*) FROM skill) AS skills"""
+    return db.records(Milestones, sql)[0]
 
 
 def warnings(db: Database) -> list[str]:

@@ -12,8 +12,9 @@ from textual.screen import ModalScreen, Screen
 from envlab.service.status import Status
 from envlab.tui.connected import ConnectedApp
 from envlab.tui.dialogs import Help
-from envlab.tui.overview import OverviewPage
-from envlab.tui.page import TABS, Page
+from envlab.tui.episodes import EpisodesPage
+from envlab.tui.guide import TABS
+from envlab.tui.page import Page
 from envlab.tui.queries import SqlPage
 from envlab.tui.results import ResultsPage
 from envlab.tui.review import ReviewPage
@@ -21,7 +22,6 @@ from envlab.tui.rigger import RiggerPage
 from envlab.tui.score import ScorePage
 from envlab.tui.session import SessionPage
 from envlab.tui.skills import SkillsPage
-from envlab.tui.trajectories import TrajectoriesPage
 
 EVERYWHERE = [
     ("↑ ↓ j k", "Move"),
@@ -48,8 +48,7 @@ class Lab(ConnectedApp):
         "start": _start,
         "rigger": RiggerPage,
         "review": ReviewPage,
-        "trajectories": TrajectoriesPage,
-        "overview": OverviewPage,
+        "episodes": EpisodesPage,
         "sql": SqlPage,
         "skills": SkillsPage,
         "results": ResultsPage,

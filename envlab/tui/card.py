@@ -12,11 +12,12 @@ from envlab.views import card_episodes, formatting
 
 
 def top(card: Card, validating: bool) -> RenderableType:
-    """Draw the verdict and the decision, then what code has found of the task and the stack."""
+    """Draw the mistake, the verdict and the decision, and then what code has found of the stack."""
     pending = "Being validated…" if validating else "None yet. Press m to validate it."
     verdict = draw.marked(card.verdict) if card.verdict else draw.hint(pending)
     detail = "Proved by replay." if card.stages else card.verdict and card.detail
-    rows = [("Verdict", Text.assemble(verdict, " ", draw.plain(detail or "")))]
+    rows = draw.labelled(formatting.mistake(card))
+    rows.append(("Verdict", Text.assemble(verdict, " ", draw.plain(detail or ""))))
     if card.replaced:
         rows.append(("Edited", draw.plain(f"It is {card.reason}. Press u to bring it back.")))
     elif card.decision:
@@ -68,7 +69,7 @@ def cites(card: Card) -> list[tuple[Text, int, int]]:
 def rest(card: Card, dark: bool) -> RenderableType:
     """Draw the components, their history, and what the checks found."""
     if card.stages:
-        return Group(Text(), *map(_sample, card.stages.samples))
+        return Group(Text(), *map(_sample, card.stages.samples[1:]))
     parts = [draw.section("In full", draw.components(card.body, dark))]
     if card.previous:
         changed = draw.diff(formatting.listing(card.previous), formatting.listing(card.body), dark)
@@ -106,9 +107,9 @@ def _rate(rate: Rate, episodes: list[EpisodeSummary]) -> Text:
 def _sample(sample: MistakeSample) -> RenderableType:
     facts = {
         "Task": sample.task,
-        "Saw": sample.before,
-        "Did": sample.action,
-        "Teacher": sample.label,
+        "It saw": formatting.abridged(sample.before, 300),
+        "It did": sample.action,
+        "Better": sample.label or "",
     }
     rows = ((label, draw.line(text, 300)) for label, text in facts.items())
     return draw.section(f"Episode {sample.episode}, step {sample.step}", draw.pairs(*rows))

@@ -97,7 +97,7 @@ class CardList(Rows):
         )
         return [
             number,
-            draw.short(queue.title(candidate), 24),
+            draw.short(queue.title(candidate), 36 if candidate.card else 24),
             state,
             Text(queue.figure(candidate, self.order)),
         ]

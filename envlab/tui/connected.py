@@ -17,7 +17,8 @@ from envlab.service.messages import GetStatus, P, Read, Retry, ServiceMessage, T
 from envlab.service.status import Status
 from envlab.session import recent
 from envlab.store import Database
-from envlab.store.overview import Summary
+from envlab.store.overview import Milestones, Summary
+from envlab.tui import guide
 from envlab.tui.threads import off_thread
 
 POLL = 0.25  # seconds
@@ -31,9 +32,10 @@ class ConnectedApp(App[bool]):
         self.client = client
         self.status: Status | None = None  # None while the owner cannot be reached
         self.summary: Summary | None = None
+        self.milestones: Milestones | None = None
         self.trouble: str | None = None  # why it cannot be reached
         self.wanted_candidate: int | None = None  # for the Review page to select
-        self.wanted_search: str | None = None  # for the Trajectories page to run
+        self.wanted_search: str | None = None  # for the Episodes page to run
 
     @work
     async def enter(self, client: Client) -> None:
@@ -41,7 +43,10 @@ class ConnectedApp(App[bool]):
         self.client = client
         recent.remember(client.path)
         await self.poll()
-        await self.switch_mode("rigger")
+        page = "score"
+        if self.status and self.summary and self.milestones:
+            page = guide.news(self.status, self.summary, self.milestones)
+        await self.switch_mode(page)
         self.set_interval(POLL, self.poll)
 
     async def send(self, message: ServiceMessage[T]) -> T:
@@ -80,6 +85,7 @@ class ConnectedApp(App[bool]):
             status = await self.send(GetStatus())
             if not before or status.version != before.version:
                 self.summary = await self.send(Read(store.overview.summary))
+                self.milestones = await self.send(Read(store.overview.milestones))
             self.status = status
             self.trouble = None
         except EnvlabError as error:
@@ -115,9 +121,9 @@ class ConnectedApp(App[bool]):
         await self.action_go("review")
 
     async def find(self, search: str) -> None:
-        """Go to a search on the Trajectories page."""
+        """Go to a search on the Episodes page."""
         self.wanted_search = search
-        await self.action_go("trajectories")
+        await self.action_go("episodes")
 
     async def action_go(self, mode: str) -> None:
         with self.batch_update():

@@ -1,13 +1,11 @@
-"""The Overview page."""
+"""What the rigger has found, which the Score page shows beneath the score."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
 
 from rich.console import Group, RenderableType
-from rich.table import Column, Table
 from rich.text import Text
-from textual.widget import Widget
 from textual.widgets import Static
 
 from envlab import store
@@ -19,15 +17,12 @@ from envlab.service.messages import Draw
 from envlab.store import Candidate, error_counts
 from envlab.store.overview import IterationRates, WeaknessCount
 from envlab.tui import draw, scene
-from envlab.tui.page import Page
-from envlab.tui.widgets import Pane
+from envlab.tui.connected import ConnectedApp
 from envlab.views.formatting import spaced, with_errors
 
-EMPTY = "Nothing has been played yet. Press 1 for the Rigger, then g to run."
 SHOWN = 40  # tasks and stacks; SQL has them all
 MAPS = 5
-SIDE_BY_SIDE = 126  # columns
-ROUND_WIDTH = 69  # columns, which the page has in either layout
+ROUND_WIDTH = 64  # columns, which the page has in either layout
 Groups = list[tuple[Text, list[IterationRates]]]  # each with its label
 
 
@@ -47,23 +42,21 @@ class ErrorTally:
         return sum(self.candidates[candidate.id] for candidate in own)
 
 
-class OverviewPage(Page):
+class Overview(Static):
     """Recurring weaknesses, approved stacks, and success and cost by task and round."""
 
     drawn: dict[tuple[str, int], Scene] = {}  # by stack and the number of its episodes
 
-    def body(self) -> Iterator[Widget]:
-        yield Pane(Static(id="warnings"), Static(id="figures"), Static(id="maps"))
+    @property
+    def lab(self) -> ConnectedApp:
+        return cast(ConnectedApp, self.app)
 
     async def load(self) -> None:
-        if (rates := await self.lab.read(store.overview.rates)) is None:
-            return
-        warnings = await self.lab.read(store.overview.warnings) or []
-        self.query_one("#warnings", Static).display = bool(warnings)
-        self.query_one("#warnings", Static).update(
-            draw.section("Warnings", *(draw.line(line, 600) for line in warnings))
-        )
+        rates = await self.lab.read(store.overview.rates) or []
         played = [rate for rate in rates if rate.rollouts and not rate.control]
+        self.display = bool(played)
+        if not played:
+            return
         found = await self.lab.read(store.overview.weaknesses) or []
         approved = await self.lab.read(store.candidates.approved) or []
         errors = ErrorTally(
@@ -71,15 +64,14 @@ class OverviewPage(Page):
             candidates=await self.lab.read(error_counts.of_candidates) or Counter(),
             approved=approved,
         )
-        self.query_one("#figures", Static).update(
-            _overview(played, found, approved, errors, self.size.width >= SIDE_BY_SIDE)
-            if played
-            else draw.hint(EMPTY)
-        )
+        figures = _overview(played, found, approved, errors)
         by_iteration = {candidate.iteration: candidate for candidate in approved}
+        if not self.drawn:  # the maps take longer
+            self.update(figures)
         if maps := await self._maps(played[-MAPS:], by_iteration):
             title = "Where the policy loses the bare task, and where an approved Stage starts it"
-            self.query_one("#maps", Static).update(draw.section(title, scene.gallery(maps)))
+            figures = Group(figures, draw.section(title, scene.gallery(maps)))
+        self.update(figures)
 
     async def _maps(
         self, played: list[IterationRates], approved: dict[int, Candidate]
@@ -103,7 +95,6 @@ def _overview(
     found: list[WeaknessCount],
     approved: list[Candidate],
     errors: ErrorTally,
-    wide: bool,
 ) -> RenderableType:
     rounds = grouped(played, lambda rate: rate.round)
     by_round = [(Text(f"round {number}"), rounds[number]) for number in sorted(rounds)]
@@ -117,32 +108,24 @@ def _overview(
         *zip(names, counts, (draw.line(w.fact, 240) for w in found), strict=True)
     )
     stacks: list[RenderableType] = []
-    for candidate in approved[-SHOWN:]:
+    for candidate in [own for own in approved if not own.card][-SHOWN:]:
         won = with_errors(candidate.rate, errors.candidates[candidate.id])
         stacks.append(draw.tree(candidate.body, f"  {won}" if candidate.rollouts else ""))
     last = f" (the last {SHOWN})" if len(played) > SHOWN else ""
-    none = draw.hint("None yet. Press 2 to review.")
-    left = Group(
-        draw.section("Recurring weaknesses", weaknesses if found else draw.hint("None yet.")),
-        draw.section(f"Success by task, 0 to 100%{last}", _success_by_task(by_task, errors)),
-        draw.section("Success by round", _success_by_round(by_round, errors)),
-    )
-    right = Group(
-        draw.section(f"Approved stacks{last}", *stacks or [none]),
-        draw.section(f"Cost by task{last}", _cost(by_task)),
-        draw.section("Cost by round", _cost(by_round)),
-    )
-    if not wide:
-        return Group(left, right)
-    grid = Table.grid(Column(ratio=3), Column(ratio=2), expand=True, padding=(0, 2))
-    grid.add_row(left, right)
-    return grid
+    parts = [draw.section("Weaknesses that the rigger has found", weaknesses)] if found else []
+    parts.append(draw.section("Success by round", _success_by_round(by_round, errors)))
+    if stacks:
+        parts.append(draw.section(f"Approved stacks{last}", *stacks))
+    parts.append(draw.section(f"Success by task{last}", _success_by_task(by_task, errors)))
+    parts.append(draw.section("Cost by round", _cost(by_round)))
+    parts.append(draw.section(f"Cost by task{last}", _cost(by_task)))
+    return Group(*parts)
 
 
 def _place(iteration: IterationRates, rounds: int) -> str:
     if iteration.depth > 1:
-        return f" d{iteration.depth}"
-    return f" r{iteration.round}" if rounds > 1 else ""
+        return f", depth {iteration.depth}"
+    return f", round {iteration.round}" if rounds > 1 else ""
 
 
 def _success_by_task(groups: Groups, errors: ErrorTally) -> RenderableType:

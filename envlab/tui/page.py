@@ -22,23 +22,12 @@ from envlab.harness.scene import Scene
 from envlab.service.messages import Draw
 from envlab.service.status import Pace, Status
 from envlab.store.overview import Summary
-from envlab.tui import draw, scene
+from envlab.tui import draw, guide, scene
 from envlab.tui.connected import ConnectedApp
 from envlab.tui.widgets import Pane, SceneView
 
-TABS = {
-    "rigger": "Rigger",
-    "review": "Review",
-    "trajectories": "Trajectories",
-    "overview": "Overview",
-    "sql": "SQL",
-    "skills": "Skills",
-    "results": "Results",
-    "score": "Score",
-    "session": "Session",
-}
-SHORT_TABS = {"rigger": "Rig", "trajectories": "Traj.", "overview": "Over."}
-FULL_TABS = 102  # columns
+ROOMY_TABS = 96  # columns
+HIDDEN_WHILE_EMPTY = ("sql", "skills")  # they are last, so the digits have no gap
 WIDE = 110  # columns
 BRIEF = 0.05  # seconds that a frame waits for more to draw, since each costs about as much
 BACK = Binding("escape", "app.pop_screen", "Back")
@@ -64,6 +53,7 @@ class Page(Screen[None]):
         with Container(id="body"):
             yield from self.body()
         yield Static(id="alert")
+        yield Static(id="next")
         yield Static(id="status")
         yield Static(id="keys")  # Textual's Footer is a widget a key, built anew on each change
 
@@ -124,7 +114,12 @@ class Page(Screen[None]):
         """Draw what changes from moment to moment."""
         lab = self.lab
         status = self.lab.status
-        self._put("#tabs", _tabs(lab.current_mode, lab.waiting, lab.size.width))
+        empty: set[str] = set()
+        if status and lab.summary and lab.milestones:
+            empty = guide.empty_pages(lab.summary, lab.milestones)
+            step = guide.next_step(status, lab.summary, lab.milestones)
+            self._put("#next", draw.line(step.said(lab.current_mode)))
+        self._put("#tabs", _tabs(lab.current_mode, lab.waiting, empty, lab.size.width))
         problem = lab.trouble or (status and status.error)
         self.query("#alert").set(display=bool(problem))
         cure = draw.plain(f" Press R to start again. {lab.log_pointer}")
@@ -156,13 +151,20 @@ class Page(Screen[None]):
                 widget.update(content, layout=selector == "#alert")
 
 
-def _tabs(current: str, waiting: int, width: int) -> Content:
-    titles, gap = (dict(TABS), " ") if width >= FULL_TABS else (TABS | SHORT_TABS, "")
-    titles["review"] += f" ({waiting})" if waiting else ""
+def _tabs(current: str, waiting: int, empty: set[str], width: int) -> Content:
+    gap = " " if width >= ROOMY_TABS else ""
     tabs = []
-    for number, (mode, title) in enumerate(titles.items(), 1):
-        label = f"{number} {title}{gap}"
-        shown = f"[b reverse]▸{label}[/]" if mode == current else f" {label}"
+    for number, (mode, title) in enumerate(guide.TABS.items(), 1):
+        count = f" ({waiting})" if waiting and mode == "review" else ""
+        label = f"{number} {title}{count}{gap}"
+        if mode == current:
+            shown = f"[b reverse]▸{label}[/]"
+        elif mode not in empty:
+            shown = f" {label}"
+        elif mode not in HIDDEN_WHILE_EMPTY:
+            shown = f" [dim]{label}[/]"
+        else:
+            continue
         tabs.append(f"[@click=app.go('{mode}')]{shown}[/]")
     return Content.from_markup("".join(tabs))
 
@@ -177,7 +179,7 @@ def _status(status: Status, summary: Summary, attached: bool) -> Text:
     if status.speed >= 1:
         parts.append(f"{status.speed:.0f} tok/s")
     if summary.warnings:
-        parts.append(f"{counted(len(summary.warnings), 'warning')} on the Overview")
+        parts.append(f"{counted(len(summary.warnings), 'warning')} on the Score page")
     if summary.trimmed:
         parts.append(f"{counted(summary.trimmed, 'prompt')} trimmed")
     parts.append(status.model)
@@ -189,8 +191,10 @@ def _status(status: Status, summary: Summary, attached: bool) -> Text:
 def _activity(status: Status, summary: Summary) -> str:
     if status.scoring:
         return "scoring"
-    if status.pace is Pace.PAUSED:
-        return "stepping" if status.jobs else "paused"
+    if status.pace is Pace.PAUSED and status.jobs:
+        return "stepping"
+    if status.pace is Pace.PAUSED and (summary.ready or status.evaluating):
+        return "paused" if summary.episodes else "ready"
     if status.jobs or summary.ready or status.progress:
         return "running" if status.pace is Pace.RUN else "running to a review"
     if summary.failed:

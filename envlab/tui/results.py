@@ -108,11 +108,11 @@ def _waiting_for(status: Status, summary: Summary) -> str:
     if status.pace is Pace.PAUSED:
         return "Paused. Press e to go on."
     if summary.waiting:
-        return "It waits for your reviews. Press 2."
+        return "It waits for your reviews."
     if summary.ready:
         return f"Rigging comes first: {remaining(summary.ready, status.seconds_a_task)}."
     if summary.failed:
-        return "An error has stopped a task. Press R to try it again, or 1 to read it and skip it."
+        return "An error has stopped a task. Press R to try it again, or 2 to read it and skip it."
     return "Starting…"
 
 

@@ -28,7 +28,7 @@ from envlab.tui.widgets import Choices, Pane, SceneView, side
 from envlab.views import queue
 from envlab.views.formatting import spaced
 
-EMPTY = "No candidate yet. Press 1, then n to run to the first review; or 9, then i to bring yours."
+EMPTY = "No candidate yet. The rigger proposes them, and 6, then i brings your own."
 FILTER = "Text to find, or filters such as state:waiting verdict:too_hard weakness:loops id:3,4"
 
 
@@ -49,7 +49,7 @@ class ReviewPage(Page):
         Binding("o", "order", "Order", False, tooltip="Sort the cards"),
         Binding("space", "mark", "Mark", False, tooltip="Mark this card, or unmark it"),
         Binding("A", "mark_all", "Mark all", False, tooltip="Mark all that are listed, or none"),
-        Binding("t", "trajectories", "Episodes", False, tooltip="List this candidate's episodes"),
+        Binding("t", "episodes", "Episodes", False, tooltip="List this candidate's episodes"),
         Binding("w", "save", "Save", False, tooltip="Save an approved Contract to the library"),
         Binding("escape", "back", "Back to the list; there, clear the marks or the filter", False),
     ]
@@ -119,7 +119,7 @@ class ReviewPage(Page):
         marked = self.cards.marked
         undecided = bool(candidate and not (candidate.decision or candidate.control))
         single = bool(candidate and not candidate.stages)  # a teacher's card holds many stacks
-        allowed = dict.fromkeys(("play", "trajectories", "mark", "mark_all"), bool(candidate))
+        allowed = dict.fromkeys(("play", "episodes", "mark", "mark_all"), bool(candidate))
         allowed |= {
             "decide": bool(marked or (undecided and candidate and candidate.verdict)),
             "more": undecided and single,
@@ -236,7 +236,7 @@ class ReviewPage(Page):
         if self.shown:
             self.app.push_screen(PlayScreen(self.shown.stack))
 
-    async def action_trajectories(self) -> None:
+    async def action_episodes(self) -> None:
         await self.lab.find(f"candidate:{self.cards.selected}")
 
     @work

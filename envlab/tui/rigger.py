@@ -24,12 +24,12 @@ from envlab.tui.page import Page
 from envlab.tui.widgets import Pane, Rows, SceneView, side
 from envlab.views import formatting
 
-NO_TASKS = "This session has no tasks to rig. Press 9 to add some, or 3 for its episodes."
+NO_TASKS = "This session has no tasks to rig. Press 6 to add some, or 5 for its episodes."
 PHASES = {
-    Phase.OBSERVE: "Next, the policy plays the task as it stands. Press s. (8 scores all tasks.)",
-    Phase.DIAGNOSE: "Next, the designer names a weakness. Press s.",
-    Phase.WRITE: "Next, the designer writes a component. Press s.",
-    Phase.VALIDATE: "Next, checks and fresh rollouts give a verdict. Press s.",
+    Phase.OBSERVE: "Press s, and the policy plays this task as it stands.",
+    Phase.DIAGNOSE: "Press s, and the designer names a weakness.",
+    Phase.WRITE: "Press s, and the designer writes a component.",
+    Phase.VALIDATE: "Press s, and checks and fresh rollouts give a verdict.",
     Phase.REVIEW: "A candidate waits for your decision. Press Enter.",
 }
 
@@ -45,7 +45,7 @@ class RiggerPage(Page):
         Binding("c", "cancel", "Cancel", tooltip="Stop now; finished episodes are kept"),
         Binding("x", "skip", "Skip", tooltip="Skip this task, or take it up again"),
         Binding("m", "tell", "Tell", tooltip="Add a line to the designer's conversation"),
-        Binding("t", "trajectories", "Episodes", False, tooltip="List this task's episodes"),
+        Binding("t", "episodes", "Episodes", False, tooltip="List this task's episodes"),
     ]
     iterations: dict[int, IterationRates] = {}
     candidates: list[Candidate] = []  # of the selected iteration
@@ -111,7 +111,7 @@ class RiggerPage(Page):
         if self.candidates:
             await self.lab.review(self.candidates[-1].id)
         else:
-            await self.action_trajectories()
+            await self.action_episodes()
 
     async def action_step(self) -> None:
         await self.lab.tell(Advance(iteration=self.query_one(Rows).selected or 0))
@@ -131,7 +131,7 @@ class RiggerPage(Page):
         if text := await self.app.push_screen_wait(AskDialog("What should the designer know?")):
             await self.lab.tell(Tell(iteration=number, text=text))
 
-    async def action_trajectories(self) -> None:
+    async def action_episodes(self) -> None:
         if (number := self.query_one(Rows).selected) is not None:
             await self.lab.find(f"stack:{self.iterations[number].base}")
 

@@ -18,6 +18,7 @@ from envlab.service.messages import Cancel, Draw, ScorePolicy, SetPace
 from envlab.service.status import Pace
 from envlab.store.arms import Played
 from envlab.tui import draw
+from envlab.tui.overview import Overview
 from envlab.tui.page import Page
 from envlab.tui.widgets import Choices, Pane, Rows, SceneView, side
 from envlab.views import scores, stress
@@ -37,13 +38,13 @@ class Failing:
 
 
 class ScorePage(Page):
-    """How good the policy is on bare tasks, and at what it is bad. Enter lists the episodes."""
+    """How good the policy is, what breaks it, and what was rigged. Enter lists episodes."""
 
     BINDINGS = [
         Binding("s", "score", "Score", tooltip="Play the tasks that are not played yet"),
         Binding("x", "stress", "Stress", tooltip="Look for the conditions that break it"),
         Binding("h", "side", "Held-out/training", tooltip="Switch between the two sets of tasks"),
-        Binding("n", "rig", "Rig", tooltip="Rig from these episodes, to the first review"),
+        Binding("n", "rig", "Rig", tooltip="Run the rigger to the first review"),
         Binding("c", "cancel", "Cancel", tooltip="Stop now; finished episodes are kept"),
     ]
     held_out = scoring = False
@@ -55,6 +56,7 @@ class ScorePage(Page):
         yield side(Rows("Task", "Episodes", id="list"))
         weaknesses = Choices(id="weaknesses", compact=True)
         yield Pane(
+            Static(id="warnings"),
             Static(id="head"),
             weaknesses,
             Static(id="stressed"),
@@ -62,11 +64,17 @@ class ScorePage(Page):
             Static(id="kinds"),
             Static(id="moves"),
             SceneView(),
+            Overview(),
         )
 
     async def load(self) -> None:
         if not (found := await self.lab.read(measurement, self.held_out)):
             return
+        warnings = (
+            [draw.line(line, 600) for line in self.lab.summary.warnings] if self.lab.summary else []
+        )
+        self.query("#warnings").set(display=bool(warnings))
+        self.query_one("#warnings", Static).update(draw.section("Warnings", *warnings))
         self.tasks = list(grouped(found.played, lambda played: played.task).values())
         self.query_one(Rows).fill(enumerate(map(_cells, self.tasks)))
         self.query("#side").set(display=bool(self.tasks))
@@ -87,6 +95,7 @@ class ScorePage(Page):
         await self._load_stress(has_score=bool(found.played))
         await self.show_selected()
         self.refresh_bindings()
+        await self.query_one(Overview).load()
 
     async def show_selected(self) -> None:
         played = self._episodes() if self.tasks else []
@@ -102,7 +111,7 @@ class ScorePage(Page):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         scoring = self.scoring
-        rigs = bool(self.tasks) and not (scoring or self.held_out)
+        rigs = bool(self.lab.summary and self.lab.summary.ready) and not (scoring or self.held_out)
         possible = {"score": not scoring, "stress": not scoring, "cancel": scoring, "rig": rigs}
         return possible.get(action, True)
 
@@ -165,7 +174,7 @@ def _head(found: Measurement, width: int, scoring: bool) -> RenderableType:
     if not found.played:
         tasks = "held-out" if found.held_out else "training"
         return draw.hint(
-            f"No {tasks} task is scored yet. Press s to play them bare, or x under stress."
+            f"No {tasks} task is scored yet. Press s to play them bare, or x under stress.\n"
         )
     title = Text("Weaknesses, in the episodes that were not won", "bold underline")
     bar = draw.intervals({"All": found}, width)

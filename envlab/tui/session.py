@@ -34,8 +34,8 @@ GROWTH = {
     "learn.rounds": "Rounds of rigging and learning",
 }
 EXPORTS = {  # each format's meaning, and the end of its file's name
-    "html": ("A report to read", ".html"),
     "model": ("The trained model, for llama.cpp, Ollama and PEFT", "-model"),
+    "html": ("A report to read", ".html"),
     "stacks": ("The approved stacks, as a folder of stack files", "-stacks"),
     "chat": ("Won episodes, for supervised training", "-chat.jsonl"),
     "preference": ("Pairs of a win and a loss", "-preference.jsonl"),
@@ -55,7 +55,7 @@ class SessionPage(Page):
         Binding("g", "grow", "Grow", tooltip="More tasks, attempts or seeds"),
         Binding("i", "bring", "Import", tooltip="Put your own stacks or Contract up for a verdict"),
         Binding("c", "compare", "Compare", tooltip="Compare its scores with another session's"),
-        Binding("e", "export", "Export", tooltip="Write the report, the stacks or the episodes"),
+        Binding("e", "export", "Export", tooltip="Write the model, the report or the episodes"),
         Binding("w", "save", "Save recipe", tooltip="Write the recipe as a TOML file"),
         Binding("o", "leave", "Other", tooltip="Close it, and go to the Start screen"),
     ]
@@ -133,12 +133,12 @@ class SessionPage(Page):
     async def action_export(self) -> None:
         from envlab.exchange import exporting
 
-        options = [
-            Text.assemble((f"{name:12}", "bold"), said) for name, (said, _) in EXPORTS.items()
-        ]
+        is_trained = bool(self.lab.milestones and self.lab.milestones.trained)
+        formats = [name for name in EXPORTS if is_trained or name != "model"]
+        options = [Text.assemble((f"{name:12}", "bold"), EXPORTS[name][0]) for name in formats]
         if (chosen := await self.app.push_screen_wait(Pick("Export:", options))) is None:
             return
-        format = list(EXPORTS)[chosen]
+        format = formats[chosen]
         session = self.client.path
         asking = AskDialog("Write it to:", session.stem + EXPORTS[format][1])
         if not (named := await self.app.push_screen_wait(asking)):

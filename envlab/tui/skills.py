@@ -19,8 +19,8 @@ from envlab.tui.page import Page
 from envlab.tui.widgets import Detail, Rows, side
 from envlab.views.formatting import spaced
 
-EMPTY = "No skill yet. Press 7 for the Results, then e to learn and score."
-AGAIN = "It counts from the next scoring: press 7, then e."
+EMPTY = "No skill yet. Press 4 for the Results, then e to learn and score."
+AGAIN = "It counts from the next scoring: press 4, then e."
 
 
 class SkillsPage(Page):

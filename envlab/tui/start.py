@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -26,7 +27,7 @@ from envlab.core.text import counted
 from envlab.llm import discovery
 from envlab.llm.files import presets
 from envlab.recipe import requirements, writing
-from envlab.recipe.loading import load_recipe, recipes
+from envlab.recipe.loading import load_recipe, own_recipes, recipes
 from envlab.recipe.recipe import Recipe
 from envlab.runtime.settings import installed
 from envlab.service.client import Client
@@ -48,6 +49,7 @@ FIELDS = {  # each with its label, and what it takes
     "objective": ("Objective", "band 0.2 0.8, aimed, easier, harder, steps 4 8"),
     "file": ("Session file", "a new one, or one to go on with"),
 }
+DEFINES_ONE = re.compile(rb"from_tools\(|class \w+\(.*(Environment|Replayed|Contained)\)")
 ESTIMATES = {"time": "Time", "memory": "Memory", "training": "Training"}
 
 
@@ -69,15 +71,20 @@ class StartScreen(Screen[None]):
 
     def __init__(self) -> None:
         super().__init__()
-        names = sorted(recipes(), key=lambda name: name != "demo")
-        self.entries: list[Path | str] = [*recent.sessions()[:5], *names]
+        self.own = own_recipes()
+        built_in = sorted(set(recipes()) - set(self.own), key=lambda name: (name != "demo", name))
+        self.entries: list[Path | str] = [*recent.sessions()[:5], *self.own, *built_in]
         self.absent: list[str] = []
         self.extra: str | None = None  # the one that is missing
 
     def compose(self) -> ComposeResult:
         title = Text.assemble(("envlab", "bold"), "  Open a session, or begin one from a recipe.")
         yield Static(title, id="tabs")
-        yield Choices(*map(_entry, self.entries), id="choices", compact=True)
+        yield Choices(
+            *(_entry(entry, entry in self.own) for entry in self.entries),
+            id="choices",
+            compact=True,
+        )
         models = list(presets())
         known = {"benchmark": list(installed()), "policy": models, "objective": list(OBJECTIVES)}
         known["designer"] = [*models, *RULES]
@@ -128,9 +135,10 @@ class StartScreen(Screen[None]):
 
     @work(exclusive=True, group="model")
     async def action_choose(self, field: str) -> None:
-        options = OBJECTIVES if field == "objective" else dict.fromkeys(installed(), "")
+        options = OBJECTIVES if field == "objective" else _benchmarks()
         lines = [
-            Text.assemble((f"{name.split()[0]:9} ", "bold"), said) for name, said in options.items()
+            Text.assemble(draw.plain(f"{name.split()[0]:9} ", "bold"), said)
+            for name, said in options.items()
         ]
         if (chosen := await self.app.push_screen_wait(Pick(f"The {field}:", lines))) is not None:
             self.query_one(f"#{field}", Input).value = list(options)[chosen]
@@ -265,13 +273,23 @@ class StartScreen(Screen[None]):
         self.query_one("#needs", Static).update(Group(*lines))
 
 
-def _entry(entry: Path | str) -> Text:
+def _benchmarks() -> dict[str, str]:
+    """Return the user's Python files that define one, and then the installed ones."""
+    own = [path for path in sorted(Path().glob("*.py")) if DEFINES_ONE.search(path.read_bytes())]
+    return dict.fromkeys(map(str, own), "your own") | dict.fromkeys(installed(), "")
+
+
+def _entry(entry: Path | str, is_own: bool) -> Text:
     if isinstance(entry, Path):
-        parts = "recent  ", entry.stem, str(entry.parent)
+        origin = "recent"
+        name = entry.stem
+        said = str(entry.parent)
     else:
+        origin = "yours" if is_own else "built in"
+        name = entry
         try:
-            parts = "new     ", entry, load_recipe(entry).description
+            said = load_recipe(entry).description
         except EnvlabError:
-            parts = "new     ", entry, "has a mistake"
-    name = draw.plain(f"{parts[1]:17} ", "bold")
-    return Text.assemble(parts[0], name, draw.line(parts[2]), no_wrap=True, overflow="ellipsis")
+            said = "has a mistake"
+    parts = f"{origin:9}", draw.plain(f"{name:17} ", "bold"), draw.line(said)
+    return Text.assemble(*parts, no_wrap=True, overflow="ellipsis")

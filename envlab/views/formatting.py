@@ -101,9 +101,26 @@ def abridged(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most // 3]} … {text[-(2 * most // 3) :]}"
 
 
+def mistake(card: Card) -> dict[str, str]:
+    """Say, under a label each, what the policy did, and what it should have done."""
+    sample = card.stages.samples[0] if card.stages and card.stages.samples else card.mistake
+    if not sample:
+        return {}
+    said = {
+        "It saw": abridged(sample.before, 130),
+        "It did": abridged(f"{sample.action} → {sample.after}".removesuffix(" → "), 130),
+    }
+    if sample.label:
+        said["Better"] = abridged(sample.label, 130)
+    elif card.report.proof:
+        actions = [*card.body.staged_actions(), *card.report.proof.actions]
+        said["A win"] = abridged("; ".join(map(str, actions)), 130)
+    return said
+
+
 def situation(card: Card) -> dict[str, str]:
     """Say, under a label each, what the task is and how much of it the candidate leaves to do."""
-    said = {"Task": abridged(f"{card.task}. {card.instructions} {card.opening}", 330)}
+    said = {"Task": abridged(f"{card.task}. {card.opening}", 330)}
     if card.start and any(isinstance(component, Stage) for component in card.body.components):
         said["Starts at"] = abridged(card.start, 240)
     if given := card.report.given:
@@ -124,7 +141,7 @@ def causes(card: Card) -> dict[str, str]:
     """Say, under a label each, what is known of a candidate's aim and of chance in its losses."""
     if not (card.verdict and card.verdict.from_rollouts):
         return {}
-    said = {"Aim": 'Not tested. That takes rigger.objective = "aimed".'}
+    said = {}
     if aim := card.aim:
         pairs = aim.pairs
         shown = "Shown" if card.accepted else "Not shown"
@@ -136,7 +153,8 @@ def causes(card: Card) -> dict[str, str]:
             "Antidote": f"{aim.antidote} Won {with_errors(pairs.antidote, antidote_errors)}.",
             "Placebo": f"{aim.placebo} Won {with_errors(pairs.placebo, placebo_errors)}.",
         }
-    if (chance := card.report.chance) and chance.losses:
+    has_contract = any(isinstance(component, Contract) for component in card.body.components)
+    if has_contract and (chance := card.report.chance) and chance.losses:
         some = " to ".join(dict.fromkeys(map(str, (chance.least, chance.most))))
         losses = f"{chance.losses} {'loss' if chance.losses == 1 else 'losses'}"
         said["Chance"] = (
@@ -146,18 +164,20 @@ def causes(card: Card) -> dict[str, str]:
 
 
 def stage_counts(stages: Stages, control: Arm | None = None) -> dict[str, str]:
-    """Say, under a label each, how many Stages a weakness has and what they teach."""
-    lengths = " to ".join(dict.fromkeys(map(str, (stages.shortest, stages.longest))))
-    player = "a random walk" if control else "the policy"
-    count = len(stages.candidates)
-    change = f"{counted(count, 'Stage')} of length {lengths}, each cut from an episode of {player}."
+    """Say, under a label each, where a teacher takes over and how much that teaches."""
+    player = "a random walk" if control and not stages.conditions else "the policy"
+    tasks = counted(len(stages.candidates), "task")
     if stages.conditions:
-        player = "the policy"
-        change = f"{counted(count, 'task')} under {spaced(', '.join(stages.conditions))}."
+        change = f"{tasks} under {spaced(', '.join(stages.conditions))}. A teacher has won each."
+    elif stages.longest:
+        steps = counted(stages.longest, "step")
+        change = f"A teacher takes over after up to {steps} of {player}, and has won {tasks} so."
+    else:
+        change = f"A teacher takes over from the start, and has won {tasks} so."
     return {
-        "Change": f"{change} The teacher has won from each.",
-        "Labels": f"{counted(stages.labels, 'state')}; in {stages.corrections} the teacher "
-        f"corrects {player}.",
+        "Change": change,
+        "Teaches": f"{counted(stages.labels, 'step')}, of which {stages.corrections} "
+        f"differ from what {player} did.",
     }
 
 
@@ -173,6 +193,7 @@ def card_text(card: Card) -> str:
     found = card.diagnosis
     lines = [
         f"Candidate {card.id} for {card.task}: {card.body}",
+        *(f"{label}: {text}" for label, text in mistake(card).items()),
         f"Weakness: {spaced(found.weakness)}. {found.fact}" if found else "",
         listing(card.body),
         *(f"{label}: {text}" for label, text in situation(card).items()),
@@ -192,5 +213,5 @@ def _stages_text(stages: Stages, diagnosis: Diagnosis) -> str:
     lines += [f"{label}: {text}" for label, text in stage_counts(stages).items()]
     for sample in stages.samples:
         place = f"Episode {sample.episode}, step {sample.step}"
-        lines.append(f"{place}: {sample.action[:80]}; the teacher: {sample.label[:80]}")
+        lines.append(f"{place}: {sample.action[:80]}; the teacher: {(sample.label or '')[:80]}")
     return "\n".join(lines)

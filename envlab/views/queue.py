@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from envlab.core.errors import InputError
 from envlab.core.rate import Rate
+from envlab.core.text import counted
 from envlab.store.candidates import Listed
 from envlab.views.formatting import spaced, standing
 
@@ -46,9 +47,10 @@ def arranged(cards: Sequence[Listed], search: str, order: Order) -> list[Listed]
 
 
 def title(card: Listed) -> str:
-    """Return a card's task, or for a card of many tasks its round, size and name."""
+    """Return a card's task, or for a card of many tasks its weakness, size and round."""
     if card.card:
-        return f"r{card.round} {card.candidates}× {spaced(card.card)}"
+        round = f", round {card.round}" if card.round > 1 else ""
+        return f"{spaced(card.card)}: {counted(card.candidates, 'task')}{round}"
     return card.task
 
 

@@ -18,11 +18,14 @@ BASES = {
     Basis.STRESS: "the bare episodes of their stress tables",
 }
 REASONS = 10  # the commonest, in a table
-CITED = 5  # episodes of a weakness, in a table
+CITED = 3  # episodes of a weakness, in a table
 
 
 def headline(found: Measurement) -> str:
     """Say how often the policy wins, on how much evidence, and in how many steps."""
+    if not found.episodes:
+        cause = f" Errors took out {counted(found.errors, 'episode')}, such as: {found.error}"
+        return "There is no score." + (cause if found.errors else " No episode was played.")
     side = counted(found.tasks, "held-out task" if found.held_out else "training task")
     said = f"Success {success(found)}: won {found.wins} of {found.episodes} episodes of {side}."
     if found.steps is not None:

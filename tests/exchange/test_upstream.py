@@ -302,6 +302,6 @@ async def test_a_new_session_can_be_browsed_without_a_model():
         async with Lab(client).run_test(size=(100, 30)) as pilot:
             user = User(pilot)
             await user.sees("not loaded")
-            await user.press("3", "seed-3")
+            await user.press("5", "seed-3")
             await user.press("enter", "do not hold the first observation")
             await user.press("down", "[b]shown")

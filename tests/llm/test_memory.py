@@ -76,7 +76,7 @@ def test_large_models_are_planned_for_the_tokens_that_rollouts_hold(weightless):
 
     assert layout("qwen3-8b", 8).at_once >= 8
     hybrid = layout("qwen3.6-27b", 24)
-    assert hybrid.at_once >= 8 and hybrid.sequences == 2 * hybrid.parallel + 4
+    assert hybrid.at_once >= 6 and hybrid.sequences == 3 * hybrid.parallel + 4
     assert layout("qwen3.6-27b", 48).at_once == 32
 
 

@@ -261,7 +261,7 @@ def test_each_round_diagnoses_the_taught_policy_on_new_tasks_and_controls_get_as
 async def test_the_lab_reviews_a_weakness_and_shows_the_teachers_action():
     (session := teaching(mixed)).run(None)
     async with lab(session, NARROW) as user:
-        await user.press("2", "r1 3× dead end (take)")
+        await user.press("3", "r1 3× dead end (take)")
         if user.app.screen.shown.weakness != "dead_end (take)":
             await user.press("n")
         await user.sees("3 Stages of length 2")
@@ -273,7 +273,7 @@ async def test_the_lab_reviews_a_weakness_and_shows_the_teachers_action():
 
 async def test_the_lab_shows_the_weaknesses_beside_the_held_out_curve(tmp_path):
     async with lab(two_rounds(tmp_path), WIDE) as user:
-        await user.press("7", "Held-out success by round Weaknesses by round")
+        await user.press("4", "Held-out success by round Weaknesses by round")
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from envlab import contract
-from envlab.recipe import requirements
+from envlab.recipe import project, requirements
 from envlab.rollout.job import Job
 from envlab.service import channel
 from envlab.service.client import Client
@@ -21,7 +21,7 @@ from envlab.service.messages import GetStatus
 from envlab.service.scheduler import Scheduler
 from envlab.service.service import SessionService
 from envlab.service.status import Pace
-from envlab.tui.trajectories import TrajectoriesPage
+from envlab.tui.episodes import EpisodesPage
 from tests.needs import need, need_model
 from tests.pilot import NARROW, WIDE, lab, opened
 from tests.support import (
@@ -58,10 +58,9 @@ def submit(session, component):
 
 async def test_stepping_through_an_iteration_and_approving():
     async with lab(session := lake_session()) as user:
-        await user.press("2", "No candidate yet")
-        await user.press("3", "No episode yet")
-        await user.press("4", "Nothing has been played")
-        await user.press("1", "Next, the policy plays")
+        await user.press("3", "No candidate yet")
+        await user.press("5", "No episode yet")
+        await user.press("2", "the policy plays this task")
         for told in (
             "names a weakness",
             "writes a component",
@@ -80,14 +79,42 @@ async def test_stepping_through_an_iteration_and_approving():
         assert decisions(session) == [(None, None, False)]
 
 
+async def test_each_page_names_the_next_step_and_empty_ones_stay_away():
+    async with lab(lake_session("tasks.limit=1"), page=None) as user:
+        await user.sees("▸1 Score")
+        await user.sees("Next: score the policy. Press s.")
+        assert "SQL" not in user.screen and "paused" not in user.screen
+        await user.press("4", "Next: score the policy. Press 1, then s.")
+        await user.press("1 s", "Next: find what to teach. Press 2, then n.")
+        await user.press("2 n", "Next: approve or reject 1 candidate. Press 3, then a or r.")
+        await user.press("3", "It did")
+        await user.press("a", "Next: teach, and see whether it helped. Press 4, then e.")
+        await user.sees("finished")
+        assert "7 SQL" in user.screen and "Skills" not in user.screen
+
+
+async def test_a_session_opens_where_its_news_is(reviewed):
+    async with lab(reviewed, page=None) as user:
+        await user.sees("▸3 Review (3)")
+        await user.sees("waiting for your reviews")
+
+
+async def test_the_start_screen_lists_the_users_own_first():
+    project.write(Path("desk"))
+    Path("other.toml").write_text("[tool.ruff]")
+    async with opened(None) as user:
+        await user.sees("yours desk/recipe.toml")
+        assert user.app.screen.entries[:2] == ["desk/recipe.toml", "demo"]
+
+
 async def test_running_to_a_review_running_on_and_the_queue():
     async with lab(session := lake_session()) as user:
-        await user.press("n", "2 Review (1)")
+        await user.press("n", "3 Review (1)")
         await user.sees("paused")
         assert session.summary()["candidates"] == 1
         await user.press("j j x", "skipped")
-        await user.press("g", "2 Review (2)")
-        await user.press("2", "? waiting")
+        await user.press("g", "3 Review (2)")
+        await user.press("3", "? waiting")
         await user.press("a", "Approved candidate 1")
         await user.sees("Task train-1")
         await user.press("r", "overrides the verdict")
@@ -112,7 +139,7 @@ async def test_live_rollouts_pause_and_cancel():
         await user.press("c")
         await user.waits(session.jobs.active[1].cancelled.is_set)
         gate.release(99)
-        await user.sees("Next, the policy plays")
+        await user.sees("the policy plays this task")
         assert session.summary()["episodes"] == 0
 
 
@@ -139,7 +166,7 @@ async def test_editing_validates_again_and_a_refused_edit_is_not_lost(reviewed, 
     )
     monkeypatch.setenv("EDITOR", f"{sys.executable} editor.py")
     async with lab(reviewed, WIDE) as user:
-        await user.press("2", "Verdict")
+        await user.press("3", "Verdict")
         await user.press("e", "Line 6 is no action")
         await user.press("e", "Yours An edit of candidate 1.")
         await user.sees("+> up")
@@ -151,7 +178,7 @@ async def test_editing_validates_again_and_a_refused_edit_is_not_lost(reviewed, 
 async def test_more_rollouts(reviewed):
     before = one_row(reviewed.db, "FROM candidates WHERE id = 1")["rollouts"]
     async with lab(reviewed) as user:
-        await user.press("2", "Verdict")
+        await user.press("3", "Verdict")
         await user.press("m")
         await user.waits(
             lambda: reviewed.db.rows(
@@ -163,7 +190,7 @@ async def test_more_rollouts(reviewed):
 async def test_searching_layers_copying_comparing_and_forking(reviewed):
     submit(reviewed, contract("sticky_actions", rate=0.85))
     async with lab(reviewed, WIDE) as user:
-        await user.press("3 slash")
+        await user.press("5 slash")
         await user.types("outcome:won you REACH the goal")
         await user.waits(lambda: "✓ won" in user.screen and "lost" not in user.screen)
         await user.press("slash")
@@ -188,14 +215,14 @@ async def test_paging_through_episodes():
     session = lake_session()
     last = session.run(None)["episodes"]
     async with lab(session) as user:
-        await user.press("3", f"{last} train")
+        await user.press("5", f"{last} train")
         await user.press("right_square_bracket", f"{last - 40} train")
         await user.press("left_square_bracket", f"{last} train")
 
 
 async def test_playing_a_stack_by_hand(reviewed):
     async with lab(reviewed) as user:
-        await user.press("2", "Verdict")
+        await user.press("3", "Verdict")
         await user.press("h", "6 steps left")
         await user.types("jump", "Expected do(")
         await user.press("tab down enter", "4 steps left")
@@ -207,7 +234,7 @@ async def test_playing_a_stack_by_hand(reviewed):
 
 async def test_the_sql_console(reviewed):
     async with lab(reviewed) as user:
-        await user.press("5", "Outcomes by purpose")
+        await user.press("7", "Outcomes by purpose")
         for column in (
             "purpose outcome n",
             "id attempt way",
@@ -225,7 +252,7 @@ async def test_outside_text_stays_text(reviewed):
     nasty = "[/] [blocked] [@click=app.quit]x[/] \\x1b[2J"
     submit(reviewed, hook("filter_observation", f"return Observation('{nasty}' + 'y' * 10**6)"))
     async with lab(reviewed, WIDE) as user:
-        await user.press("3", "Page 1")
+        await user.press("5", "Page 1")
         await user.press("enter", "Shown [/] [blocked] [@click=app.quit]x[/]")
         await user.sees("\\x1b[2Jyyy")
         await user.press("j", "Sent")
@@ -234,7 +261,7 @@ async def test_outside_text_stays_text(reviewed):
 
 async def test_help_the_palette_the_mouse_and_the_light_theme(reviewed):
     async with lab(reviewed) as user:
-        await user.pilot.click("#tabs", offset=(10, 0))
+        await user.pilot.click("#tabs", offset=(20, 0))
         await user.sees("Verdict")
         await user.press("question_mark", "Edit in $EDITOR")
         await user.press("escape T ctrl+p")
@@ -248,10 +275,10 @@ async def test_snapshots(reviewed, size):
     reviewed.review.approve(3)
     async with lab(reviewed, size) as user:
         for name, keys in {
-            "rigger": "1",
-            "review": "2",
+            "rigger": "2",
+            "review": "3",
             "step": "enter enter",
-            "overview": "4",
+            "overview": "1",
         }.items():
             await user.press(keys)
             await user.finds_snapshot(name)
@@ -287,10 +314,10 @@ async def test_the_start_screen_says_what_is_missing_downloads_and_begins(monkey
         await user.sees("Nothing is missing")
         await user.press("tab")
         await user.types("taxy", "Did you mean taxi?")
-        await user.types("taxi", "Next, the policy plays")
+        await user.types("taxi", "Next: score the policy")
     async with opened(None) as user:
         await user.sees("recent demo")
-        await user.press("enter", "Objective")
+        await user.press("enter", "Next: score the policy")
         sql = "SELECT value->>'$.benchmark.name' AS n FROM meta WHERE key = 'recipe'"
         assert query(user.app.client.path, sql) == [{"n": "taxi"}]
 
@@ -299,13 +326,13 @@ async def test_a_killed_owner_shows_a_message_and_starts_again(reviewed):
     reviewed.close()
     (client := Client(reviewed.path)).connect()
     async with opened(client) as user:
-        await user.press("2", "Verdict")
+        await user.press("3", "Verdict")
         await user.press("a", "Approved candidate 1")
         client.process.kill()
         await user.sees("has ended. Finished work is kept. Press R")
         await user.press("R")
         await user.waits(lambda: "Press R" not in user.screen)
-        await user.press("u", "2 Review (3)")
+        await user.press("u", "3 Review (3)")
 
 
 async def test_attaching_to_a_run_deciding_and_leaving():
@@ -325,8 +352,8 @@ async def test_attaching_to_a_run_deciding_and_leaving():
         (client := Client(session.path)).connect()
         async with opened(client) as user:
             await user.sees("running · attached")
-            await user.sees("2 Review (1)")
-            await user.press("p 2", "Verdict")
+            await user.sees("3 Review (1)")
+            await user.press("p 3", "Verdict")
             await user.press("a", "Decision")
         gate.set()
         run.join(60)
@@ -350,7 +377,7 @@ async def test_the_real_model_goes_through_an_iteration_and_the_approval_is_kept
     async with opened(client) as user:
         await user.sees("✓ approved")
         await user.sees("The agent")
-        await user.press("3", "Page 1")
+        await user.press("5", "Page 1")
         await user.press("enter", "Came back")
         await user.press("j p", "Walk over the ice")
 
@@ -373,7 +400,7 @@ def test_in_a_real_terminal_and_quitting_leaves_no_process(reviewed):
     )
     try:
         press("", "Weakness")
-        press("2", "Verdict")
+        press("3", "Verdict")
         press("a", "Approved candidate 1")
         press("h", "steps left")
         press("Escape", "Verdict")
@@ -419,8 +446,8 @@ async def test_a_page_that_loads_slowly_is_drawn_meanwhile(reviewed, monkeypatch
         await asyncio.sleep(60)
 
     held = []
-    monkeypatch.setattr(TrajectoriesPage, "load", slow)
+    monkeypatch.setattr(EpisodesPage, "load", slow)
     async with lab(reviewed) as user:
-        await user.press("3")
+        await user.press("5")
         await user.waits(lambda: held and not user.app._batch_count, 10)
         assert held[0] > 0

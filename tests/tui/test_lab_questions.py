@@ -33,22 +33,22 @@ def approved(session):
 
 async def test_from_a_score_to_a_weakness_its_episodes_and_the_rigger():
     async with lab(session := lake_session(), WIDE) as user:
-        await user.press("8", "No training task is scored yet")
+        await user.press("1", "No training task is scored yet")
         await user.press("s", "of 9 episodes of 3 training tasks")
         await user.sees("the end of 3 lost episodes")
         await user.press("enter", user.app.screen.failings[0].filter)
         await user.waits(lambda: user.app.screen.query_one("Rows").row_count)
         await user.press("enter", "Sent")  # the step that shows it, and not the start
-        await user.press("8 h", "No held-out task is scored yet")
+        await user.press("1 h", "No held-out task is scored yet")
         await user.press("h", "3 training tasks")
-        await user.press("n", "2 Review (1)")
+        await user.press("n", "3 Review (1)")
         assert session.summary()["candidates"] == 1
 
 
 async def test_a_verifiers_reason_leads_to_its_episodes():
     desk()
     async with lab(api.Session("s.duckdb", desk_recipe(), policy=restarter), WIDE) as user:
-        await user.press("8", "No training task is scored yet")
+        await user.press("1", "No training task is scored yet")
         await user.press("s", "of 16 training tasks")
         await user.sees("chose the wrong fix")
         await user.press("enter", "reason:chose_the_wrong_fix")
@@ -60,7 +60,7 @@ async def test_from_the_stress_table_to_the_episodes_that_a_condition_has_lost()
     desk()
     recipe = desk_recipe("stress={rollouts=60, kinds=['closed_path', 'reworded_request']}")
     async with lab(api.Session("s.duckdb", recipe, policy=trusting), NARROW) as user:
-        await user.press("8", "or x under stress")
+        await user.press("1", "or x under stress")
         await user.press("x", "The worst condition is closed path")
         await user.sees("reworded request")
         await user.press("enter", "id:")
@@ -71,7 +71,7 @@ async def test_a_hundred_candidates_are_filtered_sorted_and_decided_with_one_und
     session = lake_session("tasks.limit=4")
     session.run(None)
     async with lab(session) as user:
-        await user.press("2", "Task train-0")
+        await user.press("3", "Task train-0")
         await user.press("a a", "Approved candidate 2")
         await user.sees("Task train-2")
         await user.press("u", "Undid the decision on candidate 2")
@@ -98,14 +98,14 @@ async def test_a_hundred_candidates_are_filtered_sorted_and_decided_with_one_und
 async def test_importing_growing_saving_and_exporting():
     LAKE.wrap(stage(*CROSSING[:4])).save("mine.json")
     async with lab(session := lake_session("tasks.limit=1"), WIDE) as user:
-        await user.press("9", "max_steps = 6")
+        await user.press("6", "max_steps = 6")
         await user.press("i")
         await user.types("absent.json", "Cannot read")
         await user.press("i")
         await user.types("mine.json", "Gives away 4 of the solution's 6 steps")
         await user.sees("■ the Stage's path")
         await user.press("a", "Approved candidate 1")
-        await user.press("9 g enter", "(tasks.limit)")
+        await user.press("6 g enter", "(tasks.limit)")
         await user.types("2", "limit = 2")
         await user.press("w", "Save the recipe as")
         await user.press("enter", "Saved sessions/my-lake.toml")
@@ -122,10 +122,10 @@ async def test_comparing_with_another_session_and_opening_where_they_part():
     Path("sessions").mkdir()
     api.score("sessions/stuck.duckdb", lake_recipe("tasks.limit=9"), policy=lambda t: do("up")[0])
     async with lab(lake_session("tasks.limit=9"), WIDE) as user:
-        await user.press("9 c", "stuck")
+        await user.press("6 c", "stuck")
         await user.press("enter", "share no scored task")
-        await user.press("8 s", "27 episodes")
-        await user.press("9 c", "Another file")
+        await user.press("1 s", "27 episodes")
+        await user.press("6 c", "Another file")
         await user.press("enter", "lake minus stuck is +")
         await user.sees("policy.function skater")
         await user.press("enter", "stuck Episode")
@@ -137,7 +137,7 @@ async def test_more_rollouts_without_the_function_keep_the_verdict_and_name_a_cu
         session.run(None)
     (client := Client(session.path)).connect()
     async with opened(client, WIDE) as user:
-        await user.press("2", "✓ accept")
+        await user.press("3", "✓ accept")
         await user.press("m", "FILE.py:skater")
         assert "smollm2" not in user.screen
     assert query(session.path, "SELECT verdict FROM candidates") == [{"verdict": "accept"}]
@@ -148,16 +148,16 @@ async def test_a_task_that_an_error_stopped_leaves_no_running_state():
         raise RuntimeError("no luck")
 
     async with lab(lake_session("tasks.limit=1", policy=broken)) as user:
-        await user.press("9 i")
+        await user.press("6 i")
         await user.types(str(ROOT / "components/flaky_tools.py"), "None yet. Press m")
         await user.waits(lambda: "validating" not in user.screen)
-        await user.press("1 g", "2 tasks stopped by an error")
+        await user.press("2 g", "2 tasks stopped by an error")
 
 
 async def test_the_glossary_and_all_tabs_fit_the_smallest_screen():
     async with lab(lake_session(), NARROW) as user:
-        await user.press("3", "▸3 Traj.")
-        await user.sees(" 9 Session")
+        await user.press("5", "▸5 Episodes")
+        await user.sees(" 6 Session")
         await user.press("question_mark", "A glossary follows")
         await user.press("end", "trained weights")
 
@@ -165,7 +165,7 @@ async def test_the_glossary_and_all_tabs_fit_the_smallest_screen():
 @pytest.mark.parametrize("size", [NARROW, WIDE], ids=["narrow", "wide"])
 async def test_snapshot_of_a_score(size):
     async with lab(lake_session("tasks.limit=8", "tasks.seeds=6"), size) as user:
-        await user.press("8 s", "48 episodes")
+        await user.press("1 s", "48 episodes")
         await user.finds_snapshot("score")
 
 
@@ -206,28 +206,28 @@ def test_a_week_of_work_by_keys_alone_in_a_real_terminal(tmp_path_factory):
         press("Escape", until_it_shows="w Save recipe")
         press("w", until_it_shows="Save the recipe as")
         press("Enter", until_it_shows="Saved sessions/my-frozenlake.toml")
-        press("Enter", until_it_shows="Next, the policy plays")
-        press("8", until_it_shows="No training task is scored")
+        press("Enter", until_it_shows="Next: score the policy")
+        press("1", until_it_shows="No training task is scored")
         press("s", until_it_shows="of 6 episodes of 2 training tasks")
-        press("9", until_it_shows="Holds")
+        press("6", until_it_shows="Holds")
         press("i", until_it_shows="A stack file")
         press(str(idea), "Enter", until_it_shows="From shout.py")
-        press("1", until_it_shows="g Run on")
+        press("2", until_it_shows="g Run on")
         press("g", until_it_shows="rigged (")
         until(lambda: sees("waiting for your reviews") or sees("finished"), 600)
-        press("2", until_it_shows="Verdict")
+        press("3", until_it_shows="Verdict")
         press("A", until_it_shows="marked: a, r and u")
         tmux("send-keys", "a")
         until(lambda: sees("anyway?") or sees("Press u to undo"))
         press("y", until_it_shows="Press u to undo")
-        press("9", until_it_shows="Holds")
+        press("6", until_it_shows="Holds")
         press("o", until_it_shows="recent smollm2-135m")
-        press("j", until_it_shows="sessions/demo.duckdb")
+        press("j", "j", until_it_shows="sessions/demo.duckdb")
         set_up("smollm2-360m")
-        press("Enter", until_it_shows="Next, the policy plays")
-        press("8", until_it_shows="No training task is scored")
+        press("Enter", until_it_shows="Next: score the policy")
+        press("1", until_it_shows="No training task is scored")
         press("s", until_it_shows="of 6 episodes of 2 training tasks")
-        press("9", until_it_shows="Holds")
+        press("6", until_it_shows="Holds")
         press("e", until_it_shows="A report to read")
         press("Enter", until_it_shows="Write it to")
         press("Enter", until_it_shows="Wrote 1 report")

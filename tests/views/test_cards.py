@@ -45,7 +45,7 @@ async def test_a_cards_errors_stand_beside_its_rates_everywhere():
     page = report(session)
     assert f"After: {after}" in page and f"<td>{after}" in page
     async with lab(session, WIDE) as user:
-        await user.press("4", after)
+        await user.press("1", after)
 
 
 async def test_the_overview_gives_a_round_the_figure_of_the_score():
@@ -55,4 +55,4 @@ async def test_the_overview_gives_a_round_the_figure_of_the_score():
     for iteration in store.iterations.every(session.db):
         session.jobs.advance(iteration.id)
     async with lab(session, WIDE) as user:
-        await user.press("4", f"{found['wins']}/48 {found['success']:.0%} {interval}")
+        await user.press("1", f"{found['wins']}/48 {found['success']:.0%} {interval}")

@@ -8,10 +8,14 @@ from envlab.lora.settings import LoraSettings
 
 
 class TrainSettings(LoraSettings):
-    group: int = Field(8, ge=2, le=256)  # rollouts of one stack, compared with each other
-    groups: int = Field(2, ge=1, le=256)  # in one step
+    group: int = Field(8, ge=2, le=256)
+    """The rollouts of one stack that GRPO compares with each other."""
+    groups: int = Field(2, ge=1, le=256)
+    """The groups in one step of GRPO."""
     learning_rate: float = Field(3e-4, gt=0, le=1)
-    advantage: Literal["episode", "step"] | None = None  # by default, `step` after imitation
+    """The learning rate of GRPO."""
+    advantage: Literal["episode", "step"] | None = None
+    """`episode` or `step`. By default `step` after imitation, and else `episode`."""
 
     @property
     def episodes(self) -> int:

@@ -22,10 +22,15 @@ from envlab.store import NOTHING, Arm, Database, Knowledge
 
 class ImitationSettings(Strict):
     learning_rate: float = Field(7e-4, gt=0, le=1)
-    passes: int = Field(1, ge=1, le=1000)  # over a round's tasks
-    batch: int = Field(1, ge=1, le=256)  # tasks in one update
-    warm_start: int = Field(1, ge=0, le=1000)  # passes over the known solutions, before round 1
-    rehearsal: float = Field(0.25, ge=0, le=16)  # general prompts for each task in an update
+    """The learning rate of imitation."""
+    passes: int = Field(1, ge=1, le=1000)
+    """The passes over a round's tasks."""
+    batch: int = Field(1, ge=1, le=256)
+    """The tasks in one update."""
+    warm_start: int = Field(1, ge=0, le=1000)
+    """The passes over the known solutions, before the first round."""
+    rehearsal: float = Field(0.25, ge=0, le=16)
+    """The general prompts for each task of an update, against forgetting."""
 
 
 class Imitation(WeightLearner):

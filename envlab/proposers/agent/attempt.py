@@ -35,10 +35,14 @@ STORED = 100_000  # characters of a result. No prompt shows more of it
 
 
 class AgentSettings(WaySettings):
-    calls: int = Field(30, ge=1, le=1000)  # for one attempt
-    probes: int = Field(24, ge=0, le=1000)  # rollouts, for one attempt
-    max_tokens: int = Field(2048, ge=64)  # of one call
-    tokens: int = Field(5_000_000, ge=1)  # that it may read and write in the whole session
+    calls: int = Field(30, ge=1, le=1000)
+    """An agent's tool calls in one attempt."""
+    probes: int = Field(24, ge=0, le=1000)
+    """An agent's rollouts in one attempt."""
+    max_tokens: int = Field(2048, ge=64)
+    """The tokens of one of an agent's calls."""
+    tokens: int = Field(5_000_000, ge=1)
+    """The tokens that an agent may read and write in the whole session."""
 
 
 class Attempt:

@@ -31,8 +31,10 @@ CODE_OPENING = "```python\n"
 
 
 class FramedSettings(WaySettings):
-    repairs: int = Field(2, ge=0, le=5)  # of free Python, from the checker's messages
-    avoid_chance: bool = True  # whether random Contracts are offered only after the others
+    repairs: int = Field(2, ge=0, le=5)
+    """How often free Python is rewritten after the checker's messages."""
+    avoid_chance: bool = True
+    """Whether random Contracts are offered only after another has been tried."""
 
 
 class Writer:

@@ -19,7 +19,8 @@ REPLAYED = 20  # logs of one task, since many tasks can have one prompt
 
 
 class LogSettings(Strict):
-    logs: str | None = None  # a JSONL file
+    logs: str | None = None
+    """A JSONL file of another agent's conversations."""
 
 
 class Logs(Teacher):

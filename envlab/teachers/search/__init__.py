@@ -26,8 +26,10 @@ PLAYED = 8  # of the policy's episodes on a task
 
 
 class SearchSettings(Strict):
-    budget: int = Field(2000, ge=1, le=10_000_000)  # tries of one task in one round
-    explore: bool = False  # whether it also tries things where a step is costly or real
+    budget: int = Field(2000, ge=1, le=10_000_000)
+    """The search's tries of one task in one round."""
+    explore: bool = False
+    """Whether the search may try actions that are costly or touch real things."""
 
 
 @dataclass

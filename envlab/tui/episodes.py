@@ -1,4 +1,4 @@
-"""The Trajectories page."""
+"""The Episodes page."""
 
 import re
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ from envlab.tui.widgets import Rows
 FILTERS = "/ text to find, or outcome:won purpose:baseline task:… candidate:3"
 
 
-class TrajectoriesPage(Page):
+class EpisodesPage(Page):
     """All episodes. Filter by id, task, outcome, purpose, candidate, stack, skill or weakness."""
 
     AUTO_FOCUS = "Rows"
@@ -59,7 +59,7 @@ class TrajectoriesPage(Page):
             note = f"Episode {self.mark} is marked. Press m on another one."
         if not self.episodes:
             searched = "Nothing matches. Esc clears the search."
-            note = searched if self.search else "No episode yet. Press 1, then s to play some."
+            note = searched if self.search else "No episode yet."
         self.query_one("#note", Static).update(draw.hint(note))
 
     def _cells(self, row: EpisodeSummary, width: int) -> list[Text]:
