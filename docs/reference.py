@@ -29,8 +29,9 @@ HEAD = """# Reference
 
 ## Commands
 
-The exit code is 0 if all went well, 1 if the answer is no, and 2 for bad input. `BENCHMARK` is a name, an adapter's
-`.py` file or a recipe's `.toml` file, and with it `--set` takes the keys of `[benchmark]`.
+The exit code is 0 if all went well, 1 if the answer is no, and 2 for bad input.
+`BENCHMARK` is a name, an adapter's `.py` file or a recipe's `.toml` file,
+and with it `--set` takes the keys of `[benchmark]`.
 Many commands take these options:
 """
 SHARED = ("--json", "--data", "--set", "--policy", "--teacher", "--hours")
@@ -61,8 +62,7 @@ def command(name, found):
 def options(params):
     rows = []
     for own in params:
-        choices = "|".join(map(str, getattr(own.type, "choices", ())))
-        value = "" if own.is_flag else f" {choices or own.metavar or own.name.upper()}"
+        value = "" if own.is_flag else f" {own.metavar or own.name.upper()}"
         default = "" if own.default in (None, False) else f" The default is `{own.default}`."
         rows.append((f"`{own.opts[0]}{value}`", f"{own.help or ''}{default}"))
     return table(("Option", "Meaning"), rows)

@@ -25,5 +25,5 @@ def pytest_collection_modifyitems(config, items):
     """Under xdist a file stays in one process, and so do all the tests that share Docker."""
     if config.pluginmanager.hasplugin("xdist"):
         for item in items:
-            shared = item.path.parent.name in ("browser", "containers")
+            shared = item.path.parent.name in ("browser", "containers", "harbor")
             item.add_marker(pytest.mark.xdist_group("docker" if shared else item.path.stem))

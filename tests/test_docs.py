@@ -81,5 +81,6 @@ def test_every_documented_column_exists():
 
 
 def test_the_glossary_is_the_one_on_the_screen():
-    rows = re.findall(r"^\| (.*) \| (.*) \|$", (ROOT / "docs/glossary.md").read_text(), re.M)
+    words = (ROOT / "docs/concepts.md").read_text().partition("## Words")[2]
+    rows = re.findall(r"^\| (.*) \| (.*) \|$", words, re.M)
     assert dict(rows[1:]) == TERMS

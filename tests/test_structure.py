@@ -65,6 +65,7 @@ def test_one_loop_steps_a_game_but_where_a_person_or_a_trainer_does():
         "harness/game.py",
         "rollout/manual.py",
         "exchange/gym.py",
+        "exchange/mcp_episodes.py",
         "bench/browser.py",
     }
 

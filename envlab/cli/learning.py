@@ -40,7 +40,9 @@ LEAST_CLOSING = 120
 Target = Annotated[str, typer.Argument(metavar=TARGET)]
 Who = Annotated[
     Approve | None,
-    typer.Option("--approve", help="Who decides on what is still to be rigged. By default, auto."),
+    typer.Option(
+        "--approve", metavar="ask|auto|later", help="Who decides on new cards. By default, auto."
+    ),
 ]
 
 
@@ -183,7 +185,12 @@ def train(
         int | None,
         typer.Option(min=1, help="Of GRPO, those done included. 20, or none for imitation alone."),
     ] = None,
-    on: Annotated[On, typer.Option(help="Approved stacks, bare tasks, or both.")] = On.harnessed,
+    on: Annotated[
+        On,
+        typer.Option(
+            metavar="harnessed|original|mixed", help="Approved stacks, bare tasks, or both."
+        ),
+    ] = On.harnessed,
     approve: Who = None,
     data: Data = None,
     changes: Changes = None,

@@ -19,10 +19,15 @@ Words = Annotated[
 def review(
     file: Annotated[Path, typer.Argument(metavar="FILE.duckdb")],
     words: Words = None,
-    sort: Literal["waiting", "task", "success", "random", "given"] = "waiting",
+    sort: Annotated[
+        Literal["waiting", "task", "success", "random", "given"],
+        typer.Option(help="waiting, task, success, random or given."),
+    ] = "waiting",
     cards: Annotated[bool, typer.Option("--cards", help="Print each card in full.")] = False,
-    approve: Annotated[bool, typer.Option("--approve", help="Those that wait.")] = False,
-    reject: Annotated[str | None, typer.Option(metavar="REASON", help="Those that wait.")] = None,
+    approve: Annotated[bool, typer.Option("--approve", help="Approve those that wait.")] = False,
+    reject: Annotated[
+        str | None, typer.Option(metavar="REASON", help="Reject those that wait.")
+    ] = None,
     override: Annotated[
         bool, typer.Option("--override", help="Also decide on those that the verdict refused.")
     ] = False,

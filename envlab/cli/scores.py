@@ -63,7 +63,9 @@ def compare(
     other: Annotated[Path, typer.Argument(metavar="B.duckdb")],
     on: Annotated[
         Literal["harnessed", "held-out", "training", "stress"] | None,
-        typer.Option(help="Which scores. By default, the first of these that both have."),
+        typer.Option(
+            help="harnessed, held-out, training or stress. By default, the first that both have."
+        ),
     ] = None,
     as_json: Json = False,
 ) -> None:

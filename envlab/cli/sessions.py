@@ -90,7 +90,10 @@ def run(
     target: Annotated[str, typer.Argument(metavar=TARGET)],
     db: Db = None,
     approve: Annotated[
-        Approve, typer.Option(help="Who decides: you now, the verdict, or you in the lab.")
+        Approve,
+        typer.Option(
+            metavar="ask|auto|later", help="Who decides: you now, the verdict, or you in the lab."
+        ),
     ] = Approve.ask,
     policy: Policy = None,
     data: Data = None,

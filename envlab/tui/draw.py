@@ -88,7 +88,8 @@ def intervals(named: Mapping[str, Figures], width: int) -> Table:
         for name, own in zip(names, named.values(), strict=True)
         if own.success is not None
     ]
-    ticks = "".join(f"{n}%".ljust(cells // 4) for n in range(0, 100, 25))[: cells - 4]
+    parts = 4 if cells > 30 else 2
+    ticks = "".join(f"{100 * n // parts}%".ljust(cells // parts) for n in range(parts))[: cells - 4]
     return pairs(*rows, (Text(), hint(ticks.ljust(cells - 4) + "100%")))
 
 

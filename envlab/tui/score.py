@@ -174,7 +174,7 @@ def _head(found: Measurement, width: int, scoring: bool) -> RenderableType:
     if not found.played:
         tasks = "held-out" if found.held_out else "training"
         return draw.hint(
-            f"No {tasks} task is scored yet. Press s to play them bare, or x under stress.\n"
+            f"No {tasks} task is scored yet. Press s to play them bare, or x under stress."
         )
     title = Text("Weaknesses, in the episodes that were not won", "bold underline")
     bar = draw.intervals({"All": found}, width)

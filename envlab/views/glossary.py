@@ -1,4 +1,4 @@
-"""The words on envlab's screens and in its reports. `docs/glossary.md` holds the same."""
+"""The words on envlab's screens and in its reports. `docs/concepts.md` holds the same."""
 
 TERMS = {
     "benchmark": "A set of tasks, with the verifier that says whether one is won. It never changes",
@@ -13,7 +13,7 @@ TERMS = {
     "stack": "A task with the components around it. A bare task has none",
     "rigging": "Observing the policy on a task, naming a weakness, and writing a stack for it",
     "designer": "The model or the rule that writes components",
-    "teacher": "Whatever can win from the policy's mistake: a solver, a solution or a model",
+    "teacher": "Whatever can win from the policy's mistake: a search, a solver or a model",
     "iteration": "The rigging of one task, through its attempts",
     "baseline": "The policy's episodes on a task before a new component is added",
     "candidate": "A stack that is proposed, by the designer or by you",

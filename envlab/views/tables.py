@@ -125,7 +125,7 @@ def _parts(found: Comparison, by: Literal["splits", "kinds"], title: str) -> Tab
     rows = []
     for part in parts if len(parts) > 1 else ():
         for name, arm in found.arms.items():
-            against = {"Against": "", "Points (95%)": "", "Steps (95%)": ""}
+            against = dict.fromkeys(("Against", "Points (95%)", "Steps (95%)") if gaps else (), "")
             if (gap := next((g for g in gaps if g.arm is name), None)) and part in getattr(gap, by):
                 against = {"Against": gap.against, **gap_cells(getattr(gap, by)[part])}
             if figures := getattr(arm, by).get(part):

@@ -20,6 +20,7 @@ from envlab.llm import files
 from envlab.llm.engine import Engine
 from envlab.llm.messages import declaration, exchange, message
 from envlab.rollout.policy import PolicySettings
+from tests import tutorials
 from tests.llm.test_real_servers import llama_server_of, ollama_server
 from tests.needs import need_model, need_module
 from tests.support import envlab, lake_session, query
@@ -67,16 +68,14 @@ def first_prompt_tokens(url, task):
     ).usage.prompt_tokens
 
 
-def test_five_commands_give_a_model_that_plays_elsewhere_as_it_does_here(monkeypatch):
+def test_the_tutorials_give_a_model_that_plays_elsewhere_as_it_does_here_and_harden_it():
     need_module("peft")
     need_model("smollm2-135m")
-    envlab("init", "desk")
-    monkeypatch.chdir("desk")
-    before = envlab("score", "recipe.toml", "--held-out", "--json", *SETTINGS)
-    assert before["reasons"] == [{"name": "did nothing", "count": 6}]
-    found = envlab("eval", "recipe.toml", "--json", *SETTINGS)
+    done = tutorials.follow(tutorials.commands("your-task.md"), SETTINGS)
+    assert done["verify"]["lessons"] == done["verify"]["searched"] > 20
+    assert done["score"]["reasons"] == [{"name": "did nothing", "count": 6}]
+    found = done["eval"]
     assert found["next"] == "envlab export sessions/recipe.duckdb model --format model"
-    envlab(*found["next"].split()[1:])
 
     taught = found["arms"]["harnessed"]
     assert taught["unconstrained"]["steps"] == 4
@@ -109,6 +108,21 @@ def test_five_commands_give_a_model_that_plays_elsewhere_as_it_does_here(monkeyp
         "score", "recipe.toml", "--held-out", "--db=p.duckdb", "--json", *SETTINGS, *changes
     )
     assert again["steps"] == 4
+
+    stress, harden, *exports = tutorials.commands("hardening.md")
+    stressed = tutorials.follow([stress], [*SETTINGS, "--set=stress.rollouts=40"])["score"]
+    assert stressed["arm"] == "harnessed" and stressed["stress"]
+    smaller = ["--rounds=1", "--set=tasks.per_round=8", "--set=eval.limit=2"]
+    smaller += [
+        "--set=eval.questions=0",
+        "--set=eval.unconstrained=false",
+        "--set=eval.stress=false",
+    ]
+    hardened = tutorials.follow([harden, *exports], smaller)["harden"]
+    assert hardened["arms"]["none"]["steps"] == 4 and hardened["imitation"][-1]["updates"]
+    assert Path("hardened/model.gguf").read_bytes() != Path("model/model.gguf").read_bytes()
+    report = Path("report.html").read_text()
+    assert "What it cost" in report and str(Path.cwd()) not in report
 
 
 def test_ollama_reads_a_models_own_tool_format_as_envlab_does_whatever_the_texts_hold():

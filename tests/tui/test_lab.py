@@ -1,6 +1,7 @@
 """The lab through Textual's pilot."""
 
 import asyncio
+import re
 import shutil
 import stat
 import subprocess
@@ -13,6 +14,7 @@ import psutil
 import pytest
 
 from envlab import contract
+from envlab.cli.sessions import locate
 from envlab.recipe import project, requirements
 from envlab.rollout.job import Job
 from envlab.service import channel
@@ -22,11 +24,13 @@ from envlab.service.scheduler import Scheduler
 from envlab.service.service import SessionService
 from envlab.service.status import Pace
 from envlab.tui.episodes import EpisodesPage
+from tests import tutorials
 from tests.needs import need, need_model
 from tests.pilot import NARROW, WIDE, lab, opened
 from tests.support import (
     ENVLAB,
     LAKE,
+    ROOT,
     do,
     hook,
     lake_recipe,
@@ -380,6 +384,23 @@ async def test_the_real_model_goes_through_an_iteration_and_the_approval_is_kept
         await user.press("5", "Page 1")
         await user.press("enter", "Came back")
         await user.press("j p", "Walk over the ice")
+
+
+async def test_the_tutorial_of_a_first_review():
+    need_model("smollm2-360m")
+    need_model("minilm")
+    opening, *later = tutorials.commands("first-review.md")
+    page = (ROOT / "docs/first-review.md").read_text()
+    steps = re.findall(r"^\| `(.+?)` \| `(.+?)` \|", page, re.MULTILINE)
+    (client := Client(*locate(opening[-1], None, None, None))).connect()
+    async with opened(client, WIDE, page=None) as user:
+        for keys, shown in steps:
+            await user.press(keys)
+            await user.sees(shown, 300)
+            await user.waits(lambda: not user.app.status.scoring, 300)
+    done = tutorials.follow(later, ["--set=eval.limit=2", "--set=eval.seeds=1"])
+    assert len(steps) == 6 and done["eval"]["arms"]["harnessed"]["skills"]
+    assert "too little evidence" in Path("report.html").read_text()
 
 
 def test_in_a_real_terminal_and_quitting_leaves_no_process(reviewed):
