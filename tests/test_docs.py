@@ -77,7 +77,7 @@ def test_every_documented_column_exists():
         for view, text in rows:
             columns = re.findall(r"`(\w+)`", re.sub(r"\(.*?\)", "", text))
             assert session.db.rows(f"SELECT {', '.join(columns)} FROM {view} LIMIT 0") == []
-    assert len(rows) == 21
+    assert len(rows) == 22
 
 
 def test_the_glossary_is_the_one_on_the_screen():

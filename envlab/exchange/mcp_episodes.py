@@ -12,7 +12,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from envlab.core.errors import InputError
 from envlab.core.records import Action
-from envlab.exchange.served import Draw, ServedStacks
+from envlab.exchange.served import ServedStacks, StackDraw
 from envlab.harness.files import validate
 from envlab.harness.game import Episode, Game, begin
 from envlab.tools import offering
@@ -63,7 +63,7 @@ class McpEpisode:
 
     def _begun(self, query: Mapping[str, str]) -> Game:
         if self._game is None:
-            asked = validate(Draw, {key: _typed(key, query[key]) for key in query}, "The URL")
+            asked = validate(StackDraw, {key: _typed(key, query[key]) for key in query}, "The URL")
             served = self._served
             with ExitStack() as held:
                 held.enter_context(served.seat())

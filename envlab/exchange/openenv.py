@@ -20,7 +20,7 @@ from envlab.core.errors import EnvlabError, InputError
 from envlab.exchange import mcp_episodes
 from envlab.exchange.guard import Guard, Guarded
 from envlab.exchange.gym import StackEnv
-from envlab.exchange.served import Draw, ServedStacks
+from envlab.exchange.served import ServedStacks, StackDraw
 from envlab.harness.files import validate
 from envlab.harness.game import step_budget
 from envlab.harness.stack import Stack
@@ -64,7 +64,7 @@ class StackEnvironment(Environment[TextAction, TextObservation, State]):
         given = {
             key: value for key, value in {"seed": seed, **options}.items() if value is not None
         }
-        asked = validate(Draw, given, "reset")
+        asked = validate(StackDraw, given, "reset")
         stack = self.served.choose(asked)
         self._seat.close()
         self._seat.enter_context(self.served.seat())

@@ -22,7 +22,7 @@ from envlab.loop.strengths import Strengths
 from envlab.runtime.benchmarks import Benchmarks
 
 
-class Draw(Strict):
+class StackDraw(Strict):
     """Which episode a client asks for."""
 
     seed: NonNegativeInt = Field(default_factory=lambda: secrets.randbits(31))
@@ -65,7 +65,7 @@ class ServedStacks:
             with self._lock:
                 self._seated -= 1
 
-    def choose(self, asked: Draw) -> Stack:
+    def choose(self, asked: StackDraw) -> Stack:
         """Return the stack that a client has named, or one that is drawn."""
         if asked.stack:
             return self.named(asked.stack, asked.split, asked.task)

@@ -47,7 +47,7 @@ WIDTHS = (1, 32)  # rollouts at once
 ROLLOUTS = 32
 
 
-class Failure(EnvlabError):
+class WrongResult(EnvlabError):
     """A check has run, and its result is wrong."""
 
 
@@ -133,14 +133,14 @@ class TrialRun:
         said = f"{UPDATES} updates in {seconds:.1f} s, in {where}"
         said += f"; loss {losses[0]:.1f} to {losses[-1]:.2f}"
         if answer != ANSWER:
-            raise Failure(f"{said}, but llama.cpp answers {answer!r} with the LoRA")
+            raise WrongResult(f"{said}, but llama.cpp answers {answer!r} with the LoRA")
         said += "; llama.cpp gives the taught answer"
         if not devices.gpus():
             return said
         kept = max(0, before - devices.free_memory())
         said += f"; torch has kept {kept / 2**20:.0f} MB of the GPU"
         if kept > CUDA_CONTEXT:
-            raise Failure(said)
+            raise WrongResult(said)
         return said
 
     def rollouts(self) -> str:
@@ -157,7 +157,7 @@ class TrialRun:
             began = time.monotonic()
             for rollout in runner.run(stack, list(range(ROLLOUTS)), Job()):
                 if rollout.episode.error:
-                    raise Failure(rollout.episode.error)
+                    raise WrongResult(rollout.episode.error)
             return ROLLOUTS / (time.monotonic() - began)
 
 
@@ -210,5 +210,5 @@ def _rows(prefixes: Prefixes, prompts: list[list[int]]) -> list[native.Logits]:
 
 def _within_tolerance(error: float, reference: str) -> str:
     if not error <= TOLERANCE:  # also if it is no number
-        raise Failure(f"logits differ from {reference} by {error:.3f}, which is no rounding")
+        raise WrongResult(f"logits differ from {reference} by {error:.3f}, which is no rounding")
     return f"logits are within {error:.3f} of {reference}"

@@ -26,12 +26,12 @@ def test_a_cache_that_forks_wrongly_is_found(monkeypatch, tmp_path):
 
     real = native.Context.share
     monkeypatch.setattr(native.Context, "share", share)
-    with pytest.raises(trial_run.Failure, match="no rounding"):
+    with pytest.raises(trial_run.WrongResult, match="no rounding"):
         trial_run.TrialRun(tmp_path).cache()
 
 
 def test_a_lora_that_llama_cpp_ignores_is_found(monkeypatch, tmp_path):
     need_module("torch")
     monkeypatch.setattr(native.Context, "attach", lambda *given: None)
-    with pytest.raises(trial_run.Failure, match=r"but llama\.cpp answers"):
+    with pytest.raises(trial_run.WrongResult, match=r"but llama\.cpp answers"):
         trial_run.TrialRun(tmp_path).training()

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from envlab.core.cancellation import POLL, raise_if_cancelled
 from envlab.core.errors import ModelError
 from envlab.core.records import REPLY, Action, reply
-from envlab.rollout.command.process import Program
+from envlab.rollout.command.process import AgentProcess
 from envlab.rollout.command.server import PrivateServer
 from envlab.rollout.policy import PolicySettings
 from envlab.rollout.prompt import transcript
@@ -21,7 +21,7 @@ class RunningAgent:
         self._settings = settings
         self._variables = variables
         self._held = ExitStack()
-        self._program: Program | None = None
+        self._program: AgentProcess | None = None
         self._waiting: Future[str] | None = None  # the answer to its last call
 
     def next_action(self, turn: Turn) -> Action:
@@ -67,7 +67,7 @@ class RunningAgent:
             "ENVLAB_MCP_URL": self._server.url,
             "ENVLAB_SEED": str(turn.seed),
         }
-        self._program = Program(self._settings.command, variables)
+        self._program = AgentProcess(self._settings.command, variables)
         self._held.callback(self._program.end)
 
 

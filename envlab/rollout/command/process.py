@@ -17,7 +17,7 @@ MOST_OUTPUT = 2**28  # bytes, after which it is ended
 SECRET = re.compile(r"KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)  # in a variable's name
 
 
-class Program:
+class AgentProcess:
     def __init__(self, command: Sequence[str], variables: Mapping[str, str]) -> None:
         self._mask = Mask(*(value for name, value in variables.items() if SECRET.search(name)))
         with ExitStack() as files:

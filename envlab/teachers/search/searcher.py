@@ -10,9 +10,9 @@ from envlab.harness.stack import Stack
 from envlab.rollout.job import Job
 from envlab.store.searches import Tried
 from envlab.teachers.search import graph
-from envlab.teachers.search.calls import Calls
-from envlab.teachers.search.choices import Choices
-from envlab.teachers.search.commands import Commands
+from envlab.teachers.search.calls import CallMethod
+from envlab.teachers.search.choices import ChoiceMethod
+from envlab.teachers.search.commands import CommandMethod
 from envlab.teachers.search.graph import Graph, Node
 from envlab.teachers.search.method import Favoured, Method
 
@@ -37,9 +37,9 @@ class Searcher:
     source: Source
     budget: int  # new tries for one task in one call of `search`
     max_steps: int | None
-    calls: Calls = field(default_factory=Calls)
-    choices: Choices = field(default_factory=Choices)
-    commands: Commands = field(default_factory=Commands)
+    calls: CallMethod = field(default_factory=CallMethod)
+    choices: ChoiceMethod = field(default_factory=ChoiceMethod)
+    commands: CommandMethod = field(default_factory=CommandMethod)
     _has_won: bool = False  # any task that takes a step
 
     def recall(self, quest: Quest) -> None:

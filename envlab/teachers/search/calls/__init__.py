@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from envlab.core.records import REPLY, Action
-from envlab.teachers.search.calls.experience import Experience
+from envlab.teachers.search.calls.experience import CallExperience
 from envlab.teachers.search.calls.look_ups import LookUps
 from envlab.teachers.search.calls.search import CallSearch
 from envlab.teachers.search.graph import Graph, Node
@@ -12,8 +12,8 @@ from envlab.teachers.search.method import RECOVERY, Favoured
 
 
 @dataclass
-class Calls:
-    experience: Experience = field(default_factory=Experience)
+class CallMethod:
+    experience: CallExperience = field(default_factory=CallExperience)
 
     def find(self, graph: Graph, budget: int, favoured: Favoured) -> Node | None:
         win = CallSearch(graph, self.experience, favoured).run(graph.root, budget)

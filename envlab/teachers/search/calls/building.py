@@ -16,7 +16,13 @@ from typing import Any
 from envlab.core.groups import grouped
 from envlab.core.records import REPLY, Action, Schema, Tool
 from envlab.teachers._values import DONE, ShownValue, mentions, shape_of, values_in, words_of
-from envlab.teachers.search.calls.experience import Experience, Slot, shown_at, tool_of, traits_of
+from envlab.teachers.search.calls.experience import (
+    CallExperience,
+    Slot,
+    shown_at,
+    tool_of,
+    traits_of,
+)
 from envlab.teachers.search.graph import Graph, Node
 
 Ranked = list[tuple[float, Any]]  # values with their costs, the cheapest first
@@ -37,7 +43,7 @@ class CallBuilder:
 
     graph: Graph
     node: Node
-    experience: Experience
+    experience: CallExperience
 
     def every(self) -> Iterator[tuple[float, Action]]:
         """Yield the calls of all tools."""

@@ -14,7 +14,7 @@ Words = frozenset[str]
 Slot = tuple[str, str]  # a tool, and the name of a parameter or of a field inside one
 
 
-class Experience:
+class CallExperience:
     def __init__(self) -> None:
         self._follows: dict[str, Counter[str]] = defaultdict(Counter)  # in wins, by the tool before
         self._traits: dict[Slot, Counter[str]] = defaultdict(Counter)  # of arguments in wins

@@ -11,7 +11,7 @@ from itertools import islice
 from envlab.core.records import REPLY, Action
 from envlab.teachers._values import ShownValue, mentions, scalars_of, unseen, words_of
 from envlab.teachers.search.calls.building import LIKE_AN_ID, CallBuilder
-from envlab.teachers.search.calls.experience import Experience, shown_at, tool_of
+from envlab.teachers.search.calls.experience import CallExperience, shown_at, tool_of
 from envlab.teachers.search.graph import Graph, Node
 
 MOST_ADDED = 3  # kinds of look-up
@@ -22,7 +22,7 @@ TRIED_IF_IDLE = 3  # calls of each tool
 @dataclass
 class LookUps:
     graph: Graph
-    experience: Experience
+    experience: CallExperience
 
     def shortened(self, win: Node) -> Node:
         """Drop each step that the verdict does not need, unless it shows what a later one uses."""

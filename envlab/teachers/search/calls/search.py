@@ -9,7 +9,7 @@ from itertools import count
 from envlab.core.records import REPLY, Action, reply
 from envlab.teachers._values import DONE
 from envlab.teachers.search.calls.building import CallBuilder
-from envlab.teachers.search.calls.experience import Experience, shown_at
+from envlab.teachers.search.calls.experience import CallExperience, shown_at
 from envlab.teachers.search.graph import Graph, Node
 from envlab.teachers.search.method import Favoured
 
@@ -23,7 +23,7 @@ STORED_A_TRY = 20  # known states that may be passed for each try of the budget
 
 
 @dataclass(order=True)
-class Waiting:
+class WaitingCall:
     cost: float
     turn: int
     node: Node = field(compare=False)
@@ -33,11 +33,11 @@ class Waiting:
 
 
 class CallSearch:
-    def __init__(self, graph: Graph, experience: Experience, favoured: Favoured) -> None:
+    def __init__(self, graph: Graph, experience: CallExperience, favoured: Favoured) -> None:
         self.graph = graph
         self.experience = experience
         self.favoured = favoured
-        self._waiting: list[Waiting] = []
+        self._waiting: list[WaitingCall] = []
         self._turns = count()
         self._costs: dict[Node, float] = {}
         self._contents: set[frozenset[tuple[str, str]]] = set()
@@ -79,7 +79,7 @@ class CallSearch:
             node = self.graph.after(node, reply(DONE))
         return node if self.graph.is_win(node) else None
 
-    def _cost_of(self, node: Node, waiting: Waiting) -> float:
+    def _cost_of(self, node: Node, waiting: WaitingCall) -> float:
         *earlier, _ = line = node.line
         if node.tried.score > max(before.tried.score for before in earlier):
             return 0.0
@@ -110,4 +110,6 @@ class CallSearch:
         self, node: Node, action: Action, cost: float, others: Options | None = None
     ) -> None:
         total = self._costs[node] + cost
-        heapq.heappush(self._waiting, Waiting(total, next(self._turns), node, action, cost, others))
+        heapq.heappush(
+            self._waiting, WaitingCall(total, next(self._turns), node, action, cost, others)
+        )

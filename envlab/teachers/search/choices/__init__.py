@@ -17,7 +17,7 @@ MARKOV_RECOVERY = 1000  # tries. Each state is then explored once, so few are ev
 
 
 @dataclass
-class Choices:
+class ChoiceMethod:
     habits: Habits = field(default_factory=Habits)
     _taught: dict[str, Outline | None] = field(default_factory=dict)  # by task
 

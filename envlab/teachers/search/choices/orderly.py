@@ -12,7 +12,7 @@ Place = tuple[Action, ...]  # the approach that leads there, such as to go somew
 
 
 @dataclass(frozen=True)
-class Visit:
+class PlaceVisit:
     """A state of the episode."""
 
     action: Action | None
@@ -28,7 +28,7 @@ class Orderly:
     outline: Outline
     goal: Goal
     habits: Habits
-    visits: list[Visit] = field(default_factory=list)
+    visits: list[PlaceVisit] = field(default_factory=list)
     done: int = 0  # key steps
     bound: Bound = field(default_factory=dict)
     _shown: set[Name] = field(default_factory=set)
@@ -38,7 +38,7 @@ class Orderly:
     def see(self, action: Action | None, shown: str, listed: Sequence[Action]) -> None:
         """Take in the state that an accepted action has led to, or the first one."""
         place = self._place_after(action) if action else ()
-        self.visits.append(Visit(action, shown, listed, place))
+        self.visits.append(PlaceVisit(action, shown, listed, place))
         self._shown.update(names_in(shown))
         if action and (step := self._step) and (bound := step.binding(action, self.bound)):
             self.bound = bound
@@ -87,7 +87,7 @@ class Orderly:
     def _options(self, listed: Sequence[Action]) -> list[Action]:
         return [action for action in listed if self.habits.depth(action) is not None]
 
-    def _offered(self, step: KeyStep, visit: Visit) -> list[Action]:
+    def _offered(self, step: KeyStep, visit: PlaceVisit) -> list[Action]:
         """Return the listed actions that are a key step, on a thing that a text has shown."""
 
         def is_step(action: Action) -> bool:
@@ -137,12 +137,12 @@ class Orderly:
 
         return min(filter(is_open, options), key=order, default=None)
 
-    def _showing(self, step: KeyStep) -> list[Visit]:
+    def _showing(self, step: KeyStep) -> list[PlaceVisit]:
         """Return the visits that offered the key step, or showed its thing before it was due."""
         sought = step.sought
         assert sought
 
-        def shows(visit: Visit) -> bool:
+        def shows(visit: PlaceVisit) -> bool:
             return any(fits(sought, name, self.bound) for name in names_in(visit.shown))
 
         return [

@@ -37,7 +37,7 @@ class Reached:
 
 
 @dataclass(order=True)
-class Waiting:
+class WaitingChoice:
     cost: float
     turn: int
     before: Reached = field(compare=False)
@@ -51,7 +51,7 @@ class ChoiceSearch:
         self.goal = goal
         self.habits = habits
         self.favoured = favoured
-        self._waiting: list[Waiting] = []
+        self._waiting: list[WaitingChoice] = []
         self._turns = count()
         self._opened: set[Hashable] = set()
         self._tries: Counter[tuple[Hashable, str]] = Counter()  # of an action in a group
@@ -128,7 +128,7 @@ class ChoiceSearch:
         options += [(self.favoured.cost, own) for own in self.favoured.actions.get(node, ())]
         for own_cost, action in options:
             total = self._cost(reached, action, own_cost)
-            waiting = Waiting(total, next(self._turns), reached, action, own_cost)
+            waiting = WaitingChoice(total, next(self._turns), reached, action, own_cost)
             heapq.heappush(self._waiting, waiting)
 
     def _options(self, listed: list[Action], before: str) -> list[tuple[float, Action]]:

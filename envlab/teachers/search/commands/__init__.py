@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from envlab.core.records import Action
-from envlab.teachers.search.commands.experience import Experience
+from envlab.teachers.search.commands.experience import CommandExperience
 from envlab.teachers.search.commands.screen import has_handles
 from envlab.teachers.search.commands.search import CommandSearch
 from envlab.teachers.search.commands.shortening import shortened
@@ -18,8 +18,8 @@ SURE = 0.5  # the least chance of each step of a lesson. A step with less may ha
 
 
 @dataclass
-class Commands:
-    experience: Experience = field(default_factory=Experience)
+class CommandMethod:
+    experience: CommandExperience = field(default_factory=CommandExperience)
 
     def fits(self, graph: Graph) -> bool:
         """Return whether a task is played by commands."""

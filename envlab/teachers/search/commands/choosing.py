@@ -7,7 +7,7 @@ from functools import cached_property
 
 from envlab.core.records import Action
 from envlab.teachers.search.commands import features
-from envlab.teachers.search.commands.experience import Experience
+from envlab.teachers.search.commands.experience import CommandExperience
 from envlab.teachers.search.commands.preferences import Floats, Options, Preferences, Taken, softmax
 from envlab.teachers.search.commands.signatures import Signature
 from envlab.teachers.search.commands.situation import Command, Situation
@@ -22,10 +22,10 @@ class Likely:
 
 
 @dataclass
-class Choice:
+class ChosenCommand:
     situation: Situation
     signatures: Sequence[Signature]
-    experience: Experience
+    experience: CommandExperience
 
     def ranked(self, preferences: Preferences, doubt: float = 0.0) -> list[Likely]:
         """Return the commands that have a chance, the likeliest first.

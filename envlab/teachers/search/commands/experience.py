@@ -17,7 +17,7 @@ WORTH = 10  # tries in vain that one use in a win makes up for
 
 
 @dataclass
-class Experience:
+class CommandExperience:
     preferences: Preferences = field(default_factory=Preferences)  # from all wins so far
     _tried: Counter[Sort | str] = field(default_factory=Counter)  # by sort, and by verb
     _used: Counter[Sort | str] = field(default_factory=Counter)  # in wins

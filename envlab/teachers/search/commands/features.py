@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from envlab.core.groups import grouped
-from envlab.teachers.search.commands.screen import Line
+from envlab.teachers.search.commands.screen import ScreenLine
 from envlab.teachers.search.commands.situation import Command, Situation
 from envlab.teachers.search.commands.wording import PUNCTUATION, Phrase
 
@@ -34,7 +34,7 @@ PRIOR = {
 }
 
 
-def of_targets(situation: Situation) -> dict[Line, list[str]]:
+def of_targets(situation: Situation) -> dict[ScreenLine, list[str]]:
     """Return the features of each thing that can be acted on."""
     found = {line: [line.kind, *line.marks, f"says {line.label}"] for line in situation.targets}
     for more in (_by_name(situation), _by_place(situation), _by_history(situation)):
@@ -57,7 +57,7 @@ def of_command(situation: Situation, aim: Command) -> list[str]:
     return features
 
 
-def of_texts(situation: Situation, target: Line) -> dict[str, list[str]]:
+def of_texts(situation: Situation, target: ScreenLine) -> dict[str, list[str]]:
     """Return each text that could be written into a target, with its features."""
     found: dict[str, list[str]] = defaultdict(list)
     caption = situation.caption(target)
@@ -76,7 +76,7 @@ def of_texts(situation: Situation, target: Line) -> dict[str, list[str]]:
     return found
 
 
-def _by_name(situation: Situation) -> dict[Line, list[str]]:
+def _by_name(situation: Situation) -> dict[ScreenLine, list[str]]:
     mentions = situation.mentions
     waiting = [
         line
@@ -84,7 +84,7 @@ def _by_name(situation: Situation) -> dict[Line, list[str]]:
         if line in mentions and line.handle not in situation.touched
     ]
     first = min((mentions[line].position for line in waiting), default=None)
-    found: dict[Line, list[str]] = {}
+    found: dict[ScreenLine, list[str]] = {}
     distance = None  # in targets, from the last line that the goal names
     for line, following in zip(situation.lines, [*situation.lines[1:], None], strict=True):
         if line in mentions:
@@ -108,8 +108,8 @@ def _by_name(situation: Situation) -> dict[Line, list[str]]:
     return found
 
 
-def _by_place(situation: Situation) -> dict[Line, list[str]]:
-    found: dict[Line, list[str]] = {}
+def _by_place(situation: Situation) -> dict[ScreenLine, list[str]]:
+    found: dict[ScreenLine, list[str]] = {}
     for alike in grouped(situation.targets, lambda line: line.kind).values():
         for place, line in enumerate(alike, start=1):
             found[line] = [f"place {min(place, FAR)}"]
@@ -124,10 +124,10 @@ def _by_place(situation: Situation) -> dict[Line, list[str]]:
     return found
 
 
-def _by_history(situation: Situation) -> dict[Line, list[str]]:
+def _by_history(situation: Situation) -> dict[ScreenLine, list[str]]:
     last = " ".join(situation.done[-1].sort) if situation.done else "the start"
     has_text = not situation.written.issuperset(situation.wording.quoted)
-    found: dict[Line, list[str]] = {}
+    found: dict[ScreenLine, list[str]] = {}
     for line in situation.targets:
         found[line] = [f"after {last}", "a text is left" if has_text else "no text is left"]
         if line.handle in situation.touched:
@@ -150,7 +150,7 @@ def _of_phrase(phrase: Phrase, caption: str) -> list[str]:
     return features
 
 
-def _shown_texts(situation: Situation, target: Line) -> list[tuple[str, list[str]]]:
+def _shown_texts(situation: Situation, target: ScreenLine) -> list[tuple[str, list[str]]]:
     found = []
     lines = situation.lines
     caption = situation.caption(target)
@@ -187,7 +187,7 @@ def _pieces(text: str, numbers: set[int]) -> list[tuple[str, list[str]]]:
     return found
 
 
-def _under(lines: tuple[Line, ...], target: Line) -> list[Line]:
+def _under(lines: tuple[ScreenLine, ...], target: ScreenLine) -> list[ScreenLine]:
     inner = []
     for line in lines[target.number + 1 :]:
         if line.indent <= target.indent:

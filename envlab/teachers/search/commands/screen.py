@@ -11,7 +11,7 @@ MOST_LINES = 400
 
 
 @dataclass(frozen=True)
-class Line:
+class ScreenLine:
     number: int
     handle: str  # empty if it has none
     indent: int
@@ -25,7 +25,7 @@ class Line:
 
 
 @lru_cache(256)
-def lines_of(shown: str, goal: str) -> tuple[Line, ...]:
+def lines_of(shown: str, goal: str) -> tuple[ScreenLine, ...]:
     """Return an observation's lines, but for the one that states the goal."""
     texts = [text for text in shown.splitlines() if text.strip() and goal not in text]
     return tuple(_line(number, text) for number, text in enumerate(texts[:MOST_LINES]))
@@ -36,11 +36,11 @@ def has_handles(shown: str) -> bool:
     return any(HANDLE.match(text) for text in shown.splitlines())
 
 
-def _line(number: int, text: str) -> Line:
+def _line(number: int, text: str) -> ScreenLine:
     handle = HANDLE.match(text)
     rest = text[handle.end() :] if handle else text
     words = WORD.findall(QUOTED.sub(" ", rest)) or [""]
-    return Line(
+    return ScreenLine(
         number=number,
         handle=handle[1] if handle else "",
         indent=len(text) - len(text.lstrip()),

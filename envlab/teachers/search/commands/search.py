@@ -18,7 +18,7 @@ NOISE = 0.7  # in the order of tries, so that tasks of one sort do not all try t
 
 
 @dataclass(order=True)
-class Waiting:
+class WaitingCommand:
     rank: float
     cost: float = field(compare=False)
     situation: Situation = field(compare=False)
@@ -30,7 +30,7 @@ class CommandSearch:
         self.walker = walker
         self.graph = walker.graph
         self.favoured = favoured
-        self._waiting: list[Waiting] = []
+        self._waiting: list[WaitingCommand] = []
         self._opened: set[str] = set()  # the screens whose commands wait
         self._tried: set[tuple[str, str]] = set()  # pairs of a screen and an action
         self._rng = random.Random(self.graph.task.hash)
@@ -84,7 +84,7 @@ class CommandSearch:
     def _wait(self, situation: Situation, command: Command, cost: float) -> None:
         if cost <= MOST_COST:
             rank = cost + self._rng.gauss(0, NOISE)
-            heapq.heappush(self._waiting, Waiting(rank, cost, situation, command))
+            heapq.heappush(self._waiting, WaitingCommand(rank, cost, situation, command))
 
     def _is_worth_trying(self, situation: Situation, command: Command) -> bool:
         is_tried = (situation.shown, command.action.key) in self._tried

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from envlab.core.records import Action
-from envlab.teachers.search.commands.screen import Line, lines_of
+from envlab.teachers.search.commands.screen import ScreenLine, lines_of
 from envlab.teachers.search.commands.signatures import Signature
 from envlab.teachers.search.commands.wording import Mention, Wording
 from envlab.teachers.search.graph import Node
@@ -15,7 +15,7 @@ Sort = tuple[str, str]  # a verb, and the kind of thing that it acts on
 @dataclass(frozen=True)
 class Command:
     signature: Signature
-    target: Line
+    target: ScreenLine
     text: str | None = None
 
     @property
@@ -37,15 +37,15 @@ class Situation:
     earlier: frozenset[str] = frozenset()  # the handles before the last of them
 
     @cached_property
-    def lines(self) -> tuple[Line, ...]:
+    def lines(self) -> tuple[ScreenLine, ...]:
         return lines_of(self.shown, self.wording.text)
 
     @cached_property
-    def targets(self) -> list[Line]:
+    def targets(self) -> list[ScreenLine]:
         return [line for line in self.lines if line.handle]
 
     @cached_property
-    def mentions(self) -> dict[Line, Mention]:
+    def mentions(self) -> dict[ScreenLine, Mention]:
         """The lines whose label the goal names."""
         found = {line: self.wording.mention(line.label) for line in self.lines}
         return {line: mention for line, mention in found.items() if mention}
@@ -63,7 +63,7 @@ class Situation:
         """The handles that the last command has revealed."""
         return {line.handle for line in self.targets} - self.earlier if self.done else set()
 
-    def caption(self, line: Line) -> str:
+    def caption(self, line: ScreenLine) -> str:
         """Return a line's label, or else the nearest one above it, in lower case."""
         above = self.lines[: line.number + 1]
         label = next((own.label for own in reversed(above) if own.label), "")

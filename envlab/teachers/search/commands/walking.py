@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from envlab.core.records import Action
-from envlab.teachers.search.commands.choosing import Choice
-from envlab.teachers.search.commands.experience import Experience
+from envlab.teachers.search.commands.choosing import ChosenCommand
+from envlab.teachers.search.commands.experience import CommandExperience
 from envlab.teachers.search.commands.preferences import Preferences
 from envlab.teachers.search.commands.signatures import Signature, signatures_of
 from envlab.teachers.search.commands.situation import Command, Situation
@@ -34,7 +34,7 @@ class Move:
 @dataclass
 class Walker:
     graph: Graph
-    experience: Experience
+    experience: CommandExperience
 
     @cached_property
     def start(self) -> Situation:
@@ -45,8 +45,8 @@ class Walker:
     def signatures(self) -> list[Signature]:
         return signatures_of(self.graph.tools)
 
-    def choice(self, situation: Situation) -> Choice:
-        return Choice(situation, self.signatures, self.experience)
+    def choice(self, situation: Situation) -> ChosenCommand:
+        return ChosenCommand(situation, self.signatures, self.experience)
 
     def is_over(self, situation: Situation) -> bool:
         return situation.node.tried.ended or len(situation.node.path) >= self.graph.max_steps
