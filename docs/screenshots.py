@@ -17,10 +17,10 @@ DEMO, TAUGHT = Path("sessions/screenshots.duckdb"), Path("sessions/demo-teach.du
 MODELS = {Path(f"sessions/{name}.duckdb"): name for name in ("smollm2-135m", "smollm2-360m")}
 
 
-async def shoot(path, rows, wait=2, **shots):
+async def shoot(path, rows=38, wait=2, **shots):
     if client := path and Client(path):
         client.connect()
-    async with Lab(client).run_test(size=(116, rows)) as pilot:
+    async with Lab(client).run_test(size=(130, rows)) as pilot:
         await pilot.pause(wait)
         for name, keys in shots.items():
             for key in keys.split():
@@ -46,10 +46,10 @@ if __name__ == "__main__":
         envlab.score(path, recipe_of(f"policy.model={model}", "tasks.limit=12", "tasks.max_steps-"))
     subprocess.run([sys.executable, "-m", "envlab", "eval", "demo-teach"], check=True)
     small, large = MODELS
-    asyncio.run(shoot(TAUGHT, 43, results="7"))
-    asyncio.run(shoot(DEMO, 36, review="2", episode="enter j j j enter j j j"))
+    asyncio.run(shoot(TAUGHT, results="4"))
+    asyncio.run(shoot(DEMO, 30, review="3", episode="enter j j j enter j j j"))
     recent.remember(small)
-    asyncio.run(shoot(large, 32, score="8", compare="9 c enter"))
+    asyncio.run(shoot(large, score="1", compare="6 c enter"))
     os.chdir(folder / "state")
     os.environ["XDG_STATE_HOME"] = str(folder / "none")
-    asyncio.run(shoot(None, 26, wait=15, start=""))
+    asyncio.run(shoot(None, wait=15, start=""))

@@ -31,7 +31,7 @@ ANSWER = 10  # seconds that a key may take
 QUIET = 0.4
 QUIET_BUSY = 0.12
 # Through the tasks, the list of episodes, an episode's steps and its prompts.
-TOUR = [*"jjjjjkkk3jjjjj]jj[jj\rjjjjjjpjjjp", *"3jjj\rjjjj1jjjj"]
+TOUR = [*"jjjjjkkk5jjjjj]jj[jj\rjjjjjjpjjjp", *"5jjj\rjjjj2jjjj"]
 
 
 def run(
@@ -63,8 +63,10 @@ def _measure(path: Path, steps: int, model: str, say: Callable[[str], None]) -> 
         command, stdin=terminal, stdout=terminal, stderr=terminal, env=env
     ) as lab:
         try:
-            _await(screen, b"train-1")
+            _await(screen, b"Next:")
             opened = time.monotonic() - began
+            os.write(screen, b"2")
+            _await(screen, b"Objective")
             _settle(screen, QUIET)
             idle = [_press(screen, key, QUIET) for key in TOUR * 2]
             family = [process := psutil.Process(lab.pid), *process.children(recursive=True)]

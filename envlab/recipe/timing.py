@@ -7,7 +7,6 @@ import numpy as np
 
 from envlab.core.errors import InputError
 from envlab.core.remaining import duration
-from envlab.harness.game import deterministic
 from envlab.llm import devices, files
 from envlab.llm.model import ModelSettings
 from envlab.loop.probes import Prober
@@ -47,7 +46,7 @@ def _tokens(recipe: Recipe, benchmarks: Benchmarks) -> float:
     stack = recipe.bare(recipe.training_tasks(benchmarks)[0])
     limit = recipe.tasks.max_steps or benchmarks.about(stack.benchmark).max_steps
     thinking = WRITTEN * recipe.policy.think
-    if not deterministic(stack, benchmarks):
+    if not benchmarks.about(stack.benchmark).is_cheap:
         return limit * (COSTLY_STEP + thinking)
     walks = [Prober(stack, benchmarks, limit).walk(seed, limit).steps for seed in range(3)]
     return fmean(

@@ -7,10 +7,14 @@ from pathlib import Path
 
 import pytest
 
+import envlab as api
 from envlab.exchange.exporting import export
+from envlab.rollout.job import Job
+from envlab.session import stressing
 from tests.adapters.browser.support import need_browser
 from tests.learning import evolve, learning_session
 from tests.needs import need_model, need_module
+from tests.own_task import desk, desk_recipe, trusting
 from tests.support import envlab, lake_session
 
 HOSTILE = "</pre><script>document.title = 'run'</script><img src=x>"
@@ -123,3 +127,15 @@ def test_the_report_tells_each_weakness_and_change_with_an_episode_before_and_af
     before, after = re.findall(r"<h4>(\w+): episode \d+, (\w+)</h4>", page)
     assert before[0] == "Before" and before[1] != "won" and after == ("After", "won")
     assert page.count("the weakness shows here") == 1 and "95% confidence" in page
+
+
+def test_the_report_holds_each_episode_that_its_tables_name():
+    desk()
+    recipe = desk_recipe("stress={rollouts=60, kinds=['closed_path']}")
+    with api.Session("s.duckdb", recipe, policy=trusting) as session:
+        stressing.stress_policy(session, Job(), stressing.StressRequest(held_out=False))
+    api.export("s.duckdb", "r.html")
+    page = Path("r.html").read_text()
+    named = set(re.findall(r"<td>episode (\d+)</td>", page))
+    assert named and named <= set(re.findall(r"<h4>.*: episode (\d+)", page))
+    assert "What still breaks" in page and str(Path.cwd()) not in page
