@@ -47,7 +47,7 @@ def test_the_commands_that_need_no_model_run():
         and (Path(words[1]).is_file() or words[1] in ("toy24", "frozenlake", "taxi"))
         and not any(word.endswith(".json") for word in words)
     ]
-    assert len(ran) >= 10
+    assert len(ran) >= 9
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

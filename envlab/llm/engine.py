@@ -6,7 +6,7 @@ import queue
 import threading
 import time
 from array import array
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -14,6 +14,7 @@ from pathlib import Path
 
 from cachetools import LRUCache
 
+from envlab.core.cancellation import POLL, raise_if_cancelled
 from envlab.core.errors import Cancelled, InputError, OutOfMemory
 from envlab.llm import devices, files, memory, peft_folder
 from envlab.llm.decoding import Ask, Decoder, Decoding
@@ -42,6 +43,7 @@ class Pending:
     key: bytes = b""  # of `ask`
     rows: int = 0  # whole ones that it has asked for
     result: Future[str] = field(default_factory=Future)
+    is_awaited: bool = True
     _hash: "hashlib.blake2b" = field(default_factory=lambda: hashlib.blake2b(digest_size=16))
     _hashed: int = 0
 
@@ -52,6 +54,15 @@ class Pending:
         self._hashed = len(ask.tokens)
         self.key = self._hash.digest() + array("i", ask.among or ()).tobytes()
         self.rows += ask.among is None
+
+    def await_text(self) -> str:
+        """Wait for the reply. A cancelled caller leaves at once, and its work is dropped."""
+        try:
+            while not wait([self.result], POLL).done:
+                raise_if_cancelled()
+        finally:
+            self.is_awaited = False
+        return self.result.result()
 
 
 class Engine:
@@ -138,7 +149,7 @@ class Engine:
                 if not self._open:
                     raise Cancelled
                 self._inbox.put(item := Pending(decoding.run(), decoding.settled, request.begins))
-            text = item.result.result()
+            text = item.await_text()
         return Reply(
             text=text,
             raw=decoding.raw,
@@ -219,6 +230,9 @@ class Engine:
                     return
                 if self._feed(item, None):
                     pending.append(item)
+            pending = [item for item in pending if item.is_awaited]
+            if not pending:
+                continue
             wanted = [Wanted(item.ask.tokens, item.settled, item.begins) for item in pending]
             try:
                 answers = self.prefixes.advance(wanted)

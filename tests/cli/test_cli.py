@@ -103,9 +103,9 @@ def test_a_recipe_saved_on_windows_finds_its_files_from_any_folder():
 def test_every_shipped_recipe_loads_and_names_known_models():
     for name in recipes():
         recipe = load_recipe(name)
-        assert recipe.description and {recipe.policy.model, recipe.designer.model} <= set(
-            files.presets()
-        )
+        sources = [files.source(role.model) for role in (recipe.policy, recipe.designer)]
+        assert recipe.description
+        assert {own.repo for own in sources} <= {own.repo for own in files.presets().values()}
 
 
 def test_model_names():

@@ -46,7 +46,8 @@ def test_rounds_end_with_a_score_of_the_last_one_that_was_learned():
     found = envlab("evolve", *flags, "--rounds=100", "--set=eval.limit=5", SECONDS)
     [last] = query("s.duckdb", "SELECT max(round) AS round FROM arms")
     assert found["stopped"] and found["round"] == last["round"] < 100
-    assert found["arms"]["harnessed"]["episodes"] == 5 and found["next"] == "envlab open s.duckdb"
+    assert found["arms"]["harnessed"]["episodes"] == 5
+    assert found["next"] == "envlab export s.duckdb report.html"
 
 
 @pytest.mark.parametrize("hours", ["0", "-1", "nan", "inf"])

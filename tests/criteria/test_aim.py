@@ -76,13 +76,13 @@ def test_the_placebo_is_as_long_as_the_antidote(antidote):
     assert abs(len(made.placebo) - len(made.antidote)) <= 3
 
 
-def test_the_card_tells_aim_and_chance_under_every_objective():
+def test_the_card_tells_chance_under_every_objective_and_aim_where_it_was_tested():
     aimed = causes(judged(JAMMED)[1])
     assert aimed["Aim"].startswith("Shown") and aimed["Chance"].endswith("none.")
     card = judged(HAND.wrap(DICE), quitter, None, "rigger.objective=band")[1]
     lost = card.rollouts - card.wins
     assert f"Of {lost} losses, a Contract's random choices decided {lost}." in card_text(card)
-    assert "Aim: Not tested" in card_text(card)
+    assert "Aim:" not in card_text(card)
     flaky = HAND.wrap(contract("flaky_tools", rate=0.2))  # whoever tries again mostly wins
     chance = judged(flaky, quitter, None, "rigger.objective=band")[1].report.chance
     assert chance.least < chance.most == chance.losses

@@ -2,6 +2,7 @@
 
 import json
 import random
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -12,6 +13,7 @@ import pytest
 from huggingface_hub import try_to_load_from_cache
 
 from envlab import InputError
+from envlab.core.cancellation import cancelled_by
 from envlab.core.errors import Cancelled, ModelError
 from envlab.llm import convert, devices, files, models, native
 from envlab.llm.decoding import Decoding
@@ -208,6 +210,24 @@ def test_one_bad_request_fails_alone(engine):
     with pytest.raises(Cancelled):
         engine.complete(Request(ROOM, on_text=stop))
     assert engine.complete(Request(ROOM, CHOICES)).text in CHOICES
+
+
+def test_a_cancelled_request_is_left_unfinished(engine):
+    stop = threading.Event()
+    left = threading.Event()
+    texts = []
+
+    def hold_up(text):
+        texts.append(text)
+        stop.set()
+        left.wait(30)
+
+    story = [{"role": "user", "content": "Tell me a long story."}]
+    with pytest.raises(Cancelled), cancelled_by(stop):
+        engine.complete(Request(story, max_tokens=100, on_text=hold_up))
+    left.set()
+    assert engine.complete(Request(ROOM, CHOICES)).text in CHOICES
+    assert len(texts) == 1
 
 
 def test_one_file_is_loaded_once_and_two_swap_when_memory_is_short(engine, monkeypatch):

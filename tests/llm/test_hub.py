@@ -39,7 +39,7 @@ def test_the_shards_are_those_that_the_index_names(monkeypatch):
     [
         (401, {"X-Error-Code": "GatedRepo"}, "gated.*page of owner/repo.*hf auth login"),
         (404, {"X-Error-Code": "RepoNotFound"}, "Check its name.*hf auth login"),
-        (404, {"X-Error-Code": "EntryNotFound"}, "Entry Not Found"),
+        (404, {"X-Error-Code": "EntryNotFound"}, "has no such file"),
         (403, {"X-Error-Message": "This token lacks a right"}, "This token lacks a right"),
     ],
 )

@@ -126,7 +126,8 @@ def test_without_known_solutions_only_the_policys_own_wins_teach(monkeypatch):
     played = []
     for method in ("solution_from_here", "solution"):
         monkeypatch.setattr(Fetch, method, lambda self: pytest.fail("the answer was read"))
-    with teaching(sometimes, "tasks.limit=2", "rigger.use_solutions=false") as session:
+    changes = "tasks.limit=2", "rigger.use_solutions=false", 'teacher.kinds=["wins"]'
+    with teaching(sometimes, *changes) as session:
         assert session.run()["errors"] == 0
         found = session.db.rows("SELECT task, approved, closed FROM iterations ORDER BY id")
         assert [tuple(row.values()) for row in found] == [
@@ -261,10 +262,10 @@ def test_each_round_diagnoses_the_taught_policy_on_new_tasks_and_controls_get_as
 async def test_the_lab_reviews_a_weakness_and_shows_the_teachers_action():
     (session := teaching(mixed)).run(None)
     async with lab(session, NARROW) as user:
-        await user.press("3", "r1 3× dead end (take)")
+        await user.press("3", "dead end (take): 3 tasks")
         if user.app.screen.shown.weakness != "dead_end (take)":
             await user.press("n")
-        await user.sees("3 Stages of length 2")
+        await user.sees("takes over after up to 2 steps")
         await user.press("a", "Weakness setback (go)")  # the next that waits
         await user.press("down", "Decision ✓ approved")
         assert session.summary()["approved"] == 3
@@ -326,7 +327,7 @@ def test_a_run_that_is_stopped_in_mid_round_leaves_nothing_for_a_person(monkeypa
         if len(counted) == 2:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(sessions, "say", stop_soon)
+    monkeypatch.setattr(sessions, "progress", stop_soon)
     with teaching(scripted(grabs), "rigger.parallel_tasks=1") as session:
         with pytest.raises(KeyboardInterrupt):
             sessions.finish(Scheduler(session, Pace.RUN, print), sessions.Approve.auto)

@@ -75,7 +75,7 @@ def test_mending_a_task_takes_its_warning_away():
 
 async def test_the_lab_shows_them_before_anything_is_played():
     async with lab(lake_session(*CRACKED), WIDE) as user:
-        await user.sees("3 warnings on the Overview")
+        await user.sees("3 warnings on the Score page")
         await user.press("1", ASIDE[0])
 
 

@@ -30,7 +30,11 @@ def played(tasks):
 
 def compared(first, second):
     def session(path, episodes):
-        return Scores(path=path, played={basis: [] for basis in Basis} | {Basis.TRAINING: episodes})
+        return Scores(
+            path=path,
+            played={basis: [] for basis in Basis} | {Basis.TRAINING: episodes},
+            stressed=[],
+        )
 
     return contrast(session("a.duckdb", first), session("b.duckdb", second), None, {})
 
@@ -160,7 +164,14 @@ def test_a_curve_names_the_errors_of_an_earlier_round():
     rounds = {1: [[True], [None], [None]], 2: [[True], [False], [False]]}
     found = results(
         curves=[
-            CurvePoint(arm="none", round=round, lora=None, **dict(figures(played(tasks))))
+            CurvePoint(
+                arm="none",
+                round=round,
+                lora=None,
+                rollouts=0,
+                updates=0,
+                **dict(figures(played(tasks))),
+            )
             for round, tasks in rounds.items()
         ]
     )

@@ -106,7 +106,9 @@ def test_a_score_needs_no_designer_and_no_objective_that_can_be_met():
 def test_errors_are_not_counted_and_a_mended_function_plays_them_again():
     Path("p.py").write_text("def act(turn):\n    raise ValueError('oops')")
     command = "score", "demo", "--db=s.duckdb", "--policy=p.py:act", "--set=tasks.limit=1"
-    assert "3 errors, such as: The policy raised ValueError: oops" in envlab(*command, code=1)
+    assert "Errors took out 3 episodes, such as: The policy raised ValueError: oops" in envlab(
+        *command, code=1
+    )
     Path("p.py").write_text(POLICIES + "act = stuck")
     assert envlab(*command, "--json")["errors"] == 0
     Path("p.py").write_text(POLICIES + "act = careful")

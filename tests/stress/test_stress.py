@@ -1,5 +1,6 @@
 """`score --stress`: its table, its budget, and what is done with it."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -153,7 +154,7 @@ def test_the_proposer_makes_one_card_of_a_weakness_and_the_teacher_shows_the_rec
     wins = query("s.duckdb", sql)
     assert len(wins) == len(tasks)
     for win in wins:
-        ran = [Action(**action) for action in win["ran"] if action]
+        ran = [Action(**json.loads(action)) for action in win["ran"] if action]
         assert ran == lesson_of(win["task"]) and len(win["sent"]) == len(ran) + 1
 
 

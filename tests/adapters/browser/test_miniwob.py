@@ -119,7 +119,9 @@ def test_a_drag_moves_an_item(benchmarks):
 
 
 @pytest.mark.parametrize("part", ["browser", "renderer"])
-def test_a_crash_is_an_error_and_the_next_episode_is_clean(benchmarks, part):
+def test_a_crash_is_an_error_and_the_next_episode_is_clean(benchmarks, part, monkeypatch):
+    lease = benchmarks.lease  # known steps would otherwise never reach the browser
+    monkeypatch.setattr(benchmarks, "lease", lambda name, fresh=True: lease(name, fresh=True))
     actions = solution(benchmarks, LOGIN)
     episode = Episode(LOGIN, 0)
     with blamed(episode), begin(episode, benchmarks) as game:
