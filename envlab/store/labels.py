@@ -14,6 +14,13 @@ class Label(Record):
     admissible: list[Action] | None
 
 
+class LabelledStep(Record):
+    episode: int
+    label: Action
+    sent: Action | None  # None if the episode was stopped before this step
+    shown: str  # before it
+
+
 def save(db: Database, episode: int, labels: Sequence[Label]) -> None:
     """Store an episode's labels. Those of a held-out task are refused."""
     episodes.require_training(db, [episode])
@@ -28,15 +35,16 @@ def of_episode(db: Database, episode: int) -> list[Label]:
     return db.records(Label, "FROM label WHERE episode = ? ORDER BY n", episode)
 
 
-def actions(db: Database, ids: Sequence[int]) -> dict[int, list[Action]]:
-    """Return the labelled actions of each of these episodes that has any."""
-    sql = (
-        "SELECT episode, sent FROM label WHERE episode IN (SELECT unnest(?::INTEGER[])) ORDER BY n"
-    )
-    found: dict[int, list[Action]] = {}
-    for row in db.rows(sql, list(ids)):
-        found.setdefault(row["episode"], []).append(Action(**row["sent"]))
-    return found
+def steps(db: Database, ids: Sequence[int]) -> list[LabelledStep]:
+    """Return the labelled steps of these episodes, with the start of each observation."""
+    sql = """WITH own AS (FROM step WHERE episode IN (SELECT unnest($1::INTEGER[])))
+             SELECT l.episode, l.sent AS label, s.sent,
+                    coalesce(b.shown, e.start->'shown'->>'text')[:2000] AS shown
+             FROM label l JOIN episode e ON e.id = l.episode
+             LEFT JOIN own s ON s.episode = l.episode AND s.n = l.n
+             LEFT JOIN own b ON b.episode = l.episode AND b.n = l.n - 1
+             WHERE l.episode IN (SELECT unnest($1::INTEGER[])) ORDER BY l.episode, l.n"""
+    return db.records(LabelledStep, sql, list(ids))
 
 
 def followed(db: Database, ids: Sequence[int]) -> set[int]:

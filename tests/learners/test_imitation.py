@@ -1,6 +1,7 @@
 """Imitation on the real 135M model, and what GRPO adds after it."""
 
 import random
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -115,7 +116,7 @@ def test_a_run_that_is_out_of_time_leaves_a_lora_and_a_checkpoint(trainable):
     assert lora.name == "imitation-2.gguf" and lora.with_name("checkpoint-2").is_dir()
 
 
-def test_updates_go_to_mistakes_and_to_as_many_known_tasks_beside_them():
+def test_updates_go_to_mistakes_and_to_known_tasks_beside_them():
     def dealt(mistakes):
         stacks = [Teachable([[n]], 1.0, is_known=n >= mistakes) for n in range(100)]
         episodes = [n for batch in batches(stacks, 100, 1, 4, random.Random(0)) for n in batch]
@@ -125,10 +126,34 @@ def test_updates_go_to_mistakes_and_to_as_many_known_tasks_beside_them():
     assert [dealt(n) for n in (100, 70, 30, 5, 0)] == [
         (100, 0),
         (70, 30),
-        (50, 50),
-        (10, 10),
+        (40, 60),
+        (10, 15),
         (0, 0),
     ]
+
+
+def test_each_mistake_is_set_against_the_likest_task_in_which_that_action_is_right():
+    def stack(number):
+        asked, right = [
+            ("refund", "refund"),
+            ("refund", "escalate"),
+            ("cancel", "cancel"),
+            ("cancel", "escalate"),
+        ][number % 4]
+        is_known = right != "refund"
+        return Teachable(
+            [[number]],
+            1.0,
+            verbs=frozenset([right]),
+            mistaken=frozenset([] if is_known else ["escalate"]),
+            words=frozenset(["please", asked]),
+            is_known=is_known,
+        )
+
+    dealt = batches([stack(number) for number in range(100)], 100, 1, 4, random.Random(0))
+    counts = Counter(number % 4 for batch in dealt for number in batch)
+    assert counts[0] == 40 and 40 <= counts[1] <= 45
+    assert counts[2] >= 5 and counts[3] >= 5
 
 
 def test_each_update_has_each_way_of_acting_in_its_share():

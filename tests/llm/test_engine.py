@@ -227,7 +227,7 @@ def test_a_cancelled_request_is_left_unfinished(engine):
         engine.complete(Request(story, max_tokens=100, on_text=hold_up))
     left.set()
     assert engine.complete(Request(ROOM, CHOICES)).text in CHOICES
-    assert len(texts) == 1
+    assert not any(texts)
 
 
 def test_one_file_is_loaded_once_and_two_swap_when_memory_is_short(engine, monkeypatch):

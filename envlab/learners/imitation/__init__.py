@@ -1,12 +1,14 @@
 """Imitation: many small supervised updates on labelled episodes."""
 
 import random
+import re
 from pathlib import Path
 
 from pydantic import Field
 
 from envlab import store
 from envlab.core.digests import digest
+from envlab.core.groups import grouped
 from envlab.harness.files import Strict
 from envlab.learners._weights import WeightLearner
 from envlab.learners.imitation.batches import Batch, Teachable, batches
@@ -18,6 +20,8 @@ from envlab.loop.probes import verb
 from envlab.rollout.sampler import Sampler
 from envlab.rollout.turn import seed_of
 from envlab.store import NOTHING, Arm, Database, Knowledge
+
+WORD = re.compile(r"\b[^\W\d]+\b")  # with no digit, so that it is no id
 
 
 class ImitationSettings(Strict):
@@ -129,13 +133,18 @@ def _teachable(
     ]
     every = [episode for own in episodes for episode in own]
     followed = store.labels.followed(db, every)
-    actions = store.labels.actions(db, every)
-    return [
-        Teachable(
+    by_episode = grouped(store.labels.steps(db, every), lambda step: step.episode)
+    found = []
+    for demonstrations, weight, own in zip(by_stack, weights, episodes, strict=True):
+        steps = [step for episode in own for step in by_episode.get(episode, ())]
+        taken = [(verb(step.sent), verb(step.label)) for step in steps if step.sent]
+        teachable = Teachable(
             demonstrations=demonstrations,
             weight=weight,
-            verbs=frozenset(verb(action) for episode in own for action in actions.get(episode, ())),
+            verbs=frozenset(verb(step.label) for step in steps),
+            mistaken=frozenset(sent for sent, label in taken if sent != label),
+            words=frozenset(word for step in steps for word in WORD.findall(step.shown.lower())),
             is_known=followed.issuperset(own),
         )
-        for demonstrations, weight, own in zip(by_stack, weights, episodes, strict=True)
-    ]
+        found.append(teachable)
+    return found
