@@ -12,7 +12,7 @@ from envlab.core.rate import Rate
 from envlab.harness.game import play
 from envlab.learners.grpo.advantages import advantages
 from envlab.learners.imitation import rehearsal
-from envlab.learners.imitation.batches import Teachable, batches
+from envlab.learners.imitation.batches import Teachable, batches, rate_share
 from envlab.learners.imitation.traces import labelled_traces
 from envlab.llm import files, pull
 from envlab.loop.round import learn
@@ -130,6 +130,14 @@ def test_updates_go_to_mistakes_and_to_known_tasks_beside_them():
         (10, 15),
         (0, 0),
     ]
+
+
+def test_a_round_with_few_mistakes_gets_a_lower_rate():
+    def share(mistakes):
+        stacks = [Teachable([[n]], 1.0, is_known=n >= mistakes) for n in range(80)]
+        return rate_share(len(batches(stacks, 80, 2, 4, random.Random(0))), 80, 2, 4)
+
+    assert [share(mistakes) for mistakes in (80, 16, 4)] == [1, 1, 0.5]
 
 
 def test_each_mistake_is_set_against_the_likest_task_in_which_that_action_is_right():

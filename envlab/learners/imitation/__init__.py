@@ -2,6 +2,7 @@
 
 import random
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import Field
@@ -11,7 +12,7 @@ from envlab.core.digests import digest
 from envlab.core.groups import grouped
 from envlab.harness.files import Strict
 from envlab.learners._weights import WeightLearner
-from envlab.learners.imitation.batches import Batch, Teachable, batches
+from envlab.learners.imitation.batches import Batch, Teachable, batches, rate_share
 from envlab.learners.imitation.demonstrations import Demonstration, Demonstrations
 from envlab.learners.imitation.rehearsal import Rehearsed, rehearsed
 from envlab.learners.imitation.traces import labelled_traces
@@ -37,6 +38,12 @@ class ImitationSettings(Strict):
     """The general prompts for each task of an update, against forgetting."""
 
 
+@dataclass(frozen=True)
+class UpdatePlan:
+    updates: list[Batch]
+    learning_rate: float
+
+
 class Imitation(WeightLearner):
     table = "imitation"
     Settings = ImitationSettings
@@ -51,12 +58,12 @@ class Imitation(WeightLearner):
         if not lesson.before.lora and settings.warm_start:
             solutions = Demonstrations(lesson, sampler).of_solutions()
             stacks = _teachable(sampler.db, solutions, [1.0] * len(solutions))
-            start = self._batches(lesson, stacks, settings.warm_start)
+            start = self._plan(lesson, stacks, settings.warm_start)
             sampler = sampler.knowing(self._train(lesson, None, start, sampler))
         demonstrations = Demonstrations(lesson, sampler).of_stacks()
         stacks = _teachable(sampler.db, demonstrations, lesson.weights)
-        updates = self._batches(lesson, stacks, settings.passes)
-        return self._train(lesson, lesson.arm, updates, sampler)
+        plan = self._plan(lesson, stacks, settings.passes)
+        return self._train(lesson, lesson.arm, plan, sampler)
 
     def idle_keys(self) -> dict[str, str]:
         if "grpo" in self.experiment.learn.learners:
@@ -64,21 +71,25 @@ class Imitation(WeightLearner):
         why = "learn.by has no grpo, which this is for. Imitation has the table [imitation]"
         return {f"train.{key}": why for key in ("groups", "learning_rate", "advantage")}
 
-    def _batches(self, lesson: Lesson, stacks: list[Teachable], passes: int) -> list[Batch]:
+    def _plan(self, lesson: Lesson, stacks: list[Teachable], passes: int) -> UpdatePlan:
         rng = random.Random(seed_of(self.experiment.seed, lesson.round))
-        return batches(stacks, len(lesson.tasks), passes, self.settings.batch, rng)
+        tasks = len(lesson.tasks)
+        updates = batches(stacks, tasks, passes, self.settings.batch, rng)
+        share = rate_share(len(updates), tasks, passes, self.settings.batch)
+        return UpdatePlan(updates, share * self.settings.learning_rate)
 
     def _train(
-        self, lesson: Lesson, arm: Arm | None, updates: list[Batch], sampler: Sampler
+        self, lesson: Lesson, arm: Arm | None, plan: UpdatePlan, sampler: Sampler
     ) -> Knowledge:
         """Return what the policy knows after them. Their folder is named by all they rest on."""
+        updates = plan.updates
         if not updates:
             return sampler.knowledge
         shape = self.experiment.train
         key = digest(
             store.meta.ID.get(sampler.db),
             sampler.policy.hash,
-            [self.settings.learning_rate, self.settings.rehearsal],
+            [plan.learning_rate, self.settings.rehearsal],
             [shape.rank, shape.layers],
             updates,
         )
@@ -86,20 +97,20 @@ class Imitation(WeightLearner):
         result = folder / f"imitation-{len(updates)}.gguf"
         store.imitations.take_up(sampler.db, folder.name)
         if not result.exists():
-            self._fit(lesson, arm, updates, sampler, folder)
+            self._fit(lesson, arm, plan, sampler, folder)
         return sampler.knowledge.model_copy(update={"lora": str(result)})
 
     def _fit(
-        self, lesson: Lesson, arm: Arm | None, updates: list[Batch], sampler: Sampler, folder: Path
+        self, lesson: Lesson, arm: Arm | None, plan: UpdatePlan, sampler: Sampler, folder: Path
     ) -> None:
         from envlab.learners.imitation.fitting import Fitting
 
         models = lesson.bench.models
         models.unload()  # only the untaught model is needed, for its tokens
         untaught = sampler.knowing(NOTHING)
-        episodes = {episode for batch in updates for episode in batch}
+        episodes = {episode for batch in plan.updates for episode in batch}
         traces = {episode: labelled_traces(untaught, episode) for episode in episodes}
-        rehearsals = self._rehearsals(lesson, len(updates))
+        rehearsals = self._rehearsals(lesson, len(plan.updates))
         with self.lora(models, sampler.knowledge.lora) as lora:
             Fitting(
                 db=sampler.db,
@@ -108,8 +119,8 @@ class Imitation(WeightLearner):
                 round=lesson.round,
                 folder=folder,
                 lora=lora,
-                learning_rate=self.settings.learning_rate,
-                batches=updates,
+                learning_rate=plan.learning_rate,
+                batches=plan.updates,
                 traces=traces,
                 rehearsals=rehearsals,
             ).run()

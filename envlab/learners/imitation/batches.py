@@ -1,5 +1,6 @@
 """Deals a round's demonstrations into updates, most of them where the policy goes wrong."""
 
+import math
 import random
 from collections import Counter
 from dataclasses import dataclass
@@ -55,6 +56,15 @@ def batches(
         [episode for demonstration in order[start : start + size] for episode in demonstration]
         for start in range(0, len(order), size)
     ]
+
+
+def rate_share(updates: int, tasks: int, passes: int, size: int) -> float:
+    """Return the share of the learning rate for a round with so many updates.
+
+    Muon's steps do not shrink with the loss. A few of full length break more than they mend.
+    """
+    most = math.ceil(passes * tasks / size)
+    return math.sqrt(updates / max(1, most))
 
 
 def _contrasts(
