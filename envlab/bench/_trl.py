@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import torch
 from datasets import Dataset, disable_progress_bars
 from transformers import AutoTokenizer, PrinterCallback
 from trl.trainer.sft_config import SFTConfig
@@ -13,10 +14,16 @@ from trl.trainer.sft_trainer import SFTTrainer
 
 Labelled = tuple[list[int], list[int]]  # tokens, and their labels
 # Each has one sequence in a pass, so nothing is padded, and computes nothing twice.
-TRIED: dict[str, dict[str, Any]] = {
-    "the LoRA in float32": {"bf16": False, "max_length": None},
-    "autocast": {"bf16": True, "max_length": None},
-    "autocast and packing": {"bf16": True, "packing": True, "max_length": 4096},
+PLAIN: dict[str, Any] = {"max_length": None}
+PACKED: dict[str, Any] = {"packing": True, "max_length": 4096}
+IN_FLOAT32 = {
+    "the LoRA in float32": {"bf16": False, **PLAIN},
+    "packing": {"bf16": False, **PACKED},
+}
+IN_BFLOAT16 = {
+    "the LoRA in float32": {"bf16": False, **PLAIN},
+    "autocast": {"bf16": True, **PLAIN},
+    "autocast and packing": {"bf16": True, **PACKED},
 }
 
 
@@ -30,7 +37,9 @@ def least_seconds(
     """Return the time of all batches but the first, at the fastest of the settings."""
     disable_progress_bars()
     times = []
-    for name, settings in TRIED.items():
+    # Where the hardware lacks bfloat16, autocast emulates it, many times slower.
+    tried = IN_BFLOAT16 if new_model().dtype == torch.bfloat16 else IN_FLOAT32
+    for name, settings in tried.items():
         _seconds(new_model(), folder, batches[:1], rate, settings)
         times.append(_seconds(new_model(), folder, batches[1:], rate, settings))
         say(f"TRL with {name}: {times[-1]:.1f} s")

@@ -35,7 +35,7 @@ class ModelConfig(BaseModel):
     def parameters(self) -> int:
         """Leaves out norms and gates, and counts one expert of many."""
         queries = self.num_attention_heads * self._head_size
-        attention = self._attending_layers * 2 * (queries + self._keys)
+        attention = self._attending_layers * 2 * (queries + self.key_width)
         linear = self._linear_layers * (2 * self._linear_keys + 3 * self._linear_values)
         feed_forward = self.num_hidden_layers * 3 * self.intermediate_size
         embeddings = self.vocab_size * (1 if self.tie_word_embeddings else 2)
@@ -44,7 +44,7 @@ class ModelConfig(BaseModel):
     @property
     def cell_bytes(self) -> int:
         """One token's keys and values, in float16."""
-        return self._attending_layers * 2 * self._keys * 2
+        return self._attending_layers * 2 * self.key_width * 2
 
     @property
     def state_bytes(self) -> int:
@@ -55,12 +55,13 @@ class ModelConfig(BaseModel):
         return self._linear_layers * (convolution + matrices) * 4
 
     @property
-    def _head_size(self) -> int:
-        return self.head_dim or self.hidden_size // self.num_attention_heads
+    def key_width(self) -> int:
+        """The numbers in one token's keys, over all heads."""
+        return (self.num_key_value_heads or self.num_attention_heads) * self._head_size
 
     @property
-    def _keys(self) -> int:
-        return (self.num_key_value_heads or self.num_attention_heads) * self._head_size
+    def _head_size(self) -> int:
+        return self.head_dim or self.hidden_size // self.num_attention_heads
 
     @property
     def _attending_layers(self) -> int:

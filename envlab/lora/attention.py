@@ -9,8 +9,9 @@ from typing import Any
 import torch
 from transformers import AttentionInterface
 
+from envlab.lora.footprint import BLOCK
+
 NAME = "envlab_tree"
-BLOCK = 128  # tokens
 PLAIN = {"granitemoehybrid", "llama", "qwen3", "smollm3"}  # checked against their own attention
 
 

@@ -12,6 +12,7 @@ from envlab.llm.model_config import ModelConfig
 from envlab.lora.settings import LoraSettings
 
 ROWS = 128  # of logits in memory at once
+BLOCK = 128  # tokens that attend at once, where attention is in blocks
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,12 @@ class Shape:
     inner: int  # of the feed-forward network
     vocabulary: int
     heads: int
+    key_width: int
 
     @classmethod
     def of(cls, model: Path) -> "Shape":
         """Return a GGUF's shape. Its header is slow to read, so that is done once."""
-        return cls(*json.loads(files.remembered("shape and heads", model, lambda: _read(model))))
+        return cls(*json.loads(files.remembered("training shape", model, lambda: _read(model))))
 
     @classmethod
     def of_config(cls, config: ModelConfig) -> "Shape":
@@ -53,6 +55,7 @@ class Shape:
             inner=config.intermediate_size,
             vocabulary=config.vocab_size,
             heads=config.num_attention_heads,
+            key_width=config.key_width,
         )
 
     @classmethod
@@ -97,8 +100,15 @@ class Footprint:
         return next(fitting, PASS_SIZES[-1])
 
     def _layer(self, tokens: float) -> float:
-        attention = self.shape.heads * self.size * tokens**2 / 2 if self.in_blocks else 0
+        attention = self._blocks(tokens) if self.in_blocks else 0
         return tokens * self.shape.layer_bytes(self.size) + attention
+
+    def _blocks(self, tokens: float) -> float:
+        """Each block keeps its weights, and a copy of the keys and values that it sees."""
+        seen = (tokens + BLOCK) / 2  # by a block, on average
+        weights = self.shape.heads * tokens * seen
+        copies = tokens / BLOCK * seen * 2 * self.shape.key_width
+        return self.size * (weights + copies)
 
 
 def _read(model: Path) -> str:
@@ -113,4 +123,7 @@ def _read(model: Path) -> str:
         own.contents() for name, own in fields.items() if name.endswith(".attention.head_count")
     ]
     heads = int(np.max(counts, initial=1))  # some models have a count for each layer
-    return json.dumps([parameters, layers, width, max(inner, default=4 * width), vocabulary, heads])
+    keys = [int(t.shape[1]) for name, t in tensors.items() if "attn_k.weight" in name]
+    widest = max(inner, default=4 * width)
+    key_width = max(keys, default=width)
+    return json.dumps([parameters, layers, width, widest, vocabulary, heads, key_width])

@@ -122,13 +122,13 @@ def test_the_loss_sees_each_token_under_the_constraint_that_it_was_sampled_under
 def test_a_tree_gives_each_labels_own_loss_over_the_whole_vocabulary(weights, adapted):
     import torch
 
-    from envlab.lora import attention, supervised
+    from envlab.lora import footprint, supervised
 
     prompts = [TEXT * 7, TEXT * 7 + " stay\n" + TEXT * 6]
     with engine(weights.gguf) as model:
         asked = [Request(p, ("go up", "stay"), dictated="go up", traced=True) for p in prompts]
         traces = [model.complete(request).trace for request in asked]
-    assert len(traces[0].tokens) > attention.BLOCK and [len(t.choices) for t in traces] == [3, 3]
+    assert len(traces[0].tokens) > footprint.BLOCK and [len(t.choices) for t in traces] == [3, 3]
     expected = []
     with torch.no_grad():
         for trace in traces:

@@ -89,8 +89,13 @@ def test_a_mac_trains_in_bfloat16_and_empties_its_cache(monkeypatch, hardware):
     assert 20 * GB < footprint.needed(4096) < 23 * GB
 
 
-def test_attention_in_blocks_keeps_no_more_than_the_plan_allows(training):
+@pytest.mark.parametrize("has_bfloat16", [False, True])
+def test_attention_in_blocks_keeps_no_more_than_the_plan_allows(
+    training, monkeypatch, has_bfloat16
+):
     from envlab.lora.tree import trees
+
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has_bfloat16})
 
     def note(tensor):
         saved[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
@@ -101,7 +106,8 @@ def test_attention_in_blocks_keeps_no_more_than_the_plan_allows(training):
         next(trees(lora.model, TRACES[:1])).hidden(lora.model)
         size = lora.hardware.dtype.itemsize
         footprint = Footprint(Shape.of(lora.base.gguf), LoraSettings(), size, in_blocks=True)
-    assert 0.5 < sum(saved.values()) / (2 * footprint._layer(900)) < 1.25
+    assert size == (2 if has_bfloat16 else 4)
+    assert 0.8 < sum(saved.values()) / (2 * footprint._layer(900)) <= 1
 
 
 def test_too_large_a_model_is_refused_before_any_download(monkeypatch):

@@ -125,4 +125,4 @@ def test_a_layer_keeps_no_more_for_the_gradient_than_the_plan_allows():
     with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
         model.get_decoder()(torch.zeros(1, 64, dtype=torch.long), use_cache=False)
     kept = sum(size for address, size in saved.items() if address not in weights) / 64 / 4
-    assert 0.7 < kept / footprint.Shape(0, 4, 512, 1536, 8, 4).layer_bytes(2) <= 1
+    assert 0.7 < kept / footprint.Shape(0, 4, 512, 1536, 8, 4, 512).layer_bytes(2) <= 1
