@@ -93,11 +93,13 @@ def verify(
         "idle_wins": sum(r.idle_wins for r in results),
         **searched,
     }
-    text = "{tasks} tasks: {solution_wins} of {solutions} known solutions win; "
+    text = "{tasks} tasks: "
+    if result["solutions"]:
+        text += "{solution_wins} of {solutions} known solutions win; "
     text += "doing nothing wins {idle_wins}."
     if search:
         text += " The search wins {search_wins} of {searched} training tasks,"
-        text += " and has a lesson for {lessons}."
+        text += " and has a lesson for {lessons}. It never sees a held-out task."
     aside = [{"task": task, "message": flaw} for task, flaw in broken.items()]
     lines = [
         *("{task} is set aside. {message}".format(**entry) for entry in aside),
@@ -108,7 +110,8 @@ def verify(
     ]
     found = {**result, "problems": problems, "set_aside": aside, "similar": similar}
     is_recipe = name.endswith(".toml") and not problems
-    command = following.command("score", name) if is_recipe else ""
+    split = ["--held-out"] if any(task.held_out for task in contents) else []
+    command = following.command("score", name, *split) if is_recipe else ""
     show(found, as_json, "\n".join(lines), ok=not problems, following=command)
 
 

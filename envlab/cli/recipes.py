@@ -55,8 +55,9 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")], as_json: Json =
     from envlab.recipe import project
 
     names = project.write(expanded(folder))
-    following = f"cd {shlex.quote(str(expanded(folder)))} && envlab score recipe.toml --held-out"
-    text = f"Wrote {', '.join(names)} to {folder}."
+    verify = "envlab verify recipe.toml --search --limit 40"
+    following = f"cd {shlex.quote(str(expanded(folder)))} && {verify}"
+    text = f"Wrote {', '.join(names)} to {folder}. Try them as they are, or put your own task in."
     show(
         {"folder": str(folder), "files": names, "next": following},
         as_json,

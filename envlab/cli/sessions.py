@@ -224,11 +224,11 @@ def finish(scheduler: "Scheduler", approve: Approve) -> None:
         # A teacher's hundreds of tasks share a few cards, so only a task's own card gets a line.
         if iteration.error or (candidates and candidates[-1].verdict and not candidates[-1].card):
             say(news)
-        counts = store.overview.summary(db)
-        left = remaining(counts.ready, scheduler.seconds_a_task())
-        progress(
-            f"{counts.iterations - counts.ready} of {counts.iterations} rigged ({left}) {news}"
-        )
+        total = store.iterations.count(db, iteration.round)
+        ready = sum(own.round == iteration.round for own in store.iterations.ready(db))
+        left = remaining(ready, scheduler.seconds_a_task())
+        part = f"Round {iteration.round}: " if iteration.round > 1 else ""
+        progress(f"{part}{total - ready} of {total} tasks examined ({left}) {news}")
 
     try:
         scheduler.finish({Approve.ask: _ask, Approve.auto: auto}.get(approve), report)

@@ -16,7 +16,8 @@ class Written:
 
     def said(self, out: Path, format: str) -> str:
         """Say what was written, after the notes."""
-        wrote = f"Wrote {counted(self.count, self.noun)} to {out}, as {format}."
+        form = "" if format == self.noun else f", as {format}"
+        wrote = f"Wrote {counted(self.count, self.noun)} to {out}{form}."
         return "\n".join([*self.notes, wrote if self.count else f"No {self.noun} was written."])
 
 

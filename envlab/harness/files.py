@@ -81,6 +81,11 @@ def validate(kind: type[T], data: Any, where: object) -> T:
             known = {name for schema in schemas for name in schema.get("properties", {})}
             hint = suggest(str(first["loc"][-1]), known - {str(first["loc"][-1])})
             raise InputError(f"{where}: unknown key {key}.{hint}") from None
+        if first["type"] == "missing" and isinstance(first["input"], dict):
+            given = [str(name) for name in first["input"]]
+            near = difflib.get_close_matches(str(first["loc"][-1]), given, n=1, cutoff=0.8)
+            hint = f" Is {near[0]} a typo for it?" if near else ""
+            raise InputError(f"{where}: the key {key} is missing.{hint}") from None
         message = first["msg"].removeprefix("Value error, ").rstrip(".")
         raise InputError(f"{where}: {f'{key}: ' if key else ''}{message}.") from None
 

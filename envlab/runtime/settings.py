@@ -65,7 +65,10 @@ class BenchmarkSettings(Strict):
         wanted = self.adapter or self.name
         if wanted.endswith(".py"):
             if not (path := expanded(wanted)).is_file():
-                raise InputError(f"There is no adapter file {path}.")
+                raise InputError(
+                    f"There is no file {path}. A recipe names the benchmark's Python file "
+                    "in [benchmark], so change it there if you have renamed it."
+                )
             return str(path.resolve())
         known = installed()
         if wanted not in known:

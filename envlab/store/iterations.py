@@ -102,6 +102,12 @@ def ready(db: Database) -> list[Iteration]:
     return [own for own in unfinished(db) if own.phase.automatic and own.error is None]
 
 
+def count(db: Database, round: int) -> int:
+    """Return how many a round has."""
+    [found] = db.values("SELECT count(*) FROM iterations WHERE round = ? AND NOT outdated", round)
+    return int(found)
+
+
 def current_round(db: Database) -> int:
     """Return the latest round of `evolve` that has begun."""
     [rigged] = db.values(f"SELECT max(round) FROM iteration WHERE {STANDING}")

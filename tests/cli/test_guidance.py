@@ -4,7 +4,11 @@ import shlex
 import sys
 from pathlib import Path
 
+import pytest
+
+from envlab import InputError
 from envlab.cli import app, progress
+from envlab.tools import task_list
 from tests.own_task import NO_MODEL, desk
 from tests.support import envlab, lake_session
 
@@ -37,6 +41,19 @@ def test_a_terminal_gets_one_live_line_and_a_log_few(monkeypatch, capsys):
     progress.progress("one\nline that is too long to fit \x1b[2J")
     progress.say("It stays.")
     assert capsys.readouterr().err == "\r\x1b[Kone line that is to\r\x1b[KIt stays.\n"
+
+
+def test_a_new_project_leads_to_its_check_and_that_to_a_held_out_score(monkeypatch):
+    checking = envlab("init", "mine").partition("Next: cd mine && envlab ")[2]
+    monkeypatch.chdir("mine")
+    checked = envlab(*shlex.split(checking))
+    assert "40 tasks: doing nothing wins 0. The search wins" in checked
+    assert following(checked) == ["score", "recipe.toml", "--held-out"]
+
+
+def test_a_misspelt_key_of_a_task_is_named():
+    with pytest.raises(InputError, match=r"the key prompt is missing\. Is promt a typo for it"):
+        task_list.read([{"id": "t1", "promt": "Hello."}])
 
 
 def test_a_score_leads_to_teaching_or_else_to_stress_and_that_to_hardening():

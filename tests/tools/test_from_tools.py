@@ -172,7 +172,7 @@ def reply(state):
         ({"tools": []}, "at least one tool"),
         ({"tasks": []}, "No tasks"),
         ({"tasks": TASKS * 2}, r"tasks\[1\]: an earlier task has the id 'a'"),
-        ({"tasks": [{"id": 1}]}, r"tasks\[0\]: prompt"),
+        ({"tasks": [{"id": 1}]}, r"tasks\[0\]: the key prompt is missing"),
         ({"tasks": [{**TASKS[0], "Held-Out": True}]}, "as 'held_out'"),
         ({"tasks": "absent.jsonl"}, "Cannot read absent.jsonl"),
         ({"check": lambda state: True}, r"must be check\(state, task\)"),
@@ -213,7 +213,7 @@ def test_a_file_as_people_save_it_gives_the_same_tasks():
 
 
 def test_init_writes_a_project_that_verifies_and_replaces_nothing():
-    assert "envlab score recipe.toml" in support.envlab("init", "my desk")
+    assert "envlab verify recipe.toml" in support.envlab("init", "my desk")
     found = support.envlab("verify", "my desk/recipe.toml", "--limit", 30, "--json")
     assert (found["tasks"], found["idle_wins"], found["problems"]) == (30, 0, [])
     Path("my desk/desk.py").write_text("mine")

@@ -41,7 +41,8 @@ def folder(read: Reader, path: Path) -> Written:
         texts["peft/chat_template.jinja"] = served.template
     for name, text in texts.items():
         (path / name).write_text(text, encoding="utf-8")
-    return Written("model", 1, ["Its README.md has the figures, and the commands that serve it."])
+    note = "The model's README.md has its figures, and the commands that serve it."
+    return Written("model", 1, [note])
 
 
 def require_replaceable(out: Path) -> None:

@@ -27,7 +27,7 @@ class Demonstrations:
             self.lesson.tasks,
             width=self.lesson.bench.width(),
             job=self.sampler.job,
-            said="{} known solutions read",
+            said="{} tasks checked for a known solution",
         )
 
     def of_stacks(self) -> list[list[Demonstration]]:

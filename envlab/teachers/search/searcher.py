@@ -64,7 +64,7 @@ class Searcher:
         for _ in range(2):  # only the first pass shows which tools tell something
             for quest in quests:
                 self._teach(quest)
-        job.say(f"Search: ended{self._news(quests)}")
+        job.say(f"Search: ended{self._news(quests)} of {len(quests)}")
 
     def way_on(self, quest: Quest, done: Sequence[Action]) -> list[Action] | None:
         """Return a win from the state after some actions, in the manner of the lesson."""
@@ -116,4 +116,4 @@ class Searcher:
                 quest.states += [node.tried for node in states.new]
 
     def _news(self, quests: Sequence[Quest]) -> str:
-        return f". It has won {sum(quest.win is not None for quest in quests)} of {len(quests)}"
+        return f". It has a win for {sum(quest.win is not None for quest in quests)}"
