@@ -105,14 +105,17 @@ def verify(
         *("{task} is set aside. {message}".format(**entry) for entry in aside),
         *("{task} is no copy, but similar. {message}".format(**note) for note in similar),
         *("{task}: {message}".format(**problem) for problem in problems),
+        *searched.get("search_errors", ()),
         *([table(searched["search_kinds"])] if len(searched.get("search_kinds", ())) > 1 else []),
         text.format(**result),
     ]
     found = {**result, "problems": problems, "set_aside": aside, "similar": similar}
-    is_recipe = name.endswith(".toml") and not problems
+    is_unteachable = bool(searched.get("searched")) and not searched["lessons"]
+    ok = not (problems or is_unteachable)
+    is_recipe = name.endswith(".toml") and ok
     split = ["--held-out"] if any(task.held_out for task in contents) else []
     command = following.command("score", name, *split) if is_recipe else ""
-    show(found, as_json, "\n".join(lines), ok=not problems, following=command)
+    show(found, as_json, "\n".join(lines), ok=ok, following=command)
 
 
 @data.callback(invoke_without_command=True)

@@ -45,6 +45,7 @@ def search_wins(
     kinds = grouped(quests, lambda quest: benchmarks.task(name, quest.task.task).kind)
     return {
         **counts(quests),
+        "search_errors": searcher.raised(),
         "search_kinds": [{"kind": kind, **counts(own)} for kind, own in kinds.items()],
     }
 

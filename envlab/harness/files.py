@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import from_json
 
 from envlab.core.errors import InputError
@@ -67,6 +68,12 @@ def parse_json(text: str, where: object, *, finite: bool = False) -> Any:
         raise InputError(f"{where} is not valid JSON: {said}.") from error
 
 
+class _KeysOnly(GenerateJsonSchema):
+    """For a schema of which only the keys are read, so a default that JSON lacks is no news."""
+
+    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
+
+
 def validate(kind: type[T], data: Any, where: object) -> T:
     """Return data as `kind`, or raise `InputError` that names `where` and the first fault."""
     adapter = TypeAdapter(kind)
@@ -77,7 +84,8 @@ def validate(kind: type[T], data: Any, where: object) -> T:
         first = next((e for e in errors if e["type"] == "extra_forbidden"), errors[0])
         key = ".".join(map(str, first["loc"]))
         if first["type"] == "extra_forbidden":
-            schemas = [schema := adapter.json_schema(), *schema.get("$defs", {}).values()]
+            schema = adapter.json_schema(schema_generator=_KeysOnly)
+            schemas = [schema, *schema.get("$defs", {}).values()]
             known = {name for schema in schemas for name in schema.get("properties", {})}
             hint = suggest(str(first["loc"][-1]), known - {str(first["loc"][-1])})
             raise InputError(f"{where}: unknown key {key}.{hint}") from None

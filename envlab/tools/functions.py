@@ -30,6 +30,7 @@ from envlab.tools.task_list import OwnTask
 from envlab.tools.toolset import as_text
 
 EMPTY = inspect.Parameter.empty
+SCALARS = (str, int, float, bool)
 NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
 
@@ -88,7 +89,12 @@ class ToolFunction:
             raise InputError(f"A type of the tool {self.name} is unknown: {error}.") from error
         if not signature.parameters:
             raise InputError(f"The tool {self.name} needs a first parameter, for the task's state.")
-        _, *parameters = signature.parameters.values()
+        first, *parameters = signature.parameters.values()
+        if first.name != "state" and first.annotation in SCALARS:
+            raise InputError(
+                f"The first parameter of the tool {self.name} gets the task's state, and not a "
+                f"value from the model. Write `def {self.name}(state, {first.name}: …)`."
+            )
         bound = self.function.keywords if isinstance(self.function, partial) else {}
         return [parameter for parameter in parameters if parameter.name not in bound]
 

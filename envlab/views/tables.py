@@ -139,7 +139,7 @@ def _imitation(found: Comparison) -> Table:
             "Arm": arm,
             "Updates": str(sum(run.updates for run in runs)),
             "Labels": str(sum(run.labels for run in runs)),
-            "Last round's loss": f"{runs[-1].loss:.3f}",
+            "Latest loss": f"{runs[-1].loss:.3f}",
             "LoRA": runs[-1].run,
         }
         for arm, runs in grouped(found.imitation, lambda run: run.arm).items()

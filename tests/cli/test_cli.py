@@ -33,6 +33,30 @@ def test_verify_searches_only_training_tasks_and_asks_before_it_touches_real_thi
     assert envlab("verify", "desk.py", "--search", "--explore", "--json")["search_wins"] == training
 
 
+def test_verify_names_a_tool_that_raises_and_fails_if_nothing_can_be_taught():
+    desk(6)
+    file = Path("desk.py")
+    broken = """def lost(state):
+    "Look."
+    return stat
+
+
+Desk = envlab.from_tools("Help.", [lost], "tasks.jsonl", check)
+"""
+    file.write_text(file.read_text().partition("Desk =")[0] + broken)
+    with Path("recipe.toml").open("a") as recipe:
+        recipe.write("[teacher]\nbudget = 50\n")
+    said = envlab("verify", "recipe.toml", "--search", code=1)
+    assert "A try of lost ended in an error" in said and "'stat' is not defined" in said
+    assert "Next:" not in said
+
+
+def test_an_unknown_key_gets_one_line_and_no_librarys_warning():
+    desk(6)
+    said = envlab("tasks", "recipe.toml", "--set=flavour.of=red", code=2)
+    assert said.strip() == "Error: recipe.toml: unknown key benchmark.flavour."
+
+
 def test_play_takes_files_as_windows_saves_them():
     contract = hook(
         "filter_action",

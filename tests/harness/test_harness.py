@@ -210,7 +210,7 @@ def test_a_bad_stack_file_names_the_cause(text, cause):
 
 def test_a_stack_cannot_name_code_for_the_host_to_run(benchmarks):
     Path("evil.py").write_text("open('ran', 'w')")
-    with pytest.raises(InputError, match=r"There is no file .* in \[benchmark"):
+    with pytest.raises(InputError, match="adapter file"):
         play(HAND.wrap(Chain(next=Stack(benchmark="evil.py", task="1"))), [], benchmarks)
     assert not Path("ran").exists()
 

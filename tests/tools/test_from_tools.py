@@ -157,6 +157,10 @@ def stateless():
     """Do it."""
 
 
+def forgetful(star: str):
+    """Do it."""
+
+
 def reply(state):
     """Do it."""
 
@@ -167,6 +171,7 @@ def reply(state):
         ({"tools": [undocumented]}, "needs a docstring"),
         ({"tools": [untyped]}, "x of the tool untyped needs a type"),
         ({"tools": [stateless]}, "needs a first parameter"),
+        ({"tools": [forgetful]}, r"Write `def forgetful\(state, star"),
         ({"tools": [reply]}, "Rename that tool"),
         ({"tools": [add, add]}, "Two tools are named add"),
         ({"tools": []}, "at least one tool"),

@@ -70,7 +70,8 @@ class Search(Teacher):
             return []
         return [
             f"The search has no lesson for {len(lacking)} of {len(tasks)} tasks, such as "
-            f"{lacking[0].task}. Raise teacher.budget, or name a teacher with --teacher."
+            f"{lacking[0].task}. Raise teacher.budget, or name a teacher with --teacher.",
+            *self._searcher().raised(),
         ]
 
     def plan(self, game: Game) -> list[Action] | None:

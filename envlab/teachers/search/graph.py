@@ -68,6 +68,7 @@ class Graph:
         [self.tools] = tools_before(Episode(task, 0), source)
         self.nodes: list[Node] = []
         self.new: list[Node] = []
+        self.errors: dict[str, str] = {}  # the first that each tool has raised
         self._source = source
         for tried in stored:
             self._add(tried)
@@ -140,6 +141,8 @@ class Graph:
         episode = self.play(act, len(path) + 1)
         if episode.error and (not path or len(episode.steps) < len(path)):
             raise fault_of(episode)  # it is not the new action that has failed
+        if episode.error:
+            self.errors.setdefault(path[-1].name, episode.error)
         last = episode.steps[-1] if path else None
         # Where chance has ended the replay early, the action has not been played.
         is_refused = bool(

@@ -40,6 +40,7 @@ class Searcher:
     calls: CallMethod = field(default_factory=CallMethod)
     choices: ChoiceMethod = field(default_factory=ChoiceMethod)
     commands: CommandMethod = field(default_factory=CommandMethod)
+    errors: dict[str, str] = field(default_factory=dict)  # the first that each tool has raised
     _has_won: bool = False  # any task that takes a step
 
     def recall(self, quest: Quest) -> None:
@@ -65,6 +66,10 @@ class Searcher:
             for quest in quests:
                 self._teach(quest)
         job.say(f"Search: ended{self._news(quests)} of {len(quests)}")
+
+    def raised(self) -> list[str]:
+        """Name the errors of tries, which the search has taken as refusals."""
+        return [f"A try of {tool} ended in an error. {said}" for tool, said in self.errors.items()]
 
     def way_on(self, quest: Quest, done: Sequence[Action]) -> list[Action] | None:
         """Return a win from the state after some actions, in the manner of the lesson."""
@@ -114,6 +119,7 @@ class Searcher:
                 yield states
             finally:
                 quest.states += [node.tried for node in states.new]
+                self.errors = states.errors | self.errors
 
     def _news(self, quests: Sequence[Quest]) -> str:
         return f". It has a win for {sum(quest.win is not None for quest in quests)}"
