@@ -36,17 +36,11 @@ class Tools:
         return cls(folder, {})
 
     @classmethod
-    def found(cls, say: Callable[[str], None]) -> "Tools":
-        """Return those on the PATH, or else compile them."""
-        if all(map(shutil.which, PROGRAMS)):
-            folder = Path(str(shutil.which(PROGRAMS[0]))).parent
-            say(f"llama-server and llama-bench are those in {folder}.")
-            return cls.given(folder)
-        return cls.built(say)
-
-    @classmethod
     def built(cls, say: Callable[[str], None]) -> "Tools":
-        """Return those of the pinned source, which run on envlab's own libraries."""
+        """Return those of the pinned source, which run on envlab's own libraries.
+
+        A packaged build is made for any CPU, and may be several times slower than those.
+        """
         folder = user_cache_path("envlab") / f"llama.cpp-{llama_source.VERSION}-tools"
         if not folder.exists():
             say("Compiling llama-server and llama-bench. That takes about 20 CPU-minutes, once.")

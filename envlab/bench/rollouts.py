@@ -53,7 +53,7 @@ def run(
     """Play the same games in each way. Of the `servers`' options, the fastest count."""
     changes = [f"tasks.limit={games}", f"policy.model={model}", f"policy.context={CONTEXT}"]
     changes += [f"benchmark.data={data}"] if data else []
-    programs = Tools.given(expanded(tools)) if tools else Tools.found(say)
+    programs = Tools.given(expanded(tools)) if tools else Tools.built(say)
     figures: dict[str, float] = {}
     for suffix, think, limit in (("", 0, steps), ("_thinking", THINK, thinking_steps)):
         varied = f"policy.think={think}", f"tasks.max_steps={limit}"
