@@ -69,6 +69,7 @@ app.add_typer(benchmarks.data, name="data")
 
 @app.callback(invoke_without_command=True)
 def lab(context: typer.Context, verbose: Verbose = False) -> None:
+    log.keep_from_root()
     if verbose:
         log.to_stderr()
     else:

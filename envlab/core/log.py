@@ -52,6 +52,11 @@ def to_file(session: Path) -> Iterator[None]:
             handler.close()
 
 
+def keep_from_root() -> None:
+    """Pass no record to the root logger, to which any library may give a handler that prints."""
+    ROOT.propagate = False
+
+
 def to_stderr() -> None:
     """Print records from now on."""
     _add(logging.StreamHandler())

@@ -1,8 +1,9 @@
 import logging
+import subprocess
 from pathlib import Path
 
 from envlab.core import log
-from tests.support import envlab, lake_session
+from tests.support import ENVLAB, envlab, lake_session
 
 LOG = Path("lake.duckdb.log")
 
@@ -46,6 +47,14 @@ def test_verbose_prints_the_records_wherever_it_stands():
     assert record in envlab("tasks", "taxi", "--verbose")
     assert record in envlab("--verbose", "tasks", "taxi")
     assert len(envlab("tasks", "taxi", "--verbose", "--json")) == 300
+
+
+def test_a_library_that_sets_up_logging_makes_no_record_appear():
+    policy = "import logging\nfrom envlab import Action\nlogging.basicConfig()\n"
+    Path("agent.py").write_text(policy + "def act(turn):\n    return Action('left')\n")
+    command = [*ENVLAB, "score", "demo", "--policy=agent.py:act", "--set=tasks.limit=1"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "tasks scored" in done.stderr and "INFO:envlab" not in done.stderr
 
 
 def test_doctor_names_the_latest_log():
