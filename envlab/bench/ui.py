@@ -3,6 +3,7 @@
 import fcntl
 import os
 import pty
+import random
 import select
 import statistics
 import struct
@@ -30,6 +31,7 @@ ANSWER = 10  # seconds that a key may take
 # draws four times a second of its own accord.
 QUIET = 0.4
 QUIET_BUSY = 0.12
+LONGEST_PAUSE = 0.6  # seconds before a key while rollouts run, so that keys meet those drawings
 # Through the tasks, the list of episodes, an episode's steps and its prompts.
 TOUR = [*"jjjjjkkk5jjjjj]jj[jj\rjjjjjjpjjjp", *"5jjj\rjjjj2jjjj"]
 
@@ -74,7 +76,11 @@ def _measure(path: Path, steps: int, model: str, say: Callable[[str], None]) -> 
             send(path, SetPace(pace=Pace.RUN))
             while not send(path, GetStatus()).speed:
                 _settle(screen, QUIET_BUSY)
-            busy = [_press(screen, key, QUIET_BUSY) for key in TOUR * 2]
+            rng = random.Random(0)
+            busy = []
+            for key in TOUR * 2:
+                _pause(screen, rng.uniform(0, LONGEST_PAUSE))
+                busy.append(_press(screen, key, QUIET_BUSY))
             began = time.monotonic()
             os.write(screen, b"q")
             while lab.poll() is None:
@@ -100,6 +106,12 @@ def _press(screen: int, key: str, quiet: float) -> float:
     if not _read(screen, ANSWER):
         raise EnvlabError(f"The lab did not answer the key {key!r} in {ANSWER} s.")
     return 1000 * (_settle(screen, quiet) - began)
+
+
+def _pause(screen: int, seconds: float) -> None:
+    end = time.monotonic() + seconds
+    while (left := end - time.monotonic()) > 0:
+        _read(screen, left)
 
 
 def _settle(screen: int, quiet: float) -> float:

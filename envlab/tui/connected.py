@@ -1,10 +1,11 @@
 """What every screen uses of the app: the session's owner, and the ways to other pages."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from typing import Concatenate
 
-from textual import work
+from textual import events, work
 from textual.app import App
 
 from envlab import store
@@ -22,6 +23,7 @@ from envlab.tui import guide
 from envlab.tui.threads import off_thread
 
 POLL = 0.25  # seconds
+MOST_STALE = 1.5  # seconds for which keys may put off a poll
 
 
 class ConnectedApp(App[bool]):
@@ -36,6 +38,8 @@ class ConnectedApp(App[bool]):
         self.trouble: str | None = None  # why it cannot be reached
         self.wanted_candidate: int | None = None  # for the Review page to select
         self.wanted_search: str | None = None  # for the Episodes page to run
+        self._pressed_at = 0.0
+        self._polled_at = 0.0
 
     @work
     async def enter(self, client: Client) -> None:
@@ -47,7 +51,19 @@ class ConnectedApp(App[bool]):
         if self.status and self.summary and self.milestones:
             page = guide.news(self.status, self.summary, self.milestones)
         await self.switch_mode(page)
-        self.set_interval(POLL, self.poll)
+        self.set_interval(POLL, self._poll_between_keys)
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key):
+            self._pressed_at = time.monotonic()
+        await super().on_event(event)
+
+    async def _poll_between_keys(self) -> None:
+        """Poll, unless a key was just pressed. Its answer should not wait for a page's reload."""
+        now = time.monotonic()
+        if now - self._pressed_at > POLL or now - self._polled_at > MOST_STALE:
+            self._polled_at = now
+            await self.poll()
 
     async def send(self, message: ServiceMessage[T]) -> T:
         """Return the owner's answer, or raise its error."""
