@@ -48,7 +48,7 @@ gpu: | $(BIN)/pip
 reference: .venv/.base
 	$(BIN)/python docs/reference.py
 
-screenshots: .venv/.train
+screenshots: teach
 	$(BIN)/python docs/screenshots.py
 
 $(BIN)/pip:

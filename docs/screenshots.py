@@ -1,9 +1,8 @@
-"""Makes the manual's screenshots from real runs. It goes on from earlier ones."""
+"""Makes the manual's screenshots from real runs, after `make teach`. It resumes earlier ones."""
 
 import asyncio
 import os
-import subprocess
-import sys
+import shutil
 from pathlib import Path
 
 import envlab
@@ -13,7 +12,7 @@ from envlab.session import recent
 from envlab.tui.app import Lab
 
 IMAGES = Path(__file__).resolve().parent / "images"
-DEMO, TAUGHT = Path("sessions/screenshots.duckdb"), Path("sessions/demo-teach.duckdb")
+DEMO, TAUGHT = Path("sessions/screenshots.duckdb"), Path("sessions/desk.duckdb")
 MODELS = {Path(f"sessions/{name}.duckdb"): name for name in ("smollm2-135m", "smollm2-360m")}
 
 
@@ -44,7 +43,7 @@ if __name__ == "__main__":
         session.run(lambda card: envlab.Decision(approve=True) if card["id"] == 1 else None)
     for path, model in MODELS.items():
         envlab.score(path, recipe_of(f"policy.model={model}", "tasks.limit=12", "tasks.max_steps-"))
-    subprocess.run([sys.executable, "-m", "envlab", "eval", "demo-teach"], check=True)
+    shutil.copy(IMAGES.parents[1] / TAUGHT, TAUGHT)
     small, large = MODELS
     asyncio.run(shoot(TAUGHT, results="4"))
     asyncio.run(shoot(DEMO, 30, review="3", episode="enter j j j enter j j j"))
