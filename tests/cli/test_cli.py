@@ -169,7 +169,9 @@ def test_the_command_line_does_not_import_the_heavy_parts():
 
 
 def test_a_wheel_holds_every_file_and_works_outside_the_checkout():
-    ignored = shutil.ignore_patterns(".*", "*.egg-info", "__pycache__", "*.duckdb*", "build")
+    ignored = shutil.ignore_patterns(
+        ".*", "*.egg-info", "__pycache__", "*.duckdb*", "*.loras", "build"
+    )
     shutil.copytree(ROOT, "source", ignore=ignored)
     pip = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation"]
     subprocess.run([*pip, "--target", "site", "./source"], check=True)

@@ -61,7 +61,11 @@ def test_only_logs_that_the_verifier_passes_teach_and_without_their_refused_call
 
 @pytest.mark.parametrize(
     ("text", "said"),
-    [(None, "does not exist"), ("\n", "holds no chat"), ('{"turns": []}', "line 1: messages")],
+    [
+        (None, "does not exist"),
+        ("\n", "holds no chat"),
+        ('{"turns": []}', "line 1: the key messages"),
+    ],
 )
 def test_logs_that_cannot_be_read_are_refused_by_line(text, said):
     desk()
