@@ -29,6 +29,7 @@ IN_BFLOAT16 = {
 
 def least_seconds(
     new_model: Callable[[], Any],
+    dtype: torch.dtype,
     folder: Path,
     batches: list[list[Labelled]],
     rate: float,
@@ -38,7 +39,7 @@ def least_seconds(
     disable_progress_bars()
     times = []
     # Where the hardware lacks bfloat16, autocast emulates it, many times slower.
-    tried = IN_BFLOAT16 if new_model().dtype == torch.bfloat16 else IN_FLOAT32
+    tried = IN_BFLOAT16 if dtype == torch.bfloat16 else IN_FLOAT32
     for name, settings in tried.items():
         _seconds(new_model(), folder, batches[:1], rate, settings)
         times.append(_seconds(new_model(), folder, batches[1:], rate, settings))

@@ -58,7 +58,12 @@ def run(
         plain = _timed(batches, partial(_plain_update, theirs, _adamw(theirs, rate)))
         sequences = [_sequences(traces) for traces in batches]
         trl = _trl.least_seconds(
-            partial(_peft_model, ours, rank), ours.base.folder, sequences, rate, say
+            partial(_peft_model, ours, rank),
+            ours.model.dtype,
+            ours.base.folder,
+            sequences,
+            rate,
+            say,
         )
     steps = sum(map(len, batches[1:]))
     return {
