@@ -18,7 +18,7 @@ from envlab.llm.model import ModelSettings
 
 PROGRAMS = ("llama-server", "llama-bench")
 LEFT_OUT = ("BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_APP", "USE_PREBUILT_UI", "OPENSSL")
-WITHOUT_FLASH = "-fa off -ctk {0} -ctv {0}".format(native.separate_cache_type())
+WITHOUT_FLASH = "-fa off -ctk {} -ctv {}".format(*native.separate_cache_types())
 TRIED = "-p 256 -ub 64,256 -r 2"  # batches, for the best price
 LIBRARY_PATH = "DYLD_LIBRARY_PATH" if sys.platform == "darwin" else "LD_LIBRARY_PATH"
 

@@ -86,9 +86,14 @@ def _has_feature(name: str) -> bool:
     return f"{name} = 1".encode() in llama.llama_print_system_info()
 
 
-def separate_cache_type() -> str:
-    """Return the type of number that this CPU multiplies fastest without flash attention."""
-    return "bf16" if _has_feature("AVX512_BF16") else "f16"
+def separate_cache_types() -> tuple[str, str]:
+    """Return this CPU's fastest types of keys and of values, without flash attention.
+
+    ggml multiplies keys in f16 one pair at a time, and those in bf16 by its matrix kernel for AVX2.
+    """
+    keys = "bf16" if _has_feature("AVX2") else "f16"
+    values = "bf16" if _has_feature("AVX512_BF16") else "f16"
+    return keys, values
 
 
 def release_threads() -> None:
@@ -228,7 +233,9 @@ class Context:
             params.n_ubatch = SEPARATE_SLICE
             # A CPU's flash attention is slow for fewer than 64 tokens, and most steps are shorter.
             params.flash_attn_type = llama.LLAMA_FLASH_ATTN_TYPE_DISABLED
-            params.type_k = params.type_v = CACHE_TYPES[separate_cache_type()]
+            keys, values = separate_cache_types()
+            params.type_k = CACHE_TYPES[keys]
+            params.type_v = CACHE_TYPES[values]
         context = llama.llama_init_from_model(weights.model, params)
         if not context:
             raise Full(last_error())

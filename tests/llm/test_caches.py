@@ -72,9 +72,9 @@ def test_logits_after_forks_rewinds_and_evictions_are_those_of_a_fresh_context(w
     assert worst_error(weights) < TOLERANCE
 
 
-@pytest.mark.parametrize("cache_type", native.CACHE_TYPES)
-def test_separate_caches_give_the_logits_of_a_fresh_context(cache_type, monkeypatch):
-    monkeypatch.setattr(native, "separate_cache_type", lambda: cache_type)
+@pytest.mark.parametrize("types", [("f16", "f16"), ("bf16", "f16"), ("bf16", "bf16")])
+def test_separate_caches_give_the_logits_of_a_fresh_context(types, monkeypatch):
+    monkeypatch.setattr(native, "separate_cache_types", lambda: types)
     with closing(native.Weights(tiny.gguf("qwen3"), 0)) as weights:
         assert worst_error(weights, separate=True) < TOLERANCE
 
