@@ -8,7 +8,7 @@ import typer
 from envlab.cli import following
 from envlab.cli.common import Changes, Data, Json, benchmark_recipe, progress_bar, show, table
 from envlab.cli.progress import progress
-from envlab.cli.searching import Explore, search_wins
+from envlab.cli.searching import SEARCH_KEYS, Explore, search_wins
 from envlab.core.errors import BenchmarkError, InputError
 from envlab.core.paths import expanded
 from envlab.core.records import Action, Task
@@ -52,7 +52,7 @@ def verify(
     from envlab.harness.stack import Stack
     from envlab.runtime.benchmarks import Benchmarks
 
-    recipe = benchmark_recipe(name, data, changes)
+    recipe = benchmark_recipe(name, data, changes, SEARCH_KEYS if search else ())
     benchmark = recipe.benchmark
     results = []
     problems: list[dict[str, str]] = []

@@ -104,7 +104,7 @@ def stored_recipe_of(path: Path, data: Path | None, changes: Sequence[str] | Non
 
     if (stored := Client(path).read(stored_recipe)) is None:
         raise InputError(f"{path} was never begun. Start it from its recipe.")
-    return amended(stored, [*(changes or ()), *_data_change(data, "benchmark.")])
+    return amended(stored, [*(changes or ()), *_data_change(data)])
 
 
 def is_session(path: Path) -> bool:
@@ -116,26 +116,35 @@ def recipe_of(name: str, data: Path | None, changes: Sequence[str] | None) -> "R
     """Load a recipe, with `--data` and `--set` applied."""
     from envlab.recipe.loading import load_recipe
 
-    return load_recipe(name, [*(changes or ()), *_data_change(data, "benchmark.")])
+    return load_recipe(name, [*(changes or ()), *_data_change(data)])
 
 
-def benchmark_recipe(name: str, data: Path | None, changes: Sequence[str] | None) -> "Recipe":
-    """Return a recipe for a benchmark or a recipe file. `changes` go to `[benchmark]`."""
+def benchmark_recipe(
+    name: str, data: Path | None, changes: Sequence[str] | None, other_keys: tuple[str, ...] = ()
+) -> "Recipe":
+    """Return a recipe for a benchmark or a recipe file.
+
+    `changes` go to `[benchmark]`, but for those of the other keys that the command reads.
+    """
     from envlab.harness.files import validate
     from envlab.recipe.loading import change
     from envlab.recipe.recipe import Recipe
 
+    whole = [
+        text if text.startswith(("benchmark.", *other_keys)) else f"benchmark.{text}"
+        for text in changes or ()
+    ]
     if name.endswith(".toml"):
-        return recipe_of(name, data, [f"benchmark.{text}" for text in changes or ()])
-    benchmark = change({"name": name}, [*(changes or ()), *_data_change(data, "")])
-    return validate(Recipe, {"benchmark": benchmark}, "--set")
+        return recipe_of(name, data, whole)
+    changed = change({"benchmark": {"name": name}}, [*whole, *_data_change(data)])
+    return validate(Recipe, changed, "--set")
 
 
 def bare_recipe(benchmark: str, data: Path | None, changes: Sequence[str] | None) -> "Recipe":
     """Return a recipe of defaults for a benchmark, with `--data` and `--set` applied."""
     from envlab.recipe.loading import changed
 
-    given = [*(changes or ()), *_data_change(data, "benchmark.")]
+    given = [*(changes or ()), *_data_change(data)]
     return changed({"benchmark": {"name": benchmark}}, given, "--set")
 
 
@@ -167,5 +176,5 @@ def progress_bar() -> Iterator["Progress"]:
             bar.stop()
 
 
-def _data_change(data: Path | None, table: str) -> list[str]:
-    return [f"{table}data={json.dumps(str(data), ensure_ascii=False)}"] if data else []
+def _data_change(data: Path | None) -> list[str]:
+    return [f"benchmark.data={json.dumps(str(data), ensure_ascii=False)}"] if data else []

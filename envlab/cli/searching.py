@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from envlab.recipe.recipe import Recipe
     from envlab.runtime.benchmarks import Benchmarks
 
+SEARCH_KEYS = ("teacher.budget", "tasks.max_steps")  # that `search_wins` reads of a recipe
 Explore = Annotated[
     bool,
     typer.Option("--explore", help="Let the search try steps that are costly or real, unasked."),

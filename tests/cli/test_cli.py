@@ -44,11 +44,17 @@ def test_verify_names_a_tool_that_raises_and_fails_if_nothing_can_be_taught():
 Desk = envlab.from_tools("Help.", [lost], "tasks.jsonl", check)
 """
     file.write_text(file.read_text().partition("Desk =")[0] + broken)
-    with Path("recipe.toml").open("a") as recipe:
-        recipe.write("[teacher]\nbudget = 50\n")
-    said = envlab("verify", "recipe.toml", "--search", code=1)
+    said = envlab("verify", "recipe.toml", "--search", "--set=teacher.budget=50", code=1)
     assert "A try of lost ended in an error" in said and "'stat' is not defined" in said
     assert "Next:" not in said
+
+
+def test_verify_takes_the_searchs_settings_only_where_it_searches():
+    desk(6)
+    short = "desk.py", "--set=tasks.max_steps=1"
+    assert envlab("verify", "desk.py", "--search", "--json")["search_wins"] > 0
+    assert envlab("verify", *short, "--search", "--json", code=1)["search_wins"] == 0
+    assert "unknown key" in envlab("verify", *short, code=2)
 
 
 def test_an_unknown_key_gets_one_line_and_no_librarys_warning():
