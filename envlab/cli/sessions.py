@@ -35,7 +35,6 @@ from envlab.cli.progress import progress, say
 from envlab.cli.teacher import Teacher, with_teacher
 from envlab.core.errors import InputError
 from envlab.core.paths import expanded
-from envlab.core.remaining import remaining
 from envlab.core.text import counted
 
 if TYPE_CHECKING:
@@ -224,11 +223,8 @@ def finish(scheduler: "Scheduler", approve: Approve) -> None:
         # A teacher's hundreds of tasks share a few cards, so only a task's own card gets a line.
         if iteration.error or (candidates and candidates[-1].verdict and not candidates[-1].card):
             say(news)
-        total = store.iterations.count(db, iteration.round)
-        ready = sum(own.round == iteration.round for own in store.iterations.ready(db))
-        left = remaining(ready, scheduler.seconds_a_task())
-        part = f"Round {iteration.round}: " if iteration.round > 1 else ""
-        progress(f"{part}{total - ready} of {total} tasks examined ({left}) {news}")
+        rigged = formatting.rigged(store.iterations.progress(db), scheduler.seconds_a_task())
+        progress(f"{rigged} {news}")
 
     try:
         scheduler.finish({Approve.ask: _ask, Approve.auto: auto}.get(approve), report)

@@ -8,6 +8,7 @@ from envlab.store.database import Database, Record
 from envlab.store.enums import Arm, Closure, Phase, Verdict
 
 STANDING = f"NOT outdated AND closed IS DISTINCT FROM '{Closure.WITHDRAWN}'"
+READY = "phase NOT IN ('done', 'review') AND error IS NULL"  # the rigger can go on
 
 
 class Iteration(Record):
@@ -43,6 +44,12 @@ class NewIteration(Record):
     closed: Closure | None = None
     version: str | None = None
     designer: str | None = None
+
+
+class RoundProgress(Record):
+    round: int
+    total: int  # iterations
+    ready: int  # those on which the rigger can go on
 
 
 class Changes(TypedDict, total=False):
@@ -102,10 +109,12 @@ def ready(db: Database) -> list[Iteration]:
     return [own for own in unfinished(db) if own.phase.automatic and own.error is None]
 
 
-def count(db: Database, round: int) -> int:
-    """Return how many a round has."""
-    [found] = db.values("SELECT count(*) FROM iterations WHERE round = ? AND NOT outdated", round)
-    return int(found)
+def progress(db: Database) -> RoundProgress:
+    """Return how far the rigger is in the current round."""
+    round = current_round(db)
+    sql = f"""SELECT {round} AS round, count(*) AS total, count(*) FILTER ({READY}) AS ready
+              FROM iterations WHERE round = {round} AND NOT outdated"""
+    return db.records(RoundProgress, sql)[0]
 
 
 def current_round(db: Database) -> int:

@@ -2,10 +2,10 @@
 
 from envlab.core.rate import Rate
 from envlab.harness.game import Outcome
-from envlab.store import meta
+from envlab.store import iterations, meta
 from envlab.store.candidates import APPROVED, WAITING
 from envlab.store.database import Database, Record
-from envlab.store.iterations import STANDING, Iteration
+from envlab.store.iterations import READY, STANDING, Iteration, RoundProgress
 
 STRIP = 32  # outcomes of one task that a screen shows
 PASSING = 0.8  # success, from which a policy has little left to learn from the bare tasks
@@ -28,6 +28,7 @@ class Summary(Record):
     done: int
     iterations: int
     ready: int  # iterations on which the rigger can go on
+    progress: RoundProgress
     candidates: int
     accepted: int
     approved: int
@@ -74,8 +75,8 @@ def summary(db: Database) -> Summary:
     """Count the session's tasks, candidates and episodes, and list what errors stopped."""
     [counts] = db.rows(
         f"""FROM (SELECT count(DISTINCT task) AS tasks, count(*) FILTER (phase = 'done') AS done,
-                         count(*) FILTER (phase NOT IN ('done', 'review') AND error IS NULL)
-                             AS ready, count(*) AS iterations FROM iterations WHERE NOT outdated),
+                         count(*) FILTER ({READY}) AS ready, count(*) AS iterations
+                  FROM iterations WHERE NOT outdated),
             (SELECT count(*) AS candidates, count(*) FILTER (verdict = 'accept') AS accepted,
                     count(*) FILTER ({APPROVED}) AS approved,
                     count(*) FILTER ({WAITING}) AS waiting FROM candidates c WHERE NOT outdated),
@@ -86,7 +87,13 @@ def summary(db: Database) -> Summary:
     )
     stopped = "FROM iteration WHERE error IS NOT NULL AND NOT outdated ORDER BY id"
     failed = db.records(Failure, stopped)
-    return Summary(db=str(db.path), failed=failed, warnings=warnings(db), **counts)
+    return Summary(
+        db=str(db.path),
+        progress=iterations.progress(db),
+        failed=failed,
+        warnings=warnings(db),
+        **counts,
+    )
 
 
 def milestones(db: Database) -> Milestones:

@@ -16,7 +16,6 @@ from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Static
 
-from envlab.core.remaining import remaining
 from envlab.core.text import counted
 from envlab.harness.scene import Scene
 from envlab.service.messages import Draw
@@ -25,6 +24,7 @@ from envlab.store.overview import Summary
 from envlab.tui import draw, guide, scene
 from envlab.tui.connected import ConnectedApp
 from envlab.tui.widgets import Pane, SceneView
+from envlab.views.formatting import rigged
 
 ROOMY_TABS = 96  # columns
 HIDDEN_WHILE_EMPTY = ("sql", "skills")  # they are last, so the digits have no gap
@@ -174,8 +174,7 @@ def _status(status: Status, summary: Summary, attached: bool) -> Text:
     if status.progress:
         parts.append(status.progress)
     elif status.jobs:
-        done = f"{summary.iterations - summary.ready} of {summary.iterations} rigged"
-        parts.append(f"{done} ({remaining(summary.ready, status.seconds_a_task)})")
+        parts.append(rigged(summary.progress, status.seconds_a_task))
     if status.speed >= 1:
         parts.append(f"{status.speed:.0f} tok/s")
     if summary.warnings:

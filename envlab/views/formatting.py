@@ -1,11 +1,13 @@
 """Iterations and review cards in words."""
 
 from envlab.core.errors import ComponentError
+from envlab.core.remaining import remaining
 from envlab.core.text import counted
 from envlab.harness.outline import outline
 from envlab.harness.stack import Chain, Component, Contract, Stack, Stage
 from envlab.store import Arm, Candidate, Card, Closure, Diagnosis, Iteration, Phase
 from envlab.store.cards import Stages
+from envlab.store.iterations import RoundProgress
 from envlab.views import card_episodes
 
 
@@ -18,6 +20,13 @@ def state(iteration: Iteration) -> str:
     if iteration.phase is not Phase.DONE or (iteration.control and not iteration.closed):
         return iteration.phase
     return iteration.closed or ("not kept" if iteration.imported else "no candidate was kept")
+
+
+def rigged(progress: RoundProgress, seconds_a_task: float | None) -> str:
+    """Say how much of a round is rigged, and how long the rest should take."""
+    part = f"Round {progress.round}: " if progress.round > 1 else ""
+    left = remaining(progress.ready, seconds_a_task)
+    return f"{part}{progress.total - progress.ready} of {progress.total} rigged ({left})"
 
 
 def progress(iteration: Iteration, diagnosis: Diagnosis | None, candidates: list[Candidate]) -> str:

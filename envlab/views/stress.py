@@ -38,7 +38,7 @@ def rows(table: StressTable) -> Table:
     return [
         {
             "Condition": spaced(row.name),
-            "Won": _won(row),
+            "Won": figure_cells(row)["Won"] + _unproven(row),
             "Success (95%)": success(row),
             "Drop": f"{100 * row.drop:.0f}",
             "Advice mends": f"{row.advised_wins} of {row.advised}" if row.advised else "",
@@ -76,7 +76,7 @@ def side_by_side(pairs: Sequence[StressPair], names: tuple[str, str]) -> Table:
         {
             "Condition": spaced(pair.kind),
             **{
-                f"In {name}": f"{_won(row)} = {success(row)}" if row else ""
+                f"In {name}": won_of(row) + _unproven(row) if row else ""
                 for name, row in zip(names, pair.rows, strict=True)
             },
         }
@@ -84,6 +84,5 @@ def side_by_side(pairs: Sequence[StressPair], names: tuple[str, str]) -> Table:
     ]
 
 
-def _won(row: StressRow) -> str:
-    won = figure_cells(row)["Won"]
-    return f"{won}, {row.unproven} not shown winnable" if row.unproven else won
+def _unproven(row: StressRow) -> str:
+    return f", {row.unproven} not shown winnable" if row.unproven else ""

@@ -168,6 +168,8 @@ def _over_steps(steps: list[Rate]) -> str:
 
 def won_of(own: Figures) -> str:
     """Return the wins with their rate, as in `3/4 = 75% (30–95%)`."""
+    if _tasks_weigh_in(own):
+        return f"{_won(own)}, or {success(own)}"
     return f"{_won(own)} = {success(own)}"
 
 
@@ -185,7 +187,13 @@ def success(own: Figures) -> str:
     """Return a success rate with its interval."""
     if own.success is None:
         return "no rollouts"
-    return percentage(own.success, own.low, own.high)
+    said = percentage(own.success, own.low, own.high)
+    return f"{said} by task" if _tasks_weigh_in(own) else said
+
+
+def _tasks_weigh_in(own: Figures) -> bool:
+    """Each task weighs the same. With unequal episodes, success is not the wins over those."""
+    return own.success is not None and abs(own.success - own.wins / own.episodes) >= 0.005
 
 
 def _sentence(gap: ArmDifference) -> str:
