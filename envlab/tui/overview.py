@@ -53,7 +53,7 @@ class Overview(Static):
 
     async def load(self) -> None:
         rates = await self.lab.read(store.overview.rates) or []
-        played = [rate for rate in rates if rate.rollouts and not rate.control]
+        played = [rate for rate in rates if rate.policy and rate.rollouts and not rate.control]
         self.display = bool(played)
         if not played:
             return

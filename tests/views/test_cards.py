@@ -6,6 +6,7 @@ from pathlib import Path
 import envlab as api
 from envlab import store
 from envlab.tui import card
+from envlab.tui.overview import Overview
 from envlab.views import formatting
 from tests.pilot import WIDE, lab
 from tests.proposers.test_teacher import grabs, scripted, teaching
@@ -56,3 +57,10 @@ async def test_the_overview_gives_a_round_the_figure_of_the_score():
         session.jobs.advance(iteration.id)
     async with lab(session, WIDE) as user:
         await user.press("1", f"{found['wins']}/48 {found['success']:.0%} {interval}")
+
+
+async def test_a_session_that_was_only_scored_shows_no_overview_of_the_rigger():
+    api.score("lake.duckdb", lake_recipe("tasks.limit=2"), policy=skater)
+    async with lab(lake_session("tasks.limit=2"), WIDE) as user:
+        await user.press("1", "Success")
+        assert not user.pilot.app.screen.query_one(Overview).display
