@@ -57,7 +57,7 @@ def _seconds(
             num_train_epochs=1,
             per_device_train_batch_size=1,
             gradient_accumulation_steps=max(1, round(len(rows) / len(batches))),
-            gradient_checkpointing=False,
+            activation_checkpointing=False,
             learning_rate=rate,
             optim="adamw_torch_fused",
             use_cpu=model.device.type == "cpu",
