@@ -132,4 +132,7 @@ def test_episodes_compute_little_more_than_their_distinct_tokens(file, style, th
         for task in range(2):
             with ThreadPoolExecutor(engine.parallel) as pool:
                 list(pool.map(play, [task] * 12, range(12)))
-        assert engine.tokens <= 1.2 * sum(map(len, _distinct(asked)))
+        # A recurrent state cannot be wound back, so a late rollout repeats the turns of one that
+        # has ended. How many depends on when each thread starts.
+        most = 1.4 if engine.native.recurrent else 1.2
+        assert engine.tokens <= most * sum(map(len, _distinct(asked)))
