@@ -11,6 +11,7 @@ from textual.widgets import Static
 from envlab import store
 from envlab.core.groups import grouped
 from envlab.core.rate import Rate
+from envlab.core.text import counted
 from envlab.harness.scene import Scene
 from envlab.scoring.results import Figures, rate_figures
 from envlab.service.messages import Draw
@@ -103,7 +104,8 @@ def _overview(
         for rate in played[-SHOWN:]
     ]
     names = [draw.line(spaced(count.weakness), 24) for count in found]
-    counts = [Text(f"{count.tasks} of {len({i.task for i in played})} tasks") for count in found]
+    tasks = counted(len({rate.task for rate in played}), "task")
+    counts = [Text(f"{count.tasks} of {tasks}.") for count in found]
     weaknesses = draw.pairs(
         *zip(names, counts, (draw.line(w.fact, 240) for w in found), strict=True)
     )
