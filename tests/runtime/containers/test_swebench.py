@@ -159,7 +159,7 @@ def test_an_instance_in_both_files_is_not_held_out(records, tmp_path):
     [
         (b"", "holds no instances"),
         (b'\n{"instance_id": ', "not JSON.*line 2"),
-        (b'{"repo": "a"}', "record 1: instance_id"),
+        (b'{"repo": "a"}', "record 1: the key instance_id is missing"),
         ("[]".encode("utf-16"), "Save it as UTF-8"),
     ],
 )
