@@ -33,6 +33,7 @@ class MistakeSample(Record):
     task: str
     episode: int
     step: int
+    opening: str  # the episode's first observation, which states the task
     before: str  # the observation
     action: str
     label: str | None  # None where no teacher has watched
@@ -124,6 +125,7 @@ def _mistakes(db: Database, iterations: list[int]) -> list[MistakeSample]:
                FROM diagnosis WHERE list_contains(?::INTEGER[], iteration) AND episode IS NOT NULL
                ORDER BY iteration"""
     sql = """SELECT e.task, s.episode, s.n AS step, s.action[:1000] AS action, l.action AS label,
+                    (e.start->'shown'->>'text')[-1000:] AS opening,
                     coalesce(b.shown, e.start->'shown'->>'text')[-1000:] AS before,
                     s.shown[:1000] AS after
              FROM (FROM step WHERE episode = $1 AND n = $2) s JOIN episode e ON e.id = $1

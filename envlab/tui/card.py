@@ -106,7 +106,7 @@ def _rate(rate: Rate, episodes: list[EpisodeSummary]) -> Text:
 
 def _sample(sample: MistakeSample) -> RenderableType:
     facts = {
-        "Task": sample.task,
+        "Task": formatting.task_of(sample),
         "It saw": formatting.abridged(sample.before, 300),
         "It did": sample.action,
         "Better": sample.label or "",

@@ -77,7 +77,7 @@ class CardList(Rows):
         return next((candidate.id for candidate in self.following if candidate.waiting), None)
 
     def _draw(self, select: int | None) -> None:
-        self.titles = (" #", "Task", "State", COLUMNS.get(self.order, "Won"))
+        self.titles = (" #", "State", "Task", COLUMNS.get(self.order, "Won"))
         self.fill(((candidate.id, self._cells(candidate)) for candidate in self.listed), select)
 
     def _cells(self, candidate: Listed) -> list[Text]:
@@ -97,7 +97,7 @@ class CardList(Rows):
         )
         return [
             number,
-            draw.short(queue.title(candidate), 36 if candidate.card else 24),
             state,
+            draw.short(queue.title(candidate), 48 if candidate.card else 24),
             Text(queue.figure(candidate, self.order)),
         ]

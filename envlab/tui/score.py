@@ -173,9 +173,7 @@ def _head(found: Measurement, width: int, scoring: bool) -> RenderableType:
         return draw.hint("The policy plays the first task…")
     if not found.played:
         tasks = "held-out" if found.held_out else "training"
-        return draw.hint(
-            f"No {tasks} task is scored yet. Press s to play them bare, or x under stress."
-        )
+        return draw.hint(f"Press s to score the policy on the {tasks} tasks, or x to stress it.")
     title = Text("Weaknesses, in the episodes that were not won", "bold underline")
     bar = draw.intervals({"All": found}, width)
     return Group(

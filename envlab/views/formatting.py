@@ -6,7 +6,7 @@ from envlab.core.text import counted
 from envlab.harness.outline import outline
 from envlab.harness.stack import Chain, Component, Contract, Stack, Stage
 from envlab.store import Arm, Candidate, Card, Closure, Diagnosis, Iteration, Phase
-from envlab.store.cards import Stages
+from envlab.store.cards import MistakeSample, Stages
 from envlab.store.iterations import RoundProgress
 from envlab.views import card_episodes
 
@@ -79,6 +79,8 @@ def standing(candidate: Candidate) -> str:
 
 def effect(component: Component) -> str:
     """Say what a component does to the task."""
+    if isinstance(component, Stage) and not component.actions:
+        return "Starts the episode at its beginning."
     if isinstance(component, Stage):
         actions = abridged("; ".join(map(str, component.actions)), 240)
         return f"Starts the episode after {counted(len(component.actions), 'action')}: {actions}"
@@ -124,7 +126,16 @@ def mistake(card: Card) -> dict[str, str]:
     elif card.report.proof:
         actions = [*card.body.staged_actions(), *card.report.proof.actions]
         said["A win"] = abridged("; ".join(map(str, actions)), 130)
+    if card.stages:
+        said["Task"] = task_of(sample)
     return said
+
+
+def task_of(sample: MistakeSample) -> str:
+    """Name a mistake's task, and state it unless that is what the policy had just seen."""
+    if sample.opening == sample.before:
+        return sample.task
+    return f"{sample.task}. {abridged(sample.opening, 130)}"
 
 
 def situation(card: Card) -> dict[str, str]:

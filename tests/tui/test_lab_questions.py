@@ -33,13 +33,13 @@ def approved(session):
 
 async def test_from_a_score_to_a_weakness_its_episodes_and_the_rigger():
     async with lab(session := lake_session(), WIDE) as user:
-        await user.press("1", "No training task is scored yet")
+        await user.press("1", "score the policy on the training tasks")
         await user.press("s", "of 9 episodes of 3 training tasks")
         await user.sees("the end of 3 lost episodes")
         await user.press("enter", user.app.screen.failings[0].filter)
         await user.waits(lambda: user.app.screen.query_one("Rows").row_count)
         await user.press("enter", "Sent")  # the step that shows it, and not the start
-        await user.press("1 h", "No held-out task is scored yet")
+        await user.press("1 h", "score the policy on the held-out tasks")
         await user.press("h", "3 training tasks")
         await user.press("n", "3 Review (1)")
         assert session.summary()["candidates"] == 1
@@ -48,7 +48,7 @@ async def test_from_a_score_to_a_weakness_its_episodes_and_the_rigger():
 async def test_a_verifiers_reason_leads_to_its_episodes():
     desk()
     async with lab(api.Session("s.duckdb", desk_recipe(), policy=restarter), WIDE) as user:
-        await user.press("1", "No training task is scored yet")
+        await user.press("1", "score the policy on the training tasks")
         await user.press("s", "of 16 training tasks")
         await user.sees("chose the wrong fix")
         await user.press("enter", "reason:chose_the_wrong_fix")

@@ -33,6 +33,19 @@ def test_a_teachers_episode_is_shown_as_the_teachers():
     assert labels[1:] == ["↳ the teacher: episode 2, won"]
 
 
+def test_a_teachers_card_states_the_task_on_which_its_step_is_better():
+    with teaching(scripted(grabs), "tasks.limit=1") as session:
+        session.run()
+        shown = store.cards.get(session.db, 1)
+    said = formatting.mistake(shown)
+    assert list(said) == ["It saw", "It did", "Better", "Task"]
+    assert said["Task"].startswith(f"{shown.task}. {shown.opening[:30]}")
+
+
+def test_a_stage_of_no_actions_is_said_to_start_at_the_beginning():
+    assert formatting.effect(api.Stage(actions=())) == "Starts the episode at its beginning."
+
+
 async def test_a_cards_errors_stand_beside_its_rates_everywhere():
     session = lake_session("tasks.limit=3", policy=fragile)
     session.run()
