@@ -175,7 +175,7 @@ async def test_editing_validates_again_and_a_refused_edit_is_not_lost(reviewed, 
         await user.press("e", "Yours An edit of candidate 1.")
         await user.sees("+> up")
         await user.waits(lambda: one_row(reviewed.db, "FROM candidates WHERE id = 4")["verdict"])
-        await user.sees("1 train-0 replaced")
+        await user.sees("1 replaced train-0")
         assert "rejected" not in user.screen
 
 
