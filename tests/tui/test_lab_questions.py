@@ -60,7 +60,7 @@ async def test_from_the_stress_table_to_the_episodes_that_a_condition_has_lost()
     desk()
     recipe = desk_recipe("stress={rollouts=60, kinds=['closed_path', 'reworded_request']}")
     async with lab(api.Session("s.duckdb", recipe, policy=trusting), NARROW) as user:
-        await user.press("1", "or x under stress")
+        await user.press("1", "or x to stress it")
         await user.press("x", "The worst condition is closed path")
         await user.sees("reworded request")
         await user.press("enter", "id:")
