@@ -97,7 +97,7 @@ def _peft_model(ours: "LoraModel", rank: int) -> Any:
     from transformers import AutoModelForCausalLM
 
     model = AutoModelForCausalLM.from_pretrained(
-        ours.base.folder, dtype=ours.model.dtype, device_map=ours.device
+        ours.base.folder, dtype=ours.model.dtype, device_map=ours.device, use_kernels=False
     )
     config = LoraConfig(r=rank, lora_alpha=ours.alpha, target_modules=list(ours.layers))
     return get_peft_model(model, config).train()

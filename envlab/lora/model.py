@@ -257,6 +257,7 @@ def _load(folder: Path, dtype: torch.dtype, device: str) -> Any:
             dtype=dtype,
             device_map=device,
             attn_implementation=attention.NAME if branches else None,
+            use_kernels=False,  # on a GPU, transformers would download code and run it
         )
     except (ValueError, OSError) as error:
         said = str(error).strip().partition("\n")[0]

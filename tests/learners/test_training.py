@@ -279,6 +279,7 @@ def test_an_unsupported_model_is_refused_before_any_rollout(weights):
 
 
 def test_without_the_extra_train_says_what_to_install():
+    need_model("smollm2-135m")
     script = "import sys; sys.modules['torch'] = None; from envlab.cli.app import main; main()"
     command = [sys.executable, "-c", script, "train", "lake-grpo"]
     done = subprocess.run(command, capture_output=True, text=True)

@@ -114,8 +114,9 @@ def test_a_listed_action_is_written_as_the_familys_call(family, engine):
 
 def test_a_free_call_always_parses_even_when_the_tokens_run_out(engine):
     names = set()
+    free = Request(HELLO, tools=TOOLS, max_tokens=30, temperature=3, truncation=NO_TRUNCATION)
     for seed in range(12):
-        asked = Request(HELLO, tools=TOOLS, seed=seed, max_tokens=30, truncation=NO_TRUNCATION)
+        asked = replace(free, seed=seed)
         action = Action(**json.loads(engine.complete(asked).text))
         [tool] = (tool for tool in TOOLS if tool.name == action.name)
         given = [p for p in tool.parameters if p.required or p.name in action.kwargs]

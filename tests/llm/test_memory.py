@@ -29,7 +29,7 @@ def weightless(tmp_path_factory):
 @pytest.mark.parametrize("kind", [ModelSettings, PolicySettings])
 @pytest.mark.parametrize("family", tiny.FAMILIES)
 def test_the_planned_cache_is_what_llama_cpp_then_takes(family, kind):
-    role = kind(model=str(tiny.gguf(family)), context=3000, threads=1)
+    role = kind(model=str(tiny.gguf(family)), context=3000, threads=1, gpu_layers=0)
     with closing(Engine(role)) as loaded:
         taken = loaded.native.sizes.cache + loaded.native.sizes.compute
     assert memory.plan([role]).layouts[role].cache == pytest.approx(taken, rel=0.25)

@@ -25,6 +25,7 @@ def play(family, cells, waits=True):
     """Return 12 episodes' actions, the tokens computed over the distinct ones, and the room."""
     changes = [f"policy.model={tiny.gguf(family)}", "policy.examples=0", "policy.threads=1"]
     changes += ["policy.context=800", "policy.temperature=3"]
+    changes += ["policy.gpu_layers=0"]  # a GPU's rounding depends on the batch
     recipe = load_recipe("demo", [*changes, "benchmark.name=taxi", "tasks.max_steps=20"])
     layout = replace(memory.plan([recipe.policy]).layouts[recipe.policy], cells=cells)
     engine = Engine(recipe.policy, layout=layout)

@@ -19,6 +19,7 @@ from envlab.llm.model import ModelSettings, Request
 from envlab.llm.models import Models
 from envlab.llm.truncation import Truncation
 from envlab.rollout.policy import ModelPolicy, PolicySettings
+from tests.needs import need_model
 from tests.support import envlab
 
 ASK = Request([{"role": "user", "content": "Which way?"}], ("left", "right"))
@@ -168,6 +169,7 @@ def test_a_loopback_server_is_not_sent_through_a_proxy(monkeypatch):
 
 
 def test_held_out_episodes_that_an_outage_stopped_exit_1_and_are_played_again():
+    need_model("minilm")
     small = ["tasks.limit=1", "tasks.max_steps=1", "eval.limit=2", "eval.seeds=1"]
     small += ["designer.kind=backplay", "rigger.use_solutions=false", 'eval.arms=["none"]']
     small += ["policy.style=chat", "policy.examples=0", "policy.model=m"]

@@ -26,6 +26,12 @@ TRACES = [Trace([token % 500 for token in own.tokens], own.choices) for own in T
 
 
 @pytest.fixture
+def no_card(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+
+
+@pytest.fixture
 def training(tmp_path):
     from envlab.lora.model import training
 
@@ -77,7 +83,7 @@ def test_a_card_that_torch_cannot_use_is_an_error_with_its_cure(monkeypatch, har
     assert cure in list(planning.findings(load_recipe("alfworld-8gb")))[-1].detail
 
 
-def test_a_mac_trains_in_bfloat16_and_empties_its_cache(monkeypatch, hardware):
+def test_a_mac_trains_in_bfloat16_and_empties_its_cache(monkeypatch, hardware, no_card):
     emptied = []
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     monkeypatch.setattr(torch.backends.mps, "is_macos_or_newer", lambda major, minor: major <= 15)
@@ -91,7 +97,7 @@ def test_a_mac_trains_in_bfloat16_and_empties_its_cache(monkeypatch, hardware):
 
 @pytest.mark.parametrize("has_bfloat16", [False, True])
 def test_attention_in_blocks_keeps_no_more_than_the_plan_allows(
-    training, monkeypatch, has_bfloat16
+    training, monkeypatch, no_card, has_bfloat16
 ):
     from envlab.lora.tree import trees
 

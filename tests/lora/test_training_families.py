@@ -47,6 +47,10 @@ def engine(adapted, file):
     return closing(Engine(PolicySettings(model=str(adapted.base.gguf), **settings)))
 
 
+def test_training_takes_no_kernels_from_the_hub(adapted):
+    assert adapted.model.use_kernels is False
+
+
 def test_llama_cpp_gives_torchs_logits_and_not_the_base_models(adapted):
     def error(file):
         with engine(adapted, file) as model:
