@@ -108,7 +108,7 @@ def harden(
 ) -> None:
     """Teach a session's model to recover from the conditions that break it, in a new session."""
     from envlab.service.client import Client
-    from envlab.store import loras
+    from envlab.store import iterations, loras
 
     session = expanded(session)
     path = expanded(db) if db else session.with_stem(f"{session.stem}-hardened")
@@ -116,7 +116,8 @@ def harden(
         raise InputError("harden takes the file of a session, which `score` or `eval` has written.")
     if path.resolve() == session.resolve():
         raise InputError("--db names a new session, so that this one keeps its figures.")
-    hardening = ["designer.kind=stress"]
+    begun = Client(path).read(iterations.current_round) if path.exists() else 0
+    hardening = ["designer.kind=stress", f"learn.rounds={max(rounds, begun)}"]
     if trained := Client(session).read(loras.result):
         hardening.append(f"policy.lora={json.dumps(str(trained.lora), ensure_ascii=False)}")
     recipe = stored_recipe_of(session, data, [*hardening, *with_teacher(changes, teacher)])

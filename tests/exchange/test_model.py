@@ -120,6 +120,8 @@ def test_the_tutorials_give_a_model_that_plays_elsewhere_as_it_does_here_and_har
     ]
     hardened = tutorials.follow([harden, *exports], smaller)["harden"]
     assert hardened["arms"]["none"]["steps"] == 4 and hardened["imitation"][-1]["updates"]
+    again = envlab("eval", "sessions/recipe-hardened.duckdb", "--json")
+    assert again["imitation"] == hardened["imitation"]  # it adds no rounds of the first recipe
     assert Path("hardened/model.gguf").read_bytes() != Path("model/model.gguf").read_bytes()
     report = Path("report.html").read_text()
     assert "What it cost" in report and str(Path.cwd()) not in report
