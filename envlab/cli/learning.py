@@ -116,6 +116,7 @@ def harden(
         raise InputError("harden takes the file of a session, which `score` or `eval` has written.")
     if path.resolve() == session.resolve():
         raise InputError("--db names a new session, so that this one keeps its figures.")
+    # A recipe with fewer rounds than the session has begun would make it learn them again.
     begun = Client(path).read(iterations.current_round) if path.exists() else 0
     hardening = ["designer.kind=stress", f"learn.rounds={max(rounds, begun)}"]
     if trained := Client(session).read(loras.result):

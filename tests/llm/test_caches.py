@@ -76,7 +76,7 @@ def test_logits_after_forks_rewinds_and_evictions_are_those_of_a_fresh_context(w
 def test_separate_caches_give_the_logits_of_a_fresh_context(types, monkeypatch):
     monkeypatch.setattr(native, "separate_cache_types", lambda: types)
     with closing(native.Weights(tiny.gguf("qwen3"), 0)) as weights:
-        assert worst_error(weights, separate=True) < 2 * TOLERANCE  # bfloat16 is coarser
+        assert worst_error(weights, separate=True) < TOLERANCE
 
 
 @pytest.mark.parametrize("family", ["gemma", "gpt-oss"])
