@@ -83,6 +83,7 @@ trainer = GRPOTrainer(
     peft_config=LoraConfig(r=8, target_modules="all-linear"),
     args=GRPOConfig(
         "trl-lora",
+        model_init_kwargs={"use_kernels": False},  # on a GPU, it would download code and run it
         max_steps=int(STEPS),
         num_generations=GROUP,
         per_device_train_batch_size=GROUP,

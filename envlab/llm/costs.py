@@ -41,8 +41,11 @@ def costs_of(model: str, gpu: bool) -> Costs:
     if isinstance(found, files.Preset) and found.config and not files.on_disk(model):
         return estimated(found.config, int(found.gigabytes * 1e9), slice_size)
     path = files.locate(model)
-    what = f"costs {native.VERSION} {slice_size} {[own.name for own in devices.gpus()]}"
-    return Costs(**json.loads(files.remembered(what, path, partial(_simulate, path, slice_size))))
+    gpu_layers = native.ALL_LAYERS if gpu else 0
+    cards = [own.name for own in devices.gpus()]
+    what = f"costs {native.VERSION} {slice_size} {gpu_layers} {cards}"
+    simulate = partial(_simulate, path, gpu_layers, slice_size)
+    return Costs(**json.loads(files.remembered(what, path, simulate)))
 
 
 def estimated(config: ModelConfig, weights: int, slice_size: int) -> Costs:
@@ -60,7 +63,7 @@ def estimated(config: ModelConfig, weights: int, slice_size: int) -> Costs:
     )
 
 
-def _simulate(path: Path, slice_size: int) -> str:
+def _simulate(path: Path, gpu_layers: int, slice_size: int) -> str:
     def sizes(cells: int, sequences: int) -> native.Sizes:
         try:
             context = native.Context(weights, cells, sequences, 1, slice_size=slice_size)
@@ -69,7 +72,7 @@ def _simulate(path: Path, slice_size: int) -> str:
         context.close()
         return context.sizes
 
-    with closing(native.Weights(path, native.ALL_LAYERS, simulated=True)) as weights:
+    with closing(native.Weights(path, gpu_layers, simulated=True)) as weights:
         small = sizes(SAMPLE_CELLS, 8)
         long = sizes(9 * SAMPLE_CELLS, 8)
         wide = sizes(SAMPLE_CELLS, 16)

@@ -227,6 +227,7 @@ class Context:
         # While it plans a later slice, llama.cpp frees cells of a window that an earlier one needs.
         params.n_batch = params.n_ubatch if weights.window else BATCH
         params.n_threads = params.n_threads_batch = threads
+        params.op_offload = bool(weights.offloaded)  # or a card would compute for the CPU's model
         params.kv_unified = not separate
         params.swa_full = True  # a shared cell is never reused, so a small cache would fill
         if separate:

@@ -87,7 +87,9 @@ def test_pefts_folder_gives_the_same_logits_in_peft_and_comes_back_whole(adapted
     from transformers import AutoModelForCausalLM
 
     peft_folder.write(adapted.file, adapted.base, adapted.name, Path("peft"))
-    base = AutoModelForCausalLM.from_pretrained(adapted.base.folder, dtype=torch.float32)
+    base = AutoModelForCausalLM.from_pretrained(
+        adapted.base.folder, dtype=torch.float32, use_kernels=False
+    )
     tokens = torch.arange(100, 110)[None]
     with torch.no_grad():
         theirs = PeftModel.from_pretrained(base, "peft")(tokens).logits
