@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 Button = Literal["left", "middle", "right"]
 Modifiers = tuple[Literal["Alt", "Control", "ControlOrMeta", "Meta", "Shift"], ...]
+OPTIONS = "menu => [...menu.options ?? []].flatMap(option => [option.value, option.label])"
 
 
 class PageActions:
@@ -37,7 +38,12 @@ class PageActions:
             self._find(bid).fill(value)
 
     def select_option(self, bid: str, options: str | list[str]) -> None:
-        self._find(bid).select_option(options)
+        menu = self._find(bid)
+        offered = menu.evaluate(OPTIONS)
+        for option in [options] if isinstance(options, str) else options:
+            if offered and option not in offered:  # Playwright would wait for it
+                raise Refused(f"The element has no option {option[:40]!r}.")
+        menu.select_option(options)
 
     def check(self, bid: str) -> None:
         self._find(bid).check()
@@ -116,6 +122,7 @@ class PageActions:
         if not found.count():
             raise missing
         self._targets.append(bid)
+        self._browser.aim_at(found.first)
         return found.first
 
 

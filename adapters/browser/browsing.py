@@ -13,7 +13,7 @@ from envlab.core.extras import missing_extra
 from envlab.core.paths import expanded
 from envlab.core.records import Action, Observation, Parameter, State, Tool
 
-from . import syntax
+from . import syntax, tree
 from .actions import PageActions
 
 if TYPE_CHECKING:
@@ -35,9 +35,14 @@ class Browsing(Replayed):
     goal: str
 
     def __init__(
-        self, chromium: str | None, sites: Sequence[str] = (), passwords: Sequence[str] = ()
+        self,
+        chromium: str | None,
+        sites: Sequence[str] = (),
+        passwords: Sequence[str] = (),
+        layout: tree.Layout = tree.bid_first,
     ) -> None:
         self.chromium = chromium
+        self.layout = layout
         self.reachable = sites
         self.mask = Mask(*passwords)  # a page may repeat one
         self._unseen: list[str] = []
@@ -84,7 +89,7 @@ class Browsing(Replayed):
         seen = {
             "url": page.url,
             "page_title": self.nodes[0].name,
-            "axtree_text": "\n".join(map(str, self.nodes)),
+            "axtree_text": tree.text(self.nodes, self.layout),
             "last_action": self.actions[-1].kwargs["action_str"] if self.actions else "",
             "last_action_error": error,
             "focused_element_bid": focused[-1] if focused else "",

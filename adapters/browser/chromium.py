@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from playwright.sync_api import BrowserContext, Error, Page, Request, sync_playwright
+from playwright.sync_api import BrowserContext, Error, Locator, Page, Request, sync_playwright
 from playwright.sync_api import TimeoutError as Late
 
 from envlab.core.errors import InputError
@@ -16,10 +16,18 @@ from .syntax import Refused
 
 PORTS = {"http": 80, "https": 443}
 ACTION_MS = 5_000
+BLOCKED_MS = 250  # in its place, for a target that is blocked on a page whose clock stands still
 LOAD_MS = 60_000
 QUIET_MS = 500  # page time that passes after an action
 BUSY_SECONDS = 5  # the longest wait for a page's requests to end
 EPOCH = "2018-01-01T12:00:00Z"
+IS_BLOCKED = """element => {
+  element.scrollIntoViewIfNeeded();
+  const box = element.getClientRects()[0];
+  if (!box || element.disabled) return true;
+  const root = element.getRootNode();
+  return !element.contains(root.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2));
+}"""
 
 
 class Browser:
@@ -95,6 +103,13 @@ class Browser:
             raise Refused("Timed out: the target is hidden, covered, disabled or slow.") from error
         except Error as error:
             raise Refused(_headline(error)) from error
+        finally:
+            self.context.set_default_timeout(ACTION_MS)
+
+    def aim_at(self, target: Locator) -> None:
+        """Give this action little time, if its target is blocked and nothing can free it."""
+        if self.frozen and target.evaluate(IS_BLOCKED):
+            self.context.set_default_timeout(BLOCKED_MS)
 
     def wait(self, milliseconds: float) -> None:
         """Let this much of the page's time pass."""

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ConfigDict, ValidationError, validate_call
 
 LENIENT = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)  # click(12) is click('12')
-BIDS = "In place of bid, write the number that the page shows before the element, in quotes."
+BIDS = "In place of bid, write the number that the page shows beside the element, in quotes."
 
 
 class Refused(Exception):

@@ -1,6 +1,6 @@
 """A page's accessibility tree, with the ids that actions use."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -41,9 +41,28 @@ class Node:
     name: str
     details: tuple[str, ...]
 
-    def __str__(self) -> str:
-        label = (f"[{self.bid}] " if self.bid else "") + f"{self.role} {self.name!r}"
-        return "\t" * self.depth + ", ".join([label, *self.details])
+    @property
+    def description(self) -> str:
+        return ", ".join([f"{self.role} {self.name!r}", *self.details])
+
+
+Layout = Callable[[Node], str]  # gives the line of an element that has a bid
+
+
+def bid_first(node: Node) -> str:
+    """Lay a line out as BrowserGym does."""
+    return f"[{node.bid}] {node.description}"
+
+
+def bid_last(node: Node) -> str:
+    """A small model learns far sooner to copy what follows a name than what precedes it."""
+    return f"{node.description} [{node.bid}]"
+
+
+def text(nodes: list[Node], layout: Layout) -> str:
+    """Return a tree with a line for each node."""
+    lines = ("\t" * node.depth + (layout(node) if node.bid else node.description) for node in nodes)
+    return "\n".join(lines)
 
 
 def read(page: "Page") -> list[Node]:

@@ -9,6 +9,7 @@ from envlab.core.errors import InputError
 from envlab.core.extras import missing_extra
 from envlab.core.records import About, Action, Evaluation, Observation, Task, Transition
 
+from ..browser import tree
 from ..browser.browsing import Browsing
 from . import scripts
 
@@ -48,9 +49,13 @@ class MiniWob(Browsing):
     frozen = True
 
     def __init__(
-        self, data: Path | None = None, chromium: str | None = None, list_actions: bool = True
+        self,
+        data: Path | None = None,
+        chromium: str | None = None,
+        list_actions: bool = True,
+        bid_last: bool = False,
     ) -> None:
-        super().__init__(chromium)
+        super().__init__(chromium, layout=tree.bid_last if bid_last else tree.bid_first)
         self.list_actions = list_actions
         package = importlib.util.find_spec("miniwob")  # importing it would load Selenium
         if package is None or package.origin is None:

@@ -11,6 +11,7 @@ from envlab.core.records import About, Evaluation, Observation, Parameter, Task,
 from envlab.rollout.job import Job
 from envlab.runtime.benchmarks import Benchmarks
 from envlab.runtime.settings import BenchmarkSettings
+from envlab.teachers.search.commands.screen import lines_of
 from envlab.teachers.search.commands.signatures import signatures_of
 from envlab.teachers.search.searcher import Quest, Searcher
 from tests.adapters.browser.support import need_browser
@@ -140,10 +141,18 @@ def test_a_resumed_search_has_the_experience_of_the_stored_one(kiosk):
     assert (fresh.lesson, len(fresh.states)) == (filled("form/11"), 1 + 3)
 
 
-def test_it_wins_a_form_in_a_real_browser_with_no_list_of_actions():
+def test_a_handle_may_begin_or_end_its_line():
+    first = lines_of("  [7-2] slot 'see [3]', open\nnote 'as in [4]'", "a goal")
+    assert lines_of("  slot 'see [3]', open [7-2]\nnote 'as in [4]'", "a goal") == first
+    assert [(line.handle, line.label) for line in first] == [("7-2", "see [3]"), ("", "as in [4]")]
+
+
+@pytest.mark.parametrize("bid_last", [False, True])
+def test_it_wins_a_form_in_a_real_browser_with_no_list_of_actions(bid_last):
     need_browser()
     need_module("miniwob")
-    settings = BenchmarkSettings(name="miniwob", options={"list_actions": False})
+    options = {"list_actions": False, "bid_last": bid_last}
+    settings = BenchmarkSettings(name="miniwob", options=options)
     quests = [Quest(Stack(benchmark="miniwob", task=f"enter-text/{seed}")) for seed in range(2)]
     with Benchmarks(settings) as benchmarks:
         Searcher(benchmarks, 100, None).search(quests, 1, Job())

@@ -1,5 +1,6 @@
 import re
 import shutil
+from contextlib import closing
 
 import psutil
 import pytest
@@ -28,6 +29,13 @@ def filter_action(action, state):
             return Blocked("Use the keyboard.")
     return action
 """
+ADD_BLOCKED_BUTTONS = """body => body.insertAdjacentHTML("beforeend", `
+  <button class="blocked" hidden>A</button>
+  <button class="blocked" disabled>B</button>
+  <div style="position: relative">
+    <button class="blocked">C</button>
+    <div style="position: absolute; inset: 0"></div>
+  </div>`)"""
 
 
 def test_seeds_and_types_are_held_out(benchmarks):
@@ -77,6 +85,16 @@ def test_a_stage_fills_half_a_form_and_a_contract_hides_and_blocks_its_button(be
     assert (lost.outcome, lost.metrics) == ("lost", [{"raw_reward": -1.0}])
 
 
+def test_a_bid_can_end_its_line(benchmarks):
+    with Benchmarks(BenchmarkSettings(name="miniwob", options={"bid_last": True})) as other:
+        won = play(LOGIN, solution(benchmarks, LOGIN), other)
+    assert won.outcome == "won"
+    assert won.steps[0].shown.text.splitlines()[2:4] == [
+        "\tStaticText 'Username'",
+        "\ttextbox '', value='vina', focused [19]",
+    ]
+
+
 def test_part_of_the_reward_is_no_win(benchmarks):
     stack = Stack(benchmark="miniwob", task="click-checkboxes/3")
     episode = play(stack, solution(benchmarks, stack)[1:], benchmarks)
@@ -89,6 +107,29 @@ def test_a_bad_action_is_refused_and_explained(benchmarks):
     assert [step.refused for step in episode.steps] == [True] * 4
     assert "Error: There is no element '999'" in episode.steps[0].shown.text
     assert episode.steps[0].shown.text.endswith(episode.start.shown.text.partition("\n")[2])
+
+
+@pytest.mark.timeout(120)
+def test_a_blocked_target_is_not_waited_for_while_the_clock_stands_still(benchmarks, monkeypatch):
+    monkeypatch.setattr("envlab.adapters.browser.chromium.ACTION_MS", 0)  # it would wait for ever
+    with closing(MiniWob()) as env:
+        env.reset("click-test/0", 0)
+        env.browser.page.locator("body").evaluate(ADD_BLOCKED_BUTTONS)
+        shown = env.step(do("noop")).observation.text
+        for button in env.browser.page.locator(".blocked").all():
+            assert (
+                "Timed out" in env.step(do("click", button.get_attribute("bid"))).observation.text
+            )
+        assert len(env.actions) == 1 + 3
+        assert env.step(do("click", bid(shown, "button 'Click Me!'"))).terminated
+
+
+def test_an_option_that_a_list_lacks_is_named(benchmarks):
+    stack = Stack(benchmark="miniwob", task="choose-list/0")
+    lacking = do("select_option", "14", "Atlantis")
+    episode = play(stack, [lacking, *solution(benchmarks, stack)], benchmarks)
+    assert "Error: The element has no option 'Atlantis'." in episode.steps[0].shown.text
+    assert episode.outcome == "won"
 
 
 def test_a_click_on_an_element_that_the_tree_leaves_out_gets_a_note_once(benchmarks):

@@ -1,10 +1,10 @@
-"""An observation as lines. A line that begins with `[handle]` shows a thing to act on."""
+"""An observation as lines. One that begins or ends with `[handle]` shows a thing to act on."""
 
 import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-HANDLE = re.compile(r"\s*\[([\w-]+)\]")
+HANDLE = re.compile(r"^\s*\[(?P<first>[\w-]+)\]|\s\[(?P<last>[\w-]+)\]\s*$")
 QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
 WORD = re.compile(r"\w+")
 MOST_LINES = 400
@@ -33,16 +33,16 @@ def lines_of(shown: str, goal: str) -> tuple[ScreenLine, ...]:
 
 def has_handles(shown: str) -> bool:
     """Return whether an observation shows a thing to act on."""
-    return any(HANDLE.match(text) for text in shown.splitlines())
+    return any(HANDLE.search(text) for text in shown.splitlines())
 
 
 def _line(number: int, text: str) -> ScreenLine:
-    handle = HANDLE.match(text)
-    rest = text[handle.end() :] if handle else text
+    handle = HANDLE.search(text)
+    rest = HANDLE.sub("", text, count=1)
     words = WORD.findall(QUOTED.sub(" ", rest)) or [""]
     return ScreenLine(
         number=number,
-        handle=handle[1] if handle else "",
+        handle=(handle["first"] or handle["last"]) if handle else "",
         indent=len(text) - len(text.lstrip()),
         kind=words[0],
         marks=tuple(words[1:]),
