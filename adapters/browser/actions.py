@@ -31,11 +31,12 @@ class PageActions:
         self._find(bid).dblclick(button=button, modifiers=modifiers)
 
     def fill(self, bid: str, value: str, enable_autocomplete_menu: bool = False) -> None:
+        field = self._find_writable(bid)
         if enable_autocomplete_menu:  # such menus listen for keys
-            self._find(bid).fill(value[:-1])
-            self._find(bid).press_sequentially(value[-1:])
+            field.fill(value[:-1])
+            field.press_sequentially(value[-1:])
         else:
-            self._find(bid).fill(value)
+            field.fill(value)
 
     def select_option(self, bid: str, options: str | list[str]) -> None:
         menu = self._find(bid)
@@ -61,7 +62,7 @@ class PageActions:
         self._find(bid).focus()
 
     def clear(self, bid: str) -> None:
-        self._find(bid).clear()
+        self._find_writable(bid).clear()
 
     def drag_and_drop(self, from_bid: str, to_bid: str) -> None:
         source, target = self._find(from_bid), self._find(to_bid)
@@ -110,6 +111,12 @@ class PageActions:
 
     def noop(self, wait_ms: Annotated[float, Field(ge=0, le=10_000)] = 1000) -> None:
         self._browser.wait(wait_ms)
+
+    def _find_writable(self, bid: str) -> "Locator":
+        field = self._find(bid)
+        if field.evaluate("field => field.readOnly"):  # Playwright would wait for it
+            raise Refused("The field is read-only.")
+        return field
 
     def _find(self, bid: str) -> "Locator":
         missing = Refused(f"There is no element {bid[:40]!r} on this page.")

@@ -132,6 +132,14 @@ def test_an_option_that_a_list_lacks_is_named(benchmarks):
     assert episode.outcome == "won"
 
 
+def test_a_field_that_is_read_only_is_named(benchmarks):
+    stack = Stack(benchmark="miniwob", task="choose-date/0")
+    actions = [do("fill", "18", "02/09/2016"), do("clear", "18"), do("click", "18")]
+    *written, clicked = play(stack, actions, benchmarks).steps
+    assert all("Error: The field is read-only." in step.shown.text for step in written)
+    assert not clicked.refused
+
+
 def test_a_click_on_an_element_that_the_tree_leaves_out_gets_a_note_once(benchmarks):
     stack = Stack(benchmark="miniwob", task="click-test/0")
     unseen, waited = play(stack, [do("click", "12"), do("noop")], benchmarks).steps
