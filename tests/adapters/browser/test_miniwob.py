@@ -117,9 +117,8 @@ def test_a_blocked_target_is_not_waited_for_while_the_clock_stands_still(benchma
         env.browser.page.locator("body").evaluate(ADD_BLOCKED_BUTTONS)
         shown = env.step(do("noop")).observation.text
         for button in env.browser.page.locator(".blocked").all():
-            assert (
-                "Timed out" in env.step(do("click", button.get_attribute("bid"))).observation.text
-            )
+            clicked = env.step(do("click", button.get_attribute("bid")))
+            assert "Timed out" in clicked.observation.text
         assert len(env.actions) == 1 + 3
         assert env.step(do("click", bid(shown, "button 'Click Me!'"))).terminated
 
